@@ -1,0 +1,7 @@
+workspace(name = "sconce")
+
+load("//third_party:deps.bzl", "sconce_deps", "sconce_offline_builtins")
+
+sconce_offline_builtins()
+
+sconce_deps()
