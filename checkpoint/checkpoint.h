@@ -1,0 +1,68 @@
+// One checkpoint on disk, as docs/checkpoint-format.md specifies it.
+//
+// The readers tell their failures apart by code:
+//   DataLoss       damage; the message names the file and the cause
+//   Unimplemented  a newer format version
+//   NotFound       no such folder, or no such part
+// Any other code, such as PermissionDenied, says nothing about the checkpoint.
+
+#ifndef SCONCE_CHECKPOINT_CHECKPOINT_H_
+#define SCONCE_CHECKPOINT_CHECKPOINT_H_
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "sconce/base/file_system.h"
+#include "sconce/checkpoint/checkpoint_info.h"      // IWYU pragma: export
+#include "sconce/checkpoint/formats/tensor_file.h"  // IWYU pragma: export
+
+namespace sconce {
+
+// The part that holds the weights.
+inline constexpr char kModelPart[] = "model";
+
+struct Checkpoint {
+  std::int64_t step = 0;
+  std::int64_t epoch = 0;
+  // What retention ranks by.
+  std::optional<double> score;
+  // A name has letters, digits, '_', '-' and, after its start, '.'.
+  std::map<std::string, TensorFile> parts;
+};
+
+struct CheckpointReadOptions {
+  // The parts to read; empty for all. The others are not opened.
+  std::vector<std::string> parts;
+  // The prefix, device and type, applied to each part that is read.
+  ReadOptions tensors;
+};
+
+// Writes `folder`, and makes the folders above it. Whenever this fails or the
+// power does, `folder` reads as what it held before or as `checkpoint`. It
+// replaces a checkpoint or an empty folder; anything else is AlreadyExists.
+absl::Status WriteCheckpoint(FileSystem& files,
+                             const std::filesystem::path& folder,
+                             const Checkpoint& checkpoint);
+
+// Verifies every byte of the parts that it reads, in the same pass.
+absl::StatusOr<Checkpoint> ReadCheckpoint(
+    FileSystem& files, const std::filesystem::path& folder,
+    const CheckpointReadOptions& options = {});
+
+// Reads and verifies the manifest alone.
+absl::StatusOr<CheckpointInfo> ReadCheckpointInfo(
+    FileSystem& files, const std::filesystem::path& folder);
+
+// Checks every file's size and checksum, in a few megabytes of memory.
+absl::Status VerifyCheckpoint(FileSystem& files,
+                              const std::filesystem::path& folder);
+
+}  // namespace sconce
+
+#endif  // SCONCE_CHECKPOINT_CHECKPOINT_H_

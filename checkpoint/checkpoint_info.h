@@ -1,0 +1,30 @@
+#ifndef SCONCE_CHECKPOINT_CHECKPOINT_INFO_H_
+#define SCONCE_CHECKPOINT_CHECKPOINT_INFO_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace sconce {
+
+// What a checkpoint's manifest says.
+struct CheckpointInfo {
+  // The file NAME.safetensors.
+  struct Part {
+    std::string name;
+    std::uint64_t size = 0;
+    std::uint32_t crc32c = 0;
+
+    bool operator==(const Part&) const = default;
+  };
+
+  std::int64_t step = 0;
+  std::int64_t epoch = 0;
+  std::optional<double> score;
+  std::vector<Part> parts;
+};
+
+}  // namespace sconce
+
+#endif  // SCONCE_CHECKPOINT_CHECKPOINT_INFO_H_

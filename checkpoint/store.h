@@ -1,0 +1,114 @@
+#ifndef SCONCE_CHECKPOINT_STORE_H_
+#define SCONCE_CHECKPOINT_STORE_H_
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "sconce/base/file_system.h"
+#include "sconce/checkpoint/checkpoint.h"  // IWYU pragma: export
+#include "sconce/checkpoint/retention.h"   // IWYU pragma: export
+
+namespace sconce {
+
+class BackgroundSaver;
+
+struct SaveOptions {
+  // Runs on the background thread before the checkpoint appears. If it fails,
+  // so does the save.
+  std::function<absl::Status()> before_publish;
+};
+
+struct DamagedCheckpoint {
+  // Where it is now.
+  std::filesystem::path path;
+  // Names the file, at its former place if it was set aside, and the cause.
+  absl::Status cause;
+};
+
+struct NewestCheckpoint {
+  // Empty if the folder never held a step checkpoint.
+  std::optional<Checkpoint> checkpoint;
+  std::filesystem::path path;
+  // The newer ones that were damaged, and are now named damaged_step_N.
+  std::vector<DamagedCheckpoint> set_aside;
+};
+
+struct RankedCheckpoints {
+  // Those that have a score, best first. Only their manifests were verified.
+  std::vector<std::filesystem::path> paths;
+  // Those whose score is unknown, since their manifest is damaged.
+  std::vector<DamagedCheckpoint> damaged;
+};
+
+// A folder of checkpoints, saved in the background and rotated. One thread uses
+// a store, and one store at a time saves to or resumes from a folder.
+//
+// A save returns once it has copied the tensors, which may then change. It
+// first waits for the save before it, so there is one copy at most. A
+// background error is held until `Wait`, a save or `LoadNewest` returns it,
+// doing nothing else; the store then works again.
+class CheckpointStore {
+ public:
+  using Path = std::filesystem::path;
+
+  // Touches no file. `files` must outlive the store.
+  CheckpointStore(FileSystem& files, Path folder, RetentionPolicy policy = {});
+  // Waits for the last save, and logs an error that nobody has seen.
+  ~CheckpointStore();
+
+  CheckpointStore(const CheckpointStore&) = delete;
+  CheckpointStore& operator=(const CheckpointStore&) = delete;
+
+  // Saves to `PathOf(checkpoint.step)`, replacing a checkpoint of that step,
+  // and then deletes those that the policy does not keep.
+  absl::Status Save(const Checkpoint& checkpoint, SaveOptions options = {});
+
+  // Saves to FOLDER/NAME, which is returned and never rotated away. An empty
+  // name stands for a timestamp, and an empty folder for the store's own.
+  absl::StatusOr<Path> SaveAs(const Checkpoint& checkpoint,
+                              const std::string& name = "",
+                              const Path& folder = {},
+                              SaveOptions options = {});
+
+  // The background error so far. Never blocks; cheap enough for every step.
+  absl::Status status() const;
+
+  // Returns once all is on disk, or has failed.
+  absl::Status Wait();
+
+  // Loads the newest whole step checkpoint, and sets the damaged ones after it
+  // aside. If none is whole it returns DataLoss and changes nothing.
+  absl::StatusOr<NewestCheckpoint> LoadNewest(
+      const CheckpointReadOptions& options = {});
+
+  // Keeps this step's checkpoint until two newer ones are whole. `LoadNewest`
+  // does so by itself; this is for a run that resumes from a given path.
+  void MarkResumedFrom(std::int64_t step);
+
+  // These two change nothing and do not wait for a save, so they may look at
+  // the folder of a live run. `Newest` gives every step checkpoint, newest
+  // first, without opening any.
+  absl::StatusOr<RankedCheckpoints> Best() const;
+  absl::StatusOr<std::vector<Path>> Newest() const;
+
+  // FOLDER/step_000000123.
+  Path PathOf(std::int64_t step) const;
+
+ private:
+  FileSystem& files_;
+  const Path folder_;
+  const RetentionPolicy policy_;
+  std::optional<std::int64_t> resumed_from_;
+  std::unique_ptr<BackgroundSaver> saver_;
+};
+
+}  // namespace sconce
+
+#endif  // SCONCE_CHECKPOINT_STORE_H_
