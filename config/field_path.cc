@@ -1,0 +1,35 @@
+#include "sconce/config/field_path.h"
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+
+namespace sconce {
+
+FieldPath FieldPath::Field(const FieldDescriptor& field) const {
+  FieldPath path = *this;
+  // Users name a map's value by its entry's path.
+  if (!field.is_extension() && field.containing_type()->map_key() == nullptr) {
+    absl::StrAppend(&path.text_, text_.empty() ? "" : ".", field.name());
+  }
+  absl::StrAppend(&path.key_, field.number(), "/");
+  if (field.message_type() != nullptr) ++path.depth_;
+  return path;
+}
+
+FieldPath FieldPath::Item(int index) const {
+  return Entry(absl::StrCat(index));
+}
+
+FieldPath FieldPath::Entry(std::string_view map_key) const {
+  FieldPath path = *this;
+  absl::StrAppend(&path.text_, "[", absl::Utf8SafeCEscape(map_key), "]");
+  absl::StrAppend(&path.key_, absl::BytesToHexString(map_key), "/");
+  return path;
+}
+
+absl::Status FieldPath::Prefix(const absl::Status& status) const {
+  if (status.ok() || text_.empty()) return status;
+  return {status.code(), absl::StrCat(text_, ": ", status.message())};
+}
+
+}  // namespace sconce

@@ -1,0 +1,45 @@
+// Plans a sweep and ranks its results. The caller runs the combinations.
+
+#ifndef SCONCE_CONFIG_SWEEP_H_
+#define SCONCE_CONFIG_SWEEP_H_
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "sconce/config/sweep.pb.h"  // IWYU pragma: export
+
+namespace sconce {
+
+// One combination of a sweep's values.
+struct SweepRun {
+  // A folder's name, such as "lr=0.01,hidden=64_64-1f0c3a9e". It depends only
+  // on this combination, so a sweep that gains values finds its earlier runs.
+  std::string folder;
+  // One "path=value" for each axis, in the axes' order.
+  std::vector<std::string> overrides;
+};
+
+// Every combination, with the last axis varying fastest. Refuses a repeated
+// path or value, and more than 10,000 combinations.
+absl::StatusOr<std::vector<SweepRun>> ExpandSweep(const SweepConfig& sweep);
+
+struct SweepResult {
+  SweepRun run;
+  // The run's final metrics by name, or why it failed.
+  absl::StatusOr<std::map<std::string, double>> metrics;
+};
+
+// Sorts from best to worst, keeping the order of ties. Runs whose metric is NaN
+// follow the others; then come those that lack it, and those that failed.
+std::vector<SweepResult> RankSweep(const SweepConfig& sweep,
+                                   std::vector<SweepResult> results);
+
+// A header and one line for each run, in RankSweep's order.
+std::string RankedSweepTable(const SweepConfig& sweep,
+                             const std::vector<SweepResult>& results);
+
+}  // namespace sconce
+
+#endif  // SCONCE_CONFIG_SWEEP_H_
