@@ -63,7 +63,7 @@ lint_ruff_format() {
 lint_mypy() {
   local folder status=0
   while IFS= read -r folder; do
-    on_files ":(glob)$folder/*.py" ':!*_test.py' -- "$linters/bin/mypy" || status=1
+    on_files ":(glob)$folder/*.py" ":!$folder/*_test.py" -- "$linters/bin/mypy" || status=1
   done < <(on_files '*.py' -- dirname | sort -u)
   return "$status"
 }
