@@ -1,0 +1,23 @@
+#ifndef SCONCE_CHECKPOINT_FORMATS_SAFETENSORS_HEADER_H_
+#define SCONCE_CHECKPOINT_FORMATS_SAFETENSORS_HEADER_H_
+
+#include <cstdint>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "sconce/base/file_system.h"
+#include "sconce/checkpoint/formats/catalog.h"
+
+namespace sconce {
+
+// The limit that Python's reader has too.
+inline constexpr std::uint64_t kMostSafetensorsHeaderBytes = 100'000'000;
+inline constexpr std::string_view kSafetensorsMetadataKey = "__metadata__";
+
+// Reads the header, and checks that its tensors cover the rest of the file
+// exactly.
+absl::StatusOr<Catalog> CatalogSafetensors(const ReadableFile& file);
+
+}  // namespace sconce
+
+#endif  // SCONCE_CHECKPOINT_FORMATS_SAFETENSORS_HEADER_H_

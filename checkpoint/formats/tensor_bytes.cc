@@ -1,0 +1,132 @@
+#include "sconce/checkpoint/formats/tensor_bytes.h"
+
+#include <ATen/ATen.h>
+#include <c10/core/CPUAllocator.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+#include <new>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "sconce/base/status.h"
+#include "sconce/checkpoint/formats/names.h"
+
+namespace sconce {
+namespace {
+
+static_assert(std::endian::native == std::endian::little,
+              "Tensor files are little-endian.");
+
+constexpr std::size_t kHugePageBytes = std::size_t{2} << 20;
+// Small enough to be in the processor's cache still when it is checksummed.
+constexpr std::size_t kPieceBytes = std::size_t{256} << 10;
+
+// Faulting in fresh memory costs more than copying into it, so large tensors
+// ask for huge pages, which need this alignment.
+at::Tensor NewTensor(at::IntArrayRef shape, at::ScalarType type,
+                     std::size_t bytes) {
+  if (bytes < kHugePageBytes) return at::empty(shape, type);
+  void* memory = nullptr;
+  if (posix_memalign(&memory, kHugePageBytes, bytes) != 0) {
+    throw std::bad_alloc();
+  }
+  at::Storage storage(at::Storage::use_byte_size_t(), bytes,
+                      at::DataPtr(memory, memory, &std::free, at::kCPU),
+                      c10::GetCPUAllocator(), /*resizable=*/true);
+  // Only a hint. Leaving out the tail keeps it from taking a whole huge page.
+  madvise(memory, bytes - (bytes % kHugePageBytes), MADV_HUGEPAGE);
+  return at::empty({0}, type).set_(std::move(storage), 0, shape);
+}
+
+}  // namespace
+
+std::optional<std::uint64_t> ByteCount(at::IntArrayRef shape,
+                                       at::ScalarType type) {
+  if (shape.size() > kMostDimensions) return std::nullopt;
+  // A zero counts as one here, since an empty tensor's strides must fit too.
+  auto bytes = static_cast<std::int64_t>(c10::elementSize(type));
+  for (const std::int64_t size : shape) {
+    if (size < 0 || __builtin_mul_overflow(
+                        bytes, std::max<std::int64_t>(size, 1), &bytes)) {
+      return std::nullopt;
+    }
+  }
+  return std::ranges::count(shape, 0) > 0 ? 0 : bytes;
+}
+
+std::string ShapeText(at::IntArrayRef shape) {
+  return absl::StrCat("[", absl::StrJoin(shape, ", "), "]");
+}
+
+absl::StatusOr<at::Tensor> FillTensor(
+    at::IntArrayRef shape, at::ScalarType type,
+    absl::FunctionRef<absl::Status(std::span<char>)> fill) {
+  const std::size_t bytes = ByteCount(shape, type).value_or(0);
+  at::Tensor tensor = NewTensor(shape, type, bytes);
+  std::span<char> rest(static_cast<char*>(tensor.mutable_data_ptr()), bytes);
+  while (!rest.empty()) {
+    const std::span<char> piece =
+        rest.first(std::min(rest.size(), kPieceBytes));
+    ABSL_RETURN_IF_ERROR(fill(piece));
+    if (type == at::kBool) {
+      // Kernels assume that a bool is 0 or 1.
+      for (char& byte : piece) byte = static_cast<char>(byte != 0);
+    }
+    rest = rest.subspan(piece.size());
+  }
+  return tensor;
+}
+
+absl::StatusOr<at::Tensor> ReadTensorAt(const ReadableFile& file,
+                                        std::uint64_t offset,
+                                        at::IntArrayRef shape,
+                                        at::ScalarType type) {
+  return FillTensor(shape, type, [&](std::span<char> piece) {
+    return file.ReadAt(std::exchange(offset, offset + piece.size()), piece);
+  });
+}
+
+at::Tensor Converted(const at::Tensor& tensor, const ReadOptions& options) {
+  const at::ScalarType type = tensor.scalar_type();
+  // LibTorch cannot unpack pairs of 4-bit values.
+  const bool casts =
+      tensor.is_floating_point() && type != at::kFloat4_e2m1fn_x2;
+  return tensor.to(options.device.value_or(tensor.device()),
+                   casts ? options.dtype.value_or(type) : type);
+}
+
+absl::Status CheckDense(std::string_view name, const at::Tensor& tensor) {
+  const auto refuse = [&](std::string_view why) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("tensor ", Quoted(name), " is ", why));
+  };
+  if (!tensor.defined()) return refuse("undefined");
+  if (tensor.is_meta()) return refuse("on the meta device, and has no values");
+  if (tensor.is_quantized()) return refuse("quantized; dequantize it first");
+  if (tensor.layout() != at::kStrided || tensor.is_nested()) {
+    return refuse("not dense; convert it with to_dense() first");
+  }
+  return absl::OkStatus();
+}
+
+at::Tensor Packed(const at::Tensor& tensor) {
+  return tensor.detach().resolve_conj().resolve_neg().contiguous().cpu();
+}
+
+std::string_view BytesOf(const at::Tensor& packed) {
+  return {static_cast<const char*>(packed.const_data_ptr()), packed.nbytes()};
+}
+
+std::string ViewIdentity(const at::Tensor& tensor) {
+  return absl::StrCat(absl::Hex(tensor.storage().unsafeGetStorageImpl()), " ",
+                      tensor.storage_offset(), ShapeText(tensor.sizes()),
+                      ShapeText(tensor.strides()),
+                      c10::toString(tensor.scalar_type()),
+                      tensor.is_conj() ? "*" : "", tensor.is_neg() ? "-" : "");
+}
+
+}  // namespace sconce
