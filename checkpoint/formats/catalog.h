@@ -29,6 +29,8 @@ struct StoredTensor {
 struct Catalog {
   std::vector<StoredTensor> tensors;
   std::map<std::string, std::string> metadata;
+  // What the weights' names start with, if the file holds other state too.
+  std::string weights_prefix;
 };
 
 // Reads the tensors under the options' prefix. Refuses a name that comes twice.

@@ -16,6 +16,7 @@
 #include "sconce/checkpoint/formats/catalog.h"
 #include "sconce/checkpoint/formats/element_types.h"
 #include "sconce/checkpoint/formats/json_walk.h"
+#include "sconce/checkpoint/formats/little_endian.h"
 #include "sconce/checkpoint/formats/names.h"
 #include "sconce/checkpoint/formats/safetensors_header.h"
 #include "sconce/checkpoint/formats/tensor_bytes.h"
@@ -100,8 +101,7 @@ absl::StatusOr<std::string> Header(const TensorFile& content, Entries entries,
         "the names and metadata take ", length,
         " bytes, more than the limit of ", kMostSafetensorsHeaderBytes));
   }
-  return std::string(reinterpret_cast<const char*>(&length), sizeof length) +
-         json;
+  return LittleEndian(length, 8) + json;
 }
 
 absl::Status Write(const TensorFile& content, WritableFile& out) {
