@@ -39,7 +39,8 @@ struct Checkpoint {
 struct CheckpointReadOptions {
   // The parts to read; empty for all. The others are not opened.
   std::vector<std::string> parts;
-  // The prefix, device and type, applied to each part that is read.
+  // The prefix, device and type, applied to each part that is read. A part
+  // that lacks the prefix comes back without tensors.
   ReadOptions tensors;
 };
 

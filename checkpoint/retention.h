@@ -20,7 +20,7 @@ struct RetentionPolicy {
 
 struct ScoredStep {
   std::int64_t step = 0;
-  std::optional<double> score;
+  std::optional<double> score = std::nullopt;
 };
 
 // Where the run that is saving stands among the checkpoints.

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -55,7 +56,8 @@ class StateRegistry {
   absl::StatusOr<TensorFile> Capture() const;
 
   // Checks and converts every value before it changes any. Should a `set` then
-  // refuse, those called before it are given their former values again.
+  // refuse, those called before it are given their former values again. An
+  // empty value is restored like any other, at either strictness.
   //
   // A tensor takes the saved shape and type, or becomes undefined, in new
   // memory on the device of the tensor that it replaces. A leaf that requires
@@ -81,6 +83,9 @@ class StateRegistry {
     variable = std::move(value);
   }
   static void Assign(at::Tensor& variable, at::Tensor& value);
+  static void Assign(TensorDict& variable, TensorDict& value);
+  static void Assign(std::vector<at::Tensor>& variable,
+                     std::vector<at::Tensor>& value);
 
   void AddEntry(std::string_view name, Entry entry);
   void Reject(std::string_view name, std::string_view cause);

@@ -1,0 +1,144 @@
+#include "sconce/checkpoint/checkpoint.h"
+
+#include <algorithm>
+#include <string_view>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "sconce/base/status.h"
+#include "sconce/checkpoint/atomic_folder.h"
+#include "sconce/checkpoint/manifest.h"
+#include "sconce/checkpoint/part_file.h"
+
+namespace sconce {
+namespace {
+
+using Path = std::filesystem::path;
+using Part = CheckpointInfo::Part;
+
+absl::StatusOr<CheckpointInfo> ReadManifest(FileSystem& files,
+                                            const Path& located) {
+  const Path path = located / kManifestName;
+  ABSL_ASSIGN_OR_RETURN(const auto file, OpenCheckpointFile(files, path));
+  if (file->size() > kMaxManifestBytes) {
+    return absl::DataLossError(
+        absl::StrCat(path.string(), ": has ", file->size(),
+                     " bytes, more than the limit of ", kMaxManifestBytes));
+  }
+  std::string text(file->size(), '\0');
+  ABSL_RETURN_IF_ERROR(file->ReadAt(0, text));
+  absl::StatusOr<CheckpointInfo> info = ParseManifest(text);
+  if (!info.ok()) return WithContext(info.status(), path.string());
+  return info;
+}
+
+absl::Status WriteManifest(FileSystem& files, const Path& folder,
+                           const CheckpointInfo& info) {
+  ABSL_ASSIGN_OR_RETURN(const auto file, files.Create(folder / kManifestName));
+  ABSL_RETURN_IF_ERROR(file->Append(PrintManifest(info)));
+  ABSL_RETURN_IF_ERROR(file->Sync());
+  return file->Close();
+}
+
+bool IsFileOf(const CheckpointInfo& info, std::string_view name) {
+  return name == kManifestName ||
+         std::ranges::any_of(info.parts, [&](const Part& part) {
+           return name == absl::StrCat(part.name, kPartSuffix);
+         });
+}
+
+// Fails unless writing `folder` would destroy nothing but a checkpoint.
+absl::Status CheckReplaceable(FileSystem& files, const Path& folder) {
+  const auto refuse = [&](std::string_view cause) {
+    return absl::AlreadyExistsError(absl::StrCat(
+        folder.string(), ": exists and will not be replaced: ", cause));
+  };
+  ABSL_ASSIGN_OR_RETURN(const FileKind kind, files.KindOf(folder));
+  if (kind == FileKind::kMissing) return absl::OkStatus();
+  if (kind == FileKind::kFile) return refuse("it is a file");
+  ABSL_ASSIGN_OR_RETURN(const auto names, files.List(folder));
+  if (names.empty()) return absl::OkStatus();
+  const absl::StatusOr<CheckpointInfo> info = ReadManifest(files, folder);
+  if (absl::IsDataLoss(info.status())) return refuse(info.status().message());
+  ABSL_RETURN_IF_ERROR(info.status());
+  for (const std::string& name : names) {
+    if (!IsFileOf(*info, name)) {
+      return refuse(absl::StrCat(name, " is not one of a checkpoint's files"));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<Part>> ChooseParts(
+    const CheckpointInfo& info, const std::vector<std::string>& wanted,
+    const Path& folder) {
+  for (const std::string& name : wanted) {
+    if (std::ranges::count(info.parts, name, &Part::name) > 0) continue;
+    return absl::NotFoundError(absl::StrCat(
+        folder.string(), ": has no part \"", name, "\"; its parts are ",
+        absl::StrJoin(info.parts, ", ", [](std::string* out, const Part& part) {
+          out->append(part.name);
+        })));
+  }
+  std::vector<Part> chosen = info.parts;
+  std::erase_if(chosen, [&](const Part& part) {
+    return !wanted.empty() && std::ranges::count(wanted, part.name) == 0;
+  });
+  return chosen;
+}
+
+}  // namespace
+
+absl::Status WriteCheckpoint(FileSystem& files, const Path& folder,
+                             const Checkpoint& checkpoint) {
+  CheckpointInfo info = {.step = checkpoint.step,
+                         .epoch = checkpoint.epoch,
+                         .score = checkpoint.score};
+  for (const auto& [name, content] : checkpoint.parts) {
+    info.parts.push_back({.name = name});
+  }
+  ABSL_RETURN_IF_ERROR(WithContext(CheckManifest(info), folder.string()));
+  ABSL_RETURN_IF_ERROR(CheckReplaceable(files, folder));
+  const auto fill = [&](const Path& partial) -> absl::Status {
+    for (Part& part : info.parts) {
+      ABSL_ASSIGN_OR_RETURN(part, WritePart(files, partial, part.name,
+                                            checkpoint.parts.at(part.name)));
+    }
+    return WriteManifest(files, partial, info);
+  };
+  return WriteFolderAtomically(files, folder, fill);
+}
+
+absl::StatusOr<Checkpoint> ReadCheckpoint(
+    FileSystem& files, const Path& folder,
+    const CheckpointReadOptions& options) {
+  ABSL_ASSIGN_OR_RETURN(const Path located, LocateFolder(files, folder));
+  ABSL_ASSIGN_OR_RETURN(const auto info, ReadManifest(files, located));
+  ABSL_ASSIGN_OR_RETURN(const auto parts,
+                        ChooseParts(info, options.parts, folder));
+  Checkpoint checkpoint = {
+      .step = info.step, .epoch = info.epoch, .score = info.score};
+  for (const Part& part : parts) {
+    ABSL_ASSIGN_OR_RETURN(checkpoint.parts[part.name],
+                          ReadPart(files, located, part, options.tensors));
+  }
+  return checkpoint;
+}
+
+absl::StatusOr<CheckpointInfo> ReadCheckpointInfo(FileSystem& files,
+                                                  const Path& folder) {
+  ABSL_ASSIGN_OR_RETURN(const Path located, LocateFolder(files, folder));
+  return ReadManifest(files, located);
+}
+
+absl::Status VerifyCheckpoint(FileSystem& files, const Path& folder) {
+  ABSL_ASSIGN_OR_RETURN(const Path located, LocateFolder(files, folder));
+  ABSL_ASSIGN_OR_RETURN(const auto info, ReadManifest(files, located));
+  for (const Part& part : info.parts) {
+    ABSL_RETURN_IF_ERROR(VerifyPart(files, located, part));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace sconce
