@@ -27,6 +27,11 @@ FieldPath FieldPath::Entry(std::string_view map_key) const {
   return path;
 }
 
+std::string FieldPath::SiblingKey(const FieldDescriptor& field) const {
+  const size_t last_step = key_.rfind('/', key_.size() - 2) + 1;
+  return absl::StrCat(key_.substr(0, last_step), field.number(), "/");
+}
+
 absl::Status FieldPath::Prefix(const absl::Status& status) const {
   if (status.ok() || text_.empty()) return status;
   return {status.code(), absl::StrCat(text_, ": ", status.message())};

@@ -16,6 +16,9 @@ class FieldPath {
   FieldPath Item(int index) const;
   FieldPath Entry(std::string_view map_key) const;
 
+  // The `key` of another field of the message that holds this one.
+  std::string SiblingKey(const FieldDescriptor& field) const;
+
   // As an override writes it, without components: "model.hidden[1]".
   const std::string& text() const { return text_; }
 

@@ -36,6 +36,15 @@ bool IsInteger(const FieldDescriptor& field) {
 }
 
 const FieldRules& RulesOf(const FieldDescriptor& field) {
+  const Descriptor& entry = *field.containing_type();
+  if (entry.map_value() == &field) {
+    const Descriptor& owner = *entry.containing_type();
+    for (int i = 0; i < owner.field_count(); ++i) {
+      if (owner.field(i)->message_type() == &entry) {
+        return RulesOf(*owner.field(i));
+      }
+    }
+  }
   return field.options().GetExtension(sconce::field);
 }
 

@@ -32,6 +32,7 @@ inline bool IsFloating(const FieldDescriptor& field) {
 
 bool IsInteger(const FieldDescriptor& field);
 
+// A map's value has the rules of its map.
 const FieldRules& RulesOf(const FieldDescriptor& field);
 bool IsRequired(const FieldDescriptor& field);
 

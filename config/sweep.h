@@ -14,8 +14,9 @@ namespace sconce {
 
 // One combination of a sweep's values.
 struct SweepRun {
-  // A folder's name, such as "lr=0.01,hidden=64_64-1f0c3a9e". It depends only
-  // on this combination, so a sweep that gains values finds its earlier runs.
+  // A folder's name, such as "hidden=64_64,lr=0.01-321c3a8e52fe". It depends
+  // only on this combination, so a sweep that gains values finds its earlier
+  // runs.
   std::string folder;
   // One "path=value" for each axis, in the axes' order.
   std::vector<std::string> overrides;

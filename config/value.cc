@@ -3,6 +3,7 @@
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <numeric>
 #include <type_traits>
 
 #include "absl/strings/ascii.h"
@@ -175,6 +176,21 @@ std::map<std::string, int> IndexByKey(const Message& parent,
   std::map<std::string, int> indices;
   for (int i = 0; i < parent.GetReflection()->FieldSize(parent, &map); ++i) {
     indices[KeyText(GetMessage(parent, map, i))] = i;
+  }
+  return indices;
+}
+
+std::vector<int> ValueIndices(const Message& parent,
+                              const FieldDescriptor& field) {
+  if (!field.is_repeated()) return {kWholeField};
+  std::vector<int> indices;
+  if (field.is_map()) {
+    for (const auto& [key, index] : IndexByKey(parent, field)) {
+      indices.push_back(index);
+    }
+  } else {
+    indices.resize(parent.GetReflection()->FieldSize(parent, &field));
+    std::iota(indices.begin(), indices.end(), 0);
   }
   return indices;
 }

@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 #include <variant>
+#include <vector>
 
 #include "sconce/config/schema.h"
 
@@ -45,6 +46,11 @@ std::string KeyText(const Message& entry);
 // The index of each of a map's entries, by KeyText.
 std::map<std::string, int> IndexByKey(const Message& parent,
                                       const FieldDescriptor& map);
+
+// The index of each value: kWholeField alone unless the field is a list or a
+// map, whose entries come in the order of their keys.
+std::vector<int> ValueIndices(const Message& parent,
+                              const FieldDescriptor& field);
 
 // For a string of the form "${...}", "$${...}" and so on, the number of dollar
 // signs; otherwise 0. One makes a link, and more escape it.

@@ -80,17 +80,14 @@ absl::Status CheckRequired(const Message& parent,
 std::optional<Violation> CheckMessage(const Message& config,
                                       const FieldPath& path);
 
-// `rules` is `field`, or for a map's value, the map.
 std::optional<Violation> CheckValue(const Message& parent,
                                     const FieldDescriptor& field, int index,
-                                    const FieldDescriptor& rules,
                                     const FieldPath& path) {
   if (field.message_type() != nullptr) {
     return CheckMessage(GetMessage(parent, field, index), path);
   }
   const Scalar value = GetScalar(parent, field, index);
-  const std::string need =
-      UnmetNeed(value, field.enum_type() != nullptr ? field : rules);
+  const std::string need = UnmetNeed(value, field);
   if (need.empty()) return std::nullopt;
   return Violation{
       path, absl::InvalidArgumentError(absl::StrCat("must be ", need, ", not ",
@@ -115,16 +112,16 @@ std::optional<Violation> CheckField(const Message& parent,
     const FieldDescriptor& value = *field.message_type()->map_value();
     for (const auto& [key, index] : IndexByKey(parent, field)) {
       auto found = CheckValue(GetMessage(parent, field, index), value,
-                              kWholeField, field, path.Entry(key).Field(value));
+                              kWholeField, path.Entry(key).Field(value));
       if (found) return found;
     }
   } else if (field.is_repeated()) {
     for (int i = 0; i < reflection.FieldSize(parent, &field); ++i) {
-      auto found = CheckValue(parent, field, i, field, path.Item(i));
+      auto found = CheckValue(parent, field, i, path.Item(i));
       if (found) return found;
     }
   } else if (!field.has_presence() || reflection.HasField(parent, &field)) {
-    return CheckValue(parent, field, kWholeField, field, path);
+    return CheckValue(parent, field, kWholeField, path);
   }
   return std::nullopt;
 }

@@ -1,0 +1,21 @@
+// The limits that docs/config.md states.
+
+#ifndef SCONCE_CONFIG_CONFIG_LIMITS_H_
+#define SCONCE_CONFIG_CONFIG_LIMITS_H_
+
+#include <cstddef>
+
+namespace sconce {
+
+// Of one file, text or override; and of all that links copy, together.
+inline constexpr std::size_t kMaxConfigBytes = std::size_t{1} << 20;
+// Of messages inside messages, and of links that lead to links.
+inline constexpr int kMaxConfigDepth = 64;
+inline constexpr std::size_t kMaxBaseFiles = 64;
+inline constexpr int kMaxMapEntries = 1000;
+inline constexpr std::size_t kMaxMapKeyBytes = 256;
+inline constexpr std::size_t kMaxSweepRuns = 10'000;
+
+}  // namespace sconce
+
+#endif  // SCONCE_CONFIG_CONFIG_LIMITS_H_
