@@ -19,8 +19,9 @@ namespace sconce {
 // Of a training checkpoint it gives the weights alone, from "state_dict",
 // "model_state_dict" or "model". Other nested dictionaries give dotted names.
 // "_orig_mod." is removed from names, and so is a "module." that starts all of
-// them. The prefix is looked for among these names and then among the verbatim
-// ones. If neither has it, the error is NotFound and lists the choices.
+// them, before or after the prefix. The prefix is looked for among these names
+// and then among the verbatim ones. If neither has it, the error is NotFound
+// and lists the choices.
 absl::StatusOr<TensorFile> ReadWeights(const std::filesystem::path& path,
                                        const ReadOptions& options = {});
 

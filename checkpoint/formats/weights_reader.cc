@@ -80,6 +80,19 @@ Catalog PlainWeights(const Catalog& stored) {
   return plain;
 }
 
+// Of {"G": DataParallel(g).state_dict(), ...}, only the prefix "G." shows that
+// "module." is a wrapper.
+absl::StatusOr<TensorFile> ReadUnwrapped(const Catalog& catalog,
+                                         const ReadOptions& options) {
+  ABSL_ASSIGN_OR_RETURN(TensorFile content, ReadCatalog(catalog, options));
+  const std::vector<std::string> names = content.tensors.names();
+  const std::size_t length = ParallelWrapperLength(names);
+  if (length > 0 && !options.verbatim) {
+    content.tensors = content.tensors.Under(names.front().substr(0, length));
+  }
+  return content;
+}
+
 bool HasPrefix(const Catalog& catalog, std::string_view prefix) {
   return prefix.empty() ||
          std::ranges::any_of(catalog.tensors, [&](const StoredTensor& tensor) {
@@ -118,8 +131,11 @@ absl::StatusOr<TensorFile> ReadOpenWeights(const ReadableFile& file,
     ABSL_ASSIGN_OR_RETURN(const Catalog stored,
                           CatalogAny(file, open_shard, shards));
     const Catalog wanted = options.verbatim ? stored : PlainWeights(stored);
-    if (HasPrefix(wanted, options.prefix)) return ReadCatalog(wanted, options);
-    if (HasPrefix(stored, options.prefix)) return ReadCatalog(stored, options);
+    for (const Catalog* catalog : {&wanted, &stored}) {
+      if (HasPrefix(*catalog, options.prefix)) {
+        return ReadUnwrapped(*catalog, options);
+      }
+    }
     return NoSuchPrefix(wanted, options.prefix);
   });
 }

@@ -12,6 +12,9 @@
 namespace sconce {
 namespace {
 
+// Deflate spends at least 2 bits on a run of 258 bytes.
+constexpr std::uint64_t kMostDeflateRatio = 1032;
+
 // Serves a ReadableFile to libzip.
 struct Source {
   static zip_int64_t Serve(void* self, void* data, zip_uint64_t length,
@@ -130,8 +133,15 @@ absl::Status ZipReader::ListEntries() {
     if (zip_stat_index(archive, i, ZIP_FL_ENC_RAW, &stat) != 0) {
       return DamagedArchive(zip_strerror(archive));
     }
+    const bool is_stored = stat.comp_method == ZIP_CM_STORE;
+    if (!is_stored && stat.comp_method != ZIP_CM_DEFLATE) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "the record ", Quoted(stat.name), " has the compression method ",
+          stat.comp_method, ", but only deflate is supported"));
+    }
     if (stat.comp_size > unclaimed ||
-        (stat.comp_method == ZIP_CM_STORE && stat.size != stat.comp_size)) {
+        (is_stored ? stat.size != stat.comp_size
+                   : stat.size / kMostDeflateRatio > stat.comp_size)) {
       return DamagedArchive(absl::StrCat(
           Quoted(stat.name), " claims bytes that the file does not hold"));
     }
