@@ -1,0 +1,86 @@
+#ifndef SCONCE_MODULES_CHILD_H_
+#define SCONCE_MODULES_CHILD_H_
+
+#include <torch/nn/module.h>
+
+#include <concepts>
+#include <functional>
+#include <memory>
+#include <string>
+#include <type_traits>
+#include <utility>
+
+#include "sconce/modules/tap.h"
+
+namespace sconce {
+namespace internal {
+
+using TensorFunction = std::function<at::Tensor(const at::Tensor&)>;
+
+template <typename T>
+concept MapsTensor = requires(T& module, const at::Tensor& input) {
+  { module.forward(input) } -> std::convertible_to<at::Tensor>;
+};
+
+// What a parent and its holders share, so that surgery reaches the holders.
+struct ChildSlot {
+  std::string name;
+  std::shared_ptr<torch::nn::Module> module;
+  // `module` as the holder's type. Null once another type has replaced it, and
+  // then `stand_in` calls that.
+  void* typed = nullptr;
+  TensorFunction stand_in;
+  void* (*cast)(torch::nn::Module&) = nullptr;
+  bool maps_tensor = false;
+  std::shared_ptr<TapPoint> tap_point = std::make_shared<TapPoint>();
+};
+
+}  // namespace internal
+
+// Holds a child module for its parent. Calling it runs the child's `forward`
+// and then its taps, and follows a replacement. `T` is the module's own type,
+// such as torch::nn::LinearImpl.
+template <typename T>
+class Child {
+ public:
+  // Empty until assigned the result of Module::AddChild.
+  Child() = default;
+  explicit Child(std::shared_ptr<internal::ChildSlot> slot)
+      : slot_(std::move(slot)) {}
+
+  template <typename... Arguments>
+  auto operator()(Arguments&&... arguments) const {
+    auto result = Forward(std::forward<Arguments>(arguments)...);
+    slot_->tap_point->Pass(result);
+    return result;
+  }
+
+  // These throw if the child was replaced by a module of another type.
+  T& operator*() const {
+    TORCH_CHECK(slot_ != nullptr, "this Child was never assigned");
+    TORCH_CHECK(slot_->typed != nullptr, slot_->name, " was replaced by ",
+                slot_->module->name(), ", which takes only one tensor");
+    return *static_cast<T*>(slot_->typed);
+  }
+  T* operator->() const { return &**this; }
+
+  explicit operator bool() const { return slot_ != nullptr; }
+
+ private:
+  template <typename... Arguments>
+  auto Forward(Arguments&&... arguments) const {
+    if constexpr (internal::MapsTensor<T> &&
+                  std::is_invocable_v<internal::TensorFunction, Arguments...>) {
+      if (slot_ != nullptr && slot_->typed == nullptr) [[unlikely]] {
+        return slot_->stand_in(arguments...);
+      }
+    }
+    return (**this).forward(std::forward<Arguments>(arguments)...);
+  }
+
+  std::shared_ptr<internal::ChildSlot> slot_;
+};
+
+}  // namespace sconce
+
+#endif  // SCONCE_MODULES_CHILD_H_

@@ -1,0 +1,23 @@
+#ifndef SCONCE_MODULES_CLASSIFIER_H_
+#define SCONCE_MODULES_CLASSIFIER_H_
+
+#include "sconce/modules/model.h"
+
+namespace sconce {
+
+// A model from the batch's "input" to "logits", with cross-entropy against the
+// classes in "target" as its loss and "accuracy" as its metric.
+class Classifier : public Model {
+ public:
+  // Returns [samples, classes].
+  virtual at::Tensor Logits(const at::Tensor& input) = 0;
+
+  TensorDict forward(const TensorDict& batch) override;
+  Loss ComputeLoss(const TensorDict& batch, const TensorDict& outputs) override;
+  TensorDict ComputeMetrics(const TensorDict& batch,
+                            const TensorDict& outputs) override;
+};
+
+}  // namespace sconce
+
+#endif  // SCONCE_MODULES_CLASSIFIER_H_

@@ -1,0 +1,31 @@
+#include "sconce/modules/layers/dense_stack.h"
+
+#include <string>
+
+namespace sconce {
+
+DenseStack::DenseStack(LayerSizes sizes, std::span<const std::int32_t> hidden,
+                       double dropout) {
+  std::int64_t width = sizes.inputs;
+  const auto add = [&](std::int64_t outputs) {
+    linears_.push_back(AddChild(std::to_string(linears_.size()),
+                                torch::nn::Linear(width, outputs)));
+    width = outputs;
+  };
+  for (const std::int32_t outputs : hidden) add(outputs);
+  add(sizes.outputs);
+  if (dropout == 0) return;
+  TORCH_CHECK(!hidden.empty(), "dropout needs a hidden layer");
+  dropout_ = AddChild("dropout", torch::nn::Dropout(dropout));
+}
+
+at::Tensor DenseStack::forward(const at::Tensor& input) {
+  at::Tensor x = input.dim() == 2 ? input : input.reshape({input.size(0), -1});
+  for (std::size_t i = 0; i + 1 < linears_.size(); ++i) {
+    x = linears_[i](x).relu();
+    if (dropout_) x = dropout_(x);
+  }
+  return linears_.back()(x);
+}
+
+}  // namespace sconce

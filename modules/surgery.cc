@@ -1,0 +1,118 @@
+#include "sconce/modules/surgery.h"
+
+#include <atomic>
+
+#include "absl/strings/str_cat.h"
+#include "sconce/base/status.h"
+#include "sconce/modules/find.h"
+#include "sconce/modules/history.pb.h"
+#include "sconce/modules/patterns.h"
+#include "sconce/modules/stock_options.h"
+
+namespace sconce {
+namespace {
+
+void Remember(Module& root, const internal::AlterationRecord& record) {
+  static std::atomic<std::int64_t> count = 0;
+  internal::RecordsOf(&root)->alterations[{record.path(), record.option()}] = {
+      .order = ++count, .serialized = record.SerializeAsString()};
+}
+
+absl::Status SetTrainable(torch::nn::Module& root, std::string_view pattern,
+                          bool trainable) {
+  const TensorDict parameters = FindParameters(root, pattern);
+  if (parameters.empty()) {
+    return internal::NoMatchError("parameter", pattern,
+                                  FindParameters(root).names());
+  }
+  for (const auto& [name, parameter] : parameters) {
+    if (!parameter.is_floating_point() && !parameter.is_complex()) continue;
+    parameter.set_requires_grad(trainable);
+    if (!trainable) parameter.mutable_grad().reset();
+  }
+  return absl::OkStatus();
+}
+
+// Init belongs to our modules, so a stock one is placed through a parent.
+void PlaceLike(const Module& root,
+               const std::shared_ptr<torch::nn::Module>& module) {
+  Module parent;
+  parent.register_module("replacement", module);
+  parent.Init(root.device(), root.dtype());
+}
+
+}  // namespace
+
+absl::Status SetOption(Module& root, std::string_view pattern,
+                       std::string_view option,
+                       const std::vector<double>& values) {
+  const std::vector<NamedModule> modules = FindModules(root, pattern);
+  if (modules.empty()) return FindModule(root, pattern).status();
+  if (option.empty()) return absl::InvalidArgumentError("no option is named");
+  for (const auto& [path, module] : modules) {
+    auto* const ours = dynamic_cast<Module*>(module);
+    ABSL_RETURN_IF_ERROR(WithContext(
+        ours != nullptr ? ours->SetOwnOption(option, values)
+                        : internal::SetStockOption(*module, option, values),
+        path.empty() ? "the root module" : path));
+    internal::AlterationRecord record;
+    record.set_path(path);
+    record.set_option(option);
+    record.mutable_value()->Assign(values.begin(), values.end());
+    Remember(root, record);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Freeze(torch::nn::Module& root, std::string_view pattern) {
+  return SetTrainable(root, pattern, false);
+}
+
+absl::Status Unfreeze(torch::nn::Module& root, std::string_view pattern) {
+  return SetTrainable(root, pattern, true);
+}
+
+absl::Status internal::Replace(Module& root, std::string_view path,
+                               std::shared_ptr<torch::nn::Module> module,
+                               TensorFunction forward,
+                               const AlterationRecord* record) {
+  if (module == nullptr)
+    return absl::InvalidArgumentError("a null replacement");
+  ABSL_RETURN_IF_ERROR(FindModule(root, path).status());
+  const std::size_t dot = path.rfind('.');
+  const std::string name(path.substr(dot + 1));
+  ABSL_ASSIGN_OR_RETURN(
+      torch::nn::Module* const parent,
+      FindModule(root,
+                 dot == std::string_view::npos ? "" : path.substr(0, dot)));
+  ModuleRecords* const records = RecordsOf(parent);
+  if (records == nullptr || !records->slots.contains(name)) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("\"", path,
+                     "\" cannot be replaced: its parent must add it with "
+                     "AddChild, or be a sconce::Sequential"));
+  }
+  ChildSlot& slot = *records->slots[name];
+  void* const typed = slot.cast(*module);
+  if (typed == nullptr && (!slot.maps_tensor || !forward)) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        path, ": ", module->name(), " cannot stand in for ",
+        slot.module->name(),
+        "; only modules from one tensor to one may differ in type"));
+  }
+  ABSL_RETURN_IF_ERROR(CatchAsStatus([&] { PlaceLike(root, module); }));
+  module->train(parent->is_training());
+  parent->replace_module(name, module);
+
+  AlterationRecord made = record != nullptr ? *record : AlterationRecord();
+  made.set_path(path);
+  if (record == nullptr) made.set_type(module->name());
+  Remember(root, made);
+
+  slot.typed = typed;
+  slot.stand_in = std::move(forward);
+  slot.module = std::move(module);
+  return absl::OkStatus();
+}
+
+}  // namespace sconce

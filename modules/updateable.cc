@@ -1,0 +1,67 @@
+#include "sconce/modules/updateable.h"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/str_cat.h"
+
+namespace sconce {
+
+void Updateable::Hold(std::string name, std::shared_ptr<Updateable> object) {
+  if (object == nullptr) {
+    throw std::invalid_argument(absl::StrCat("the object ", name, " is null"));
+  }
+  if (std::ranges::find(held_, name, &Held::first) != held_.end()) {
+    throw std::invalid_argument(absl::StrCat("two objects are named ", name));
+  }
+  held_.emplace_back(std::move(name), std::move(object));
+}
+
+namespace internal {
+namespace {
+
+using Visited = absl::flat_hash_set<const void*>;
+
+// Runs twice a step, so it builds no paths. It is not cached, since any module
+// may gain or lose children at any step.
+template <typename Visit>
+void VisitChildrenFirst(TreeNode node, Visited& visited, const Visit& visit) {
+  if (!visited.insert(node.identity()).second) return;
+  if (node.module != nullptr) {
+    for (const auto& child : node.module->children()) {
+      if (child == nullptr) continue;
+      VisitChildrenFirst(AsTreeNode(child), visited, visit);
+    }
+  }
+  if (node.updateable == nullptr) return;
+  for (const auto& [name, object] : node.updateable->held()) {
+    VisitChildrenFirst(AsTreeNode(object), visited, visit);
+  }
+  visit(*node.updateable);
+}
+
+template <typename Visit>
+void VisitChildrenFirst(TreeNode root, const Visit& visit) {
+  constexpr std::size_t kUsualNodes = 28;
+  Visited visited(kUsualNodes);
+  VisitChildrenFirst(root, visited, visit);
+}
+
+}  // namespace
+
+void UpdateNodes(TreeNode root, std::int64_t epoch, std::int64_t global_step,
+                 bool on_load_weights) {
+  VisitChildrenFirst(root, [&](Updateable& node) {
+    node.UpdateStep(epoch, global_step, on_load_weights);
+  });
+}
+
+void UpdateNodesEnd(TreeNode root, std::int64_t epoch,
+                    std::int64_t global_step) {
+  VisitChildrenFirst(
+      root, [&](Updateable& node) { node.UpdateStepEnd(epoch, global_step); });
+}
+
+}  // namespace internal
+}  // namespace sconce

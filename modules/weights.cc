@@ -1,0 +1,143 @@
+#include "sconce/modules/weights.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <set>
+#include <string>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "google/protobuf/text_format.h"
+#include "sconce/base/status.h"
+#include "sconce/checkpoint/any_weights.h"
+#include "sconce/modules/find.h"
+#include "sconce/modules/history.h"
+#include "sconce/modules/modes.h"
+#include "sconce/modules/updateable.h"
+
+namespace sconce {
+namespace {
+
+using ::google::protobuf::TextFormat;
+using internal::HistoryRecord;
+using internal::StepPoint;
+
+constexpr const char* kHistoryKey = "sconce.history";
+
+struct WeightsName {
+  std::string path;
+  std::string module;
+};
+
+WeightsName Split(std::string_view weights) {
+  std::error_code ignored;
+  const std::size_t colon = weights.rfind(':');
+  if (colon == std::string_view::npos ||
+      weights.find('/', colon) != std::string_view::npos ||
+      std::filesystem::exists(weights, ignored)) {
+    return {.path = std::string(weights)};
+  }
+  return {.path = std::string(weights.substr(0, colon)),
+          .module = std::string(weights.substr(colon + 1))};
+}
+
+absl::StatusOr<HistoryRecord> HistoryIn(const TensorFile& file) {
+  HistoryRecord history;
+  const auto found = file.metadata.find(kHistoryKey);
+  if (found != file.metadata.end() &&
+      !TextFormat::ParseFromString(found->second, &history)) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "its metadata ", kHistoryKey, " is damaged, or from a newer version"));
+  }
+  return history;
+}
+
+void SetHistory(const HistoryRecord& history, TensorFile& file) {
+  std::string text;
+  TORCH_INTERNAL_ASSERT(TextFormat::PrintToString(history, &text));
+  file.metadata.erase(kHistoryKey);
+  if (!text.empty()) file.metadata[kHistoryKey] = text;
+}
+
+// Other programs' files may hold anything under these keys; that counts as 0.
+StepPoint PointOf(const TensorFile& file) {
+  const auto number = [&](const char* key) {
+    const auto found = file.metadata.find(key);
+    std::int64_t value = 0;
+    const bool is_number =
+        found != file.metadata.end() && absl::SimpleAtoi(found->second, &value);
+    return is_number ? std::max<std::int64_t>(value, 0) : 0;
+  };
+  return {.epoch = number("epoch"), .step = number("step")};
+}
+
+// The arguments of the last UpdateStep that the weights saw.
+StepPoint LastStepOf(const TensorFile& file) {
+  const StepPoint point = PointOf(file);
+  return {.epoch = point.epoch,
+          .step = std::max<std::int64_t>(point.step - 1, 0)};
+}
+
+}  // namespace
+
+absl::StatusOr<LoadReport> LoadWeights(torch::nn::Module& module,
+                                       std::string_view weights,
+                                       Strictness strictness) {
+  ABSL_ASSIGN_OR_RETURN(const TensorFile file,
+                        internal::ReadNamedWeights(weights));
+  auto report = CatchAsStatus([&]() -> absl::StatusOr<LoadReport> {
+    ABSL_ASSIGN_OR_RETURN(const HistoryRecord history, HistoryIn(file));
+    ABSL_RETURN_IF_ERROR(internal::Relive(module, history, LastStepOf(file)));
+    ABSL_ASSIGN_OR_RETURN(
+        LoadReport loaded,
+        AssignTensors(file.tensors, StateDict(module), strictness));
+    internal::ReplayLoadedStep(module, PointOf(file));
+    return loaded;
+  });
+  ABSL_RETURN_IF_ERROR(WithContext(report.status(), weights));
+  return report;
+}
+
+TensorFile WeightsOf(torch::nn::Module& module, std::int64_t epoch,
+                     std::int64_t step) {
+  TensorFile file = {.tensors = StateDict(module),
+                     .metadata = {{"epoch", absl::StrCat(epoch)},
+                                  {"step", absl::StrCat(step)}}};
+  SetHistory(internal::HistoryOf(module), file);
+  return file;
+}
+
+absl::StatusOr<TensorFile> internal::ReadNamedWeights(
+    std::string_view weights) {
+  const WeightsName name = Split(weights);
+  if (name.module.empty()) return ReadAnyWeights(name.path);
+  const std::string prefix = name.module + ".";
+  ABSL_ASSIGN_OR_RETURN(TensorFile file,
+                        ReadAnyWeights(name.path, {.prefix = prefix}));
+  const absl::StatusOr<HistoryRecord> history = HistoryIn(file);
+  ABSL_RETURN_IF_ERROR(WithContext(history.status(), name.path));
+  SetHistory(HistoryUnder(*history, name.module), file);
+  return file;
+}
+
+absl::Status internal::RestoreWeights(torch::nn::Module& module,
+                                      const TensorFile& file) {
+  return CatchAsStatus([&]() -> absl::Status {
+    ABSL_ASSIGN_OR_RETURN(const HistoryRecord history, HistoryIn(file));
+    const StepPoint last = LastStepOf(file);
+    ABSL_RETURN_IF_ERROR(Relive(module, history, last));
+    ABSL_RETURN_IF_ERROR(
+        AssignTensors(file.tensors, StateDict(module)).status());
+    UpdateTree(module, last.epoch, last.step, /*on_load_weights=*/true);
+    const std::set<std::string> frozen(history.frozen().begin(),
+                                       history.frozen().end());
+    for (const auto& [name, parameter] : FindParameters(module)) {
+      parameter.set_requires_grad(!frozen.contains(name));
+    }
+    SetModes(module,
+             {history.in_eval_mode().begin(), history.in_eval_mode().end()});
+    return absl::OkStatus();
+  });
+}
+
+}  // namespace sconce

@@ -1,0 +1,65 @@
+#include <ATen/ops/max_pool2d.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "sconce/modules/classifier.h"
+#include "sconce/modules/layers/channels_last.h"
+#include "sconce/modules/layers/dense_stack.h"
+#include "sconce/modules/zoo/cnn.pb.h"
+#include "sconce/modules/zoo/sizes.h"
+#include "sconce/registry/registry.h"
+
+namespace sconce {
+namespace {
+
+class Cnn : public Classifier {
+ public:
+  using Config = CnnConfig;
+
+  Cnn(const Config& config, const DataSpec& data) {
+    const at::IntArrayRef image = data.input_shape;
+    TORCH_CHECK(image.size() == 3,
+                "a CNN needs images of [channels, height, width], but the "
+                "data's samples are ",
+                image);
+    TORCH_CHECK(config.kernel_size() % 2 == 1, "kernel_size must be odd");
+    std::int64_t channels = image[0];
+    std::int64_t height = image[1];
+    std::int64_t width = image[2];
+    const auto convs = register_module("convs", std::make_shared<Module>());
+    for (const std::int64_t outputs : config.channels()) {
+      height /= 2;
+      width /= 2;
+      TORCH_CHECK(height > 0 && width > 0, "channels: ", config.channels_size(),
+                  " poolings leave nothing of an image of ", image.slice(1));
+      convs_.push_back(convs->AddChild(
+          std::to_string(convs_.size()),
+          ChannelsLastConv2d(
+              torch::nn::Conv2dOptions(channels, outputs, config.kernel_size())
+                  .padding(config.kernel_size() / 2))));
+      channels = outputs;
+    }
+    layers_ = AddChild("layers",
+                       std::make_shared<DenseStack>(
+                           LayerSizes{channels * height * width,
+                                      ClassCount(config.num_classes(), data)},
+                           config.hidden(), config.dropout()));
+  }
+
+  at::Tensor Logits(const at::Tensor& input) override {
+    at::Tensor x = input;
+    // The two commute, and pooling first leaves ReLU a quarter of the work.
+    for (const auto& conv : convs_) x = at::max_pool2d(conv(x), 2).relu();
+    return layers_(x);
+  }
+
+ private:
+  std::vector<Child<torch::nn::Conv2dImpl>> convs_;
+  Child<DenseStack> layers_;
+};
+SCONCE_REGISTER(Model, Cnn);
+
+}  // namespace
+}  // namespace sconce
