@@ -23,7 +23,9 @@ FieldPath FieldPath::Item(int index) const {
 FieldPath FieldPath::Entry(std::string_view map_key) const {
   FieldPath path = *this;
   absl::StrAppend(&path.text_, "[", absl::Utf8SafeCEscape(map_key), "]");
-  absl::StrAppend(&path.key_, absl::BytesToHexString(map_key), "/");
+  // The size sorts item 9 before item 10, so links resolve in a list's order.
+  absl::StrAppend(&path.key_, absl::Dec(map_key.size(), absl::kZeroPad3), ":",
+                  absl::BytesToHexString(map_key), "/");
   return path;
 }
 

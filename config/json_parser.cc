@@ -181,6 +181,9 @@ bool LooksLikeJson(std::string_view text) {
 
 absl::StatusOr<Node> ParseJsonFile(std::string_view text,
                                    const Source& source) {
+  if (absl::StripAsciiWhitespace(text).empty()) {
+    return source.Error(1, "is empty; a JSON config is one object, {...}");
+  }
   return NodeBuilder(text, source).Build();
 }
 

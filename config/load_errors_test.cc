@@ -115,6 +115,9 @@ TEST(LoadErrorsTest, ExplainsBadSyntax) {
   EXPECT_THAT(Error("name: \"x”"), HasSubstr("curly quotes"));
   EXPECT_THAT(Error("// x"), HasSubstr("a comment starts with #"));
   EXPECT_THAT(Error(R"(name: "C:\data")"), HasSubstr("unknown escape"));
+  EXPECT_THAT(
+      Error(R"(data { path: "data\train" })"),
+      AllOf(HasSubstr("a:1: data.path: "), HasSubstr("folders with /")));
   EXPECT_THAT(Error("\nname: '\xE9'"),
               AllOf(HasSubstr("a:2: "), HasSubstr("save the file as UTF-8")));
   EXPECT_THAT(Error("kinds { doubles: [1 2] }"),

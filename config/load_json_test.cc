@@ -68,6 +68,8 @@ TEST(JsonTest, ExplainsBadSyntax) {
   EXPECT_THAT(Error(R"({"seed": [[1]]})"), HasSubstr("cannot hold a list"));
   EXPECT_THAT(LoadRequest({.texts = {{"x.json", "[]"}}}),
               FailsWith("x.json:1: a JSON config is one object, {...}"));
+  EXPECT_THAT(LoadRequest({.texts = {{"x.json", "\n"}}}),
+              FailsWith(StartsWith("x.json:1: is empty")));
   std::string deep;
   for (int i = 0; i < 100'000; ++i) deep += R"({"left":)";
   EXPECT_THAT(Error(deep), HasSubstr("limit of 64"));

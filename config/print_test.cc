@@ -53,6 +53,8 @@ class RandomConfigs {
       FillDefaults(&config);
       if (config.has_data()) config.mutable_data()->set_cache("/cache");
     } while (!ValidateConfig(config).ok());
+    // Reflection can leave a map's key unset or repeated; parsing settles that.
+    EXPECT_TRUE(config.ParseFromString(config.SerializeAsString()));
     return config;
   }
 

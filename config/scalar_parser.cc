@@ -1,5 +1,6 @@
 #include "sconce/config/scalar_parser.h"
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <cstdint>
@@ -157,7 +158,11 @@ absl::StatusOr<Scalar> ParseString(const Node& node,
     return Expected("UTF-8 text", node, bare ? "" : "; save the file as UTF-8");
   }
   if (!RulesOf(field).path() || node.text.empty()) return Scalar(node.text);
-  if (absl::StrContains(node.text, '\0')) return Expected("a path", node);
+  // As in "data\train", where the backslash made a tab.
+  if (std::ranges::any_of(node.text, absl::ascii_iscntrl)) {
+    return Expected("a path", node,
+                    "; it has a control character, so separate folders with /");
+  }
   return Scalar(ResolvePath(node.text, source.folder).string());
 }
 
