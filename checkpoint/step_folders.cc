@@ -76,6 +76,15 @@ absl::StatusOr<std::vector<Path>> StepFolders::SetAsideEarlier() const {
   return paths;
 }
 
+absl::StatusOr<CheckpointInfo> StepFolders::ReadInfo(std::int64_t step) const {
+  const Path path = PathOf(step);
+  ABSL_ASSIGN_OR_RETURN(CheckpointInfo info, ReadCheckpointInfo(files_, path));
+  if (info.step == step) return info;
+  return absl::DataLossError(absl::StrCat(path.string(), ": holds step ",
+                                          info.step, ", so its name must be ",
+                                          NameOf(kStepPrefix, info.step)));
+}
+
 absl::Status StepFolders::Write(const Checkpoint& checkpoint) const {
   ABSL_ASSIGN_OR_RETURN(const auto names, Names());
   for (const std::string& name : names) {
@@ -93,7 +102,7 @@ absl::Status StepFolders::Write(const Checkpoint& checkpoint) const {
 
 absl::StatusOr<CheckpointInfo> StepFolders::Examine(std::int64_t step) const {
   const Path path = PathOf(step);
-  ABSL_ASSIGN_OR_RETURN(CheckpointInfo info, ReadCheckpointInfo(files_, path));
+  ABSL_ASSIGN_OR_RETURN(CheckpointInfo info, ReadInfo(step));
   for (const CheckpointInfo::Part& part : info.parts) {
     ABSL_RETURN_IF_ERROR(OpenPart(files_, path, part).status());
   }

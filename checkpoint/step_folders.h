@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -32,6 +33,10 @@ class StepFolders {
   // Newest first. A folder that does not exist has none.
   absl::StatusOr<std::vector<std::int64_t>> Steps() const;
   absl::StatusOr<std::vector<Path>> SetAsideEarlier() const;
+
+  // `ReadCheckpointInfo` of a step's folder. One that holds another step is
+  // damaged: under too high a name it would draw every resume back to itself.
+  absl::StatusOr<CheckpointInfo> ReadInfo(std::int64_t step) const;
 
   // Clears what earlier saves left, sets aside whatever has the step's name
   // and is no checkpoint, and writes.

@@ -148,7 +148,9 @@ absl::StatusOr<NewestCheckpoint> CheckpointStore::LoadNewest(
   }
   for (const std::int64_t step : steps) {
     const Path path = PathOf(step);
-    absl::StatusOr<Checkpoint> read = ReadCheckpoint(files_, path, options);
+    const absl::Status named = folders.ReadInfo(step).status();
+    absl::StatusOr<Checkpoint> read =
+        named.ok() ? ReadCheckpoint(files_, path, options) : named;
     if (absl::IsDataLoss(read.status())) {
       newest.set_aside.push_back({.path = path, .cause = read.status()});
       continue;
@@ -176,11 +178,12 @@ void CheckpointStore::MarkResumedFrom(std::int64_t step) {
 }
 
 absl::StatusOr<RankedCheckpoints> CheckpointStore::Best() const {
-  ABSL_ASSIGN_OR_RETURN(const auto steps, StepFolders(files_, folder_).Steps());
+  const StepFolders folders(files_, folder_);
+  ABSL_ASSIGN_OR_RETURN(const auto steps, folders.Steps());
   RankedCheckpoints ranked;
   std::vector<ScoredStep> scored;
   for (const std::int64_t step : steps) {
-    const auto info = ReadCheckpointInfo(files_, PathOf(step));
+    const auto info = folders.ReadInfo(step);
     if (info.ok()) {
       scored.push_back({.step = step, .score = info->score});
     } else if (absl::IsDataLoss(info.status())) {

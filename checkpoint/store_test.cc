@@ -1,5 +1,7 @@
 #include "sconce/checkpoint/store.h"
 
+#include <ATen/ATen.h>
+
 #include <cerrno>
 #include <cmath>
 #include <filesystem>
@@ -7,6 +9,7 @@
 #include <string>
 
 #include "sconce/base/faulty_file_system.h"
+#include "sconce/checkpoint/formats/assign.h"
 #include "sconce/checkpoint/testing.h"
 
 namespace sconce {
@@ -170,6 +173,35 @@ TEST_F(StoreTest, ADamagedNewestIsNamedAndSetAside) {
   }
   Save({2, 3, 4});
   EXPECT_EQ(NamesIn(folder_).size(), count + 2);
+}
+
+TEST_F(StoreTest, AnOldOneUnderAHigherNameIsNotTheNewest) {
+  Save({1, 2});
+  fs::copy(store_.PathOf(1), store_.PathOf(9));
+  EXPECT_EQ(store_.Best().value().damaged.size(), 1);
+  Save({3});
+  EXPECT_THAT(Steps(), ElementsAre(9, 3, 2));
+
+  const NewestCheckpoint newest = store_.LoadNewest().value();
+  EXPECT_EQ(newest.path, store_.PathOf(3));
+  ASSERT_EQ(newest.set_aside.size(), 1);
+  EXPECT_THAT(newest.set_aside[0].cause,
+              FailsWith(HasSubstr("its name must be step_000000001")));
+  EXPECT_EQ(MarkOf(newest.set_aside[0].path), 1);
+}
+
+TEST_F(StoreTest, ATiedWeightLoadsUnderEitherName) {
+  const at::Tensor tied = at::arange(6.0).view({2, 3});
+  const TensorDict weights = {{"embed", tied}, {"head", tied}};
+  ASSERT_OK(store_.Save({.parts = {{kModelPart, {.tensors = weights}}}}));
+  const TensorDict saved =
+      store_.LoadNewest().value().checkpoint.value().parts[kModelPart].tensors;
+  for (const std::string name : {"embed", "head"}) {
+    const at::Tensor target = at::zeros_like(tied);
+    EXPECT_OK(AssignTensors({{name, saved.at(name)}},
+                            {{"embed", target}, {"head", target}}));
+    EXPECT_TRUE(target.equal(tied)) << name;
+  }
 }
 
 TEST_F(StoreTest, IfNoneIsWholeItFailsEveryTime) {
