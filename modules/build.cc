@@ -11,7 +11,8 @@ absl::Status ApplyConfiguredWeights(torch::nn::Module& module,
   if (weights.empty()) return absl::OkStatus();
   if (ModuleRecords* const records = RecordsOf(&module)) {
     records->weights = weights;
-    if (SkipWeights::active()) return absl::OkStatus();
+    records->weights_skipped = SkipWeights::active();
+    if (records->weights_skipped) return absl::OkStatus();
   }
   return WithContext(LoadWeights(module, weights).status(), "weights");
 }

@@ -23,8 +23,8 @@ absl::Status ApplyConfiguredWeights(torch::nn::Module& module,
 // a ModuleConfig, or a slot of your own with a `weights` field. In a
 // constructor:
 //
-//   encoder_ = AddChild("encoder",
-//   OrThrow(BuildModule<Layer>(config.encoder())));
+//   auto encoder = OrThrow(BuildModule<Layer>(config.encoder()));
+//   encoder_ = AddChild("encoder", encoder);
 template <typename Base, typename Slot>
 absl::StatusOr<std::shared_ptr<Base>> BuildModule(
     const Slot& slot, const typename Registry<Base>::Context& context = {}) {

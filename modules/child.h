@@ -50,9 +50,9 @@ class Child {
 
   template <typename... Arguments>
   auto operator()(Arguments&&... arguments) const {
-    auto result = Forward(std::forward<Arguments>(arguments)...);
-    slot_->tap_point->Pass(result);
-    return result;
+    TORCH_CHECK(slot_ != nullptr, "this Child was never assigned");
+    return slot_->tap_point->Call(
+        [&] { return Forward(std::forward<Arguments>(arguments)...); });
   }
 
   // These throw if the child was replaced by a module of another type.
@@ -66,12 +66,17 @@ class Child {
 
   explicit operator bool() const { return slot_ != nullptr; }
 
+  // The present module, of whatever type. Null if never assigned.
+  std::shared_ptr<torch::nn::Module> module() const {
+    return slot_ == nullptr ? nullptr : slot_->module;
+  }
+
  private:
   template <typename... Arguments>
   auto Forward(Arguments&&... arguments) const {
     if constexpr (internal::MapsTensor<T> &&
                   std::is_invocable_v<internal::TensorFunction, Arguments...>) {
-      if (slot_ != nullptr && slot_->typed == nullptr) [[unlikely]] {
+      if (slot_->typed == nullptr) [[unlikely]] {
         return slot_->stand_in(arguments...);
       }
     }

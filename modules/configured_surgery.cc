@@ -2,6 +2,8 @@
 
 #include <torch/nn/modules/conv.h>
 
+#include <optional>
+
 #include "absl/strings/str_cat.h"
 #include "sconce/config/print.h"
 #include "sconce/config/validate.h"
@@ -24,14 +26,26 @@ absl::Status CheckHasAction(const SurgeryConfig& config) {
 
 [[maybe_unused]] const bool kChecked = RegisterConfigCheck(CheckHasAction);
 
-// Linear layers and convolutions have a weight of [outputs, inputs, ...].
+template <typename... Convolutions>
+std::optional<LayerSizes> ChannelsOf(torch::nn::Module& module) {
+  std::optional<LayerSizes> sizes;
+  const auto read = [&](const auto* conv) {
+    if (conv == nullptr) return;
+    sizes = {conv->options.in_channels(), conv->options.out_channels()};
+  };
+  (read(dynamic_cast<Convolutions*>(&module)), ...);
+  return sizes;
+}
+
 LayerSizes SizesOf(torch::nn::Module& module) {
-  if (const auto* conv = module.as<torch::nn::Conv2d>()) {
-    return {conv->options.in_channels(), conv->options.out_channels()};
+  namespace nn = torch::nn;
+  if (const auto sizes =
+          ChannelsOf<nn::Conv1dImpl, nn::Conv2dImpl, nn::Conv3dImpl,
+                     nn::ConvTranspose1dImpl, nn::ConvTranspose2dImpl,
+                     nn::ConvTranspose3dImpl>(module)) {
+    return *sizes;
   }
-  if (const auto* conv = module.as<torch::nn::ConvTranspose2d>()) {
-    return {conv->options.in_channels(), conv->options.out_channels()};
-  }
+  // A linear layer has a weight of [outputs, inputs].
   const auto parameters = module.named_parameters(/*recurse=*/false);
   const at::Tensor* const weight = parameters.find("weight");
   if (weight == nullptr || weight->dim() < 2) return {};
@@ -42,9 +56,11 @@ absl::Status ReplaceOne(Module& root, const std::string& path,
                         ModuleConfig config) {
   ABSL_ASSIGN_OR_RETURN(torch::nn::Module* const old, FindModule(root, path));
   const LayerSizes sizes = SizesOf(*old);
-  ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<Layer> layer,
-                        BuildModule<Layer>(config, sizes));
+  const auto built = BuildModule<Layer>(config, sizes);
+  if (!built.ok()) return WithContext(built.status(), path);
+  const std::shared_ptr<Layer>& layer = *built;
   config.clear_weights();
+  FillDefaults(&config);
   internal::AlterationRecord record;
   record.set_layer(PrintConfig(config));
   record.set_inputs(sizes.inputs);

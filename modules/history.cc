@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "absl/strings/str_cat.h"
+#include "google/protobuf/io/tokenizer.h"
 #include "google/protobuf/text_format.h"
 #include "sconce/base/status.h"
 #include "sconce/modules/find.h"
@@ -19,6 +20,13 @@
 
 namespace sconce::internal {
 namespace {
+
+// Without a collector, Protobuf prints its errors itself.
+class SilentCollector : public google::protobuf::io::ErrorCollector {
+ public:
+  void RecordError(int /*line*/, int /*column*/,
+                   std::string_view /*message*/) override {}
+};
 
 // `path` as seen from `root`, if it is that module or lies below it.
 std::optional<std::string_view> Relative(std::string_view path,
@@ -51,7 +59,7 @@ absl::Status Redo(Module& root, const AlterationRecord& record) {
         "ApplySurgery"));
   }
   ModuleConfig config;
-  if (!google::protobuf::TextFormat::ParseFromString(record.layer(), &config)) {
+  if (!ParseRecordedText(record.layer(), &config)) {
     return absl::NotFoundError(
         absl::StrCat(record.path(),
                      " had been replaced by a layer that is not "
@@ -80,6 +88,16 @@ void Replay(torch::nn::Module& root, const HistoryRecord& history,
 }
 
 }  // namespace
+
+bool ParseRecordedText(std::string_view text,
+                       google::protobuf::Message* message) {
+  constexpr int kDeepest = 100;
+  SilentCollector errors;
+  google::protobuf::TextFormat::Parser parser;
+  parser.RecordErrorsTo(&errors);
+  parser.SetRecursionLimit(kDeepest);
+  return parser.ParseFromString(text, message);
+}
 
 HistoryRecord HistoryOf(torch::nn::Module& root) {
   HistoryRecord history;
@@ -110,8 +128,9 @@ HistoryRecord HistoryOf(torch::nn::Module& root) {
   for (const auto& [name, parameter] : FindParameters(root)) {
     if (!parameter.requires_grad()) history.add_frozen(name);
   }
-  for (const std::string& path : PathsInEvalMode(root))
+  for (const std::string& path : PathsInEvalMode(root)) {
     history.add_in_eval_mode(path);
+  }
   return history;
 }
 
@@ -146,6 +165,8 @@ absl::Status Relive(torch::nn::Module& root, const HistoryRecord& history,
         "the weights come with surgery, which needs a sconce::Module");
   }
   for (const AlterationRecord& record : history.alterations()) {
+    // A replacement made so far may be the one whose UpdateStep makes this one.
+    if (record.has_type()) Replay(root, history, point);
     ABSL_RETURN_IF_ERROR(Redo(*ours, record));
   }
   Replay(root, history, point);

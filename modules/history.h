@@ -13,6 +13,11 @@
 
 namespace sconce::internal {
 
+// Parses text format that came from a weights file, quietly and to a bounded
+// depth.
+bool ParseRecordedText(std::string_view text,
+                       google::protobuf::Message* message);
+
 HistoryRecord HistoryOf(torch::nn::Module& root);
 
 // The part of `history` that concerns the module at `path`, seen from there.

@@ -38,6 +38,11 @@ void Logger::AddImage(std::string_view name, const at::Tensor& image) const {
   TORCH_CHECK(channels == 1 || channels == 3 || channels == 4, "the image ",
               FullName(name), " has shape ", image.sizes(),
               ", not [height, width] or [1, 3 or 4, height, width]");
+  TORCH_CHECK(image.numel() > 0 && (image.is_floating_point() ||
+                                    image.scalar_type() == at::kByte),
+              "the image ", FullName(name),
+              " must hold floating numbers or bytes, but is ",
+              image.scalar_type(), " of shape ", image.sizes());
   current_record->images.Set(FullName(name), Snapshot(planes));
 }
 

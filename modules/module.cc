@@ -69,9 +69,10 @@ std::shared_ptr<torch::nn::Module> Module::non_module(
   return found == records().non_modules.end() ? nullptr : found->second;
 }
 
-absl::Status Module::SetOwnOption(std::string_view /*option*/,
+absl::Status Module::SetOwnOption(std::string_view option,
                                   const std::vector<double>& /*values*/) {
-  return absl::InvalidArgumentError(absl::StrCat(name(), " has no options"));
+  return absl::NotFoundError(
+      absl::StrCat(name(), " has no option \"", option, "\""));
 }
 
 std::shared_ptr<internal::ChildSlot> Module::AddSlot(internal::ChildSlot slot) {

@@ -28,8 +28,7 @@ class Module : public torch::nn::Module,
   void Init(at::Device device, at::ScalarType dtype) override;
 
   // The first parameter's device, and the first floating parameter's type; meta
-  // ones do not count.
-  // Without such a parameter they are as Object says.
+  // ones do not count. Without such a parameter they are as Object says.
   at::Device device() const override;
   at::ScalarType dtype() const override;
 
@@ -70,7 +69,8 @@ class Module : public torch::nn::Module,
   }
 
   // Override it to offer options to surgery. A later call for an option must
-  // wholly supersede an earlier one.
+  // wholly supersede an earlier one. For an option that it lacks, return this
+  // default's NotFound.
   virtual absl::Status SetOwnOption(std::string_view option,
                                     const std::vector<double>& values);
 

@@ -33,12 +33,15 @@ struct ModuleRecords {
   ByName<std::shared_ptr<ChildSlot>> slots;
   ByName<std::shared_ptr<TapPoint>> tap_points;
   ByName<std::shared_ptr<torch::nn::Module>> non_modules;
-  // The last surgery for each path and option. A replacement has no option.
+  // The last surgery for each path and option, on this module and on what lies
+  // below it as far as the next Module. A replacement has no option.
   std::map<std::pair<std::string, std::string>, Alteration> alterations;
   // The furthest point that loading weights has replayed.
   std::optional<StepPoint> replayed;
   // The `weights` of the config that built it.
   std::string weights;
+  // Whether they are yet to be loaded, because of a SkipWeights.
+  bool weights_skipped = false;
 };
 
 // Gives a Module its records, without this header knowing Module.

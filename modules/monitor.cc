@@ -59,7 +59,7 @@ absl::StatusOr<TapHandle> Monitor::AddTap(std::string_view pattern, Tap tap) {
 }
 
 Monitor::Points Monitor::AllPoints() const {
-  Points points = own_points_;
+  Points points(own_points_.begin(), own_points_.end());
   if (root_ == nullptr) return points;
   const auto add = [&](const std::string& path, torch::nn::Module* module) {
     if (const internal::ModuleRecords* records = internal::RecordsOf(module)) {

@@ -54,12 +54,13 @@ class Monitor {
   absl::StatusOr<TapHandle> AddTap(std::string_view pattern, Tap tap);
 
  private:
-  using Points = std::map<std::string, std::shared_ptr<TapPoint>>;
+  // A module's path may equal a wrapped callable's name.
+  using Points = std::multimap<std::string, std::shared_ptr<TapPoint>>;
 
   Points AllPoints() const;
 
   torch::nn::Module* root_;
-  Points own_points_;
+  std::map<std::string, std::shared_ptr<TapPoint>> own_points_;
 };
 
 }  // namespace sconce

@@ -3,7 +3,8 @@
 #include <torch/nn/modules/rnn.h>
 
 #include <map>
-#include <tuple>
+#include <set>
+#include <utility>
 #include <vector>
 
 #include "sconce/modules/placement.h"
@@ -12,35 +13,58 @@
 namespace sconce {
 namespace {
 
-// Gives modules' tensors their new memory in place, so that each holder of one
-// sees the move.
+// Gives tensors their new memory in place, so that each holder of one sees the
+// move.
 class TensorMover {
  public:
   TensorMover(at::Device device, at::ScalarType dtype)
       : device_(device), dtype_(dtype) {}
 
-  void Move(const at::Tensor& tensor) {
+  void Add(const at::Tensor& tensor) {
     if (!tensor.defined() || tensor.is_meta()) return;
-    tensor.set_data(Moved(tensor.detach()));
-    if (tensor.is_leaf()) Move(tensor.grad());
+    if (!seen_.insert(tensor.unsafeGetTensorImpl()).second) return;
+    const bool is_plain = tensor.layout() == at::kStrided &&
+                          !tensor.is_quantized() && !tensor.is_conj() &&
+                          !tensor.is_neg();
+    const void* const memory =
+        is_plain
+            ? static_cast<const void*>(tensor.storage().unsafeGetStorageImpl())
+            : tensor.unsafeGetTensorImpl();
+    ties_[{memory, tensor.scalar_type()}].push_back(tensor);
+    if (tensor.is_leaf()) Add(tensor.grad());
+  }
+
+  // Frees each old piece of memory before it takes the next new one.
+  void MoveAll() const {
+    for (const auto& [memory, tied] : ties_) {
+      const at::Tensor old =
+          tied.size() == 1 ? tied.front().detach() : Whole(tied.front());
+      const at::Tensor moved = Convert(old);
+      if (moved.is_same(old)) continue;
+      for (const at::Tensor& tensor : tied) {
+        SetData(tensor, tied.size() == 1
+                            ? moved
+                            : moved.as_strided(tensor.sizes(), tensor.strides(),
+                                               tensor.storage_offset()));
+      }
+    }
   }
 
  private:
-  // Separate tensors over the same memory are tied too.
-  using View = std::tuple<const void*, std::int64_t, at::ScalarType,
-                          std::vector<std::int64_t>, std::vector<std::int64_t>>;
+  // All the memory that `tensor` looks into.
+  static at::Tensor Whole(const at::Tensor& tensor) {
+    const auto size = static_cast<std::int64_t>(tensor.storage().nbytes() /
+                                                tensor.itemsize());
+    return tensor.detach().as_strided({size}, {1}, 0);
+  }
 
-  at::Tensor Moved(const at::Tensor& tensor) {
-    if (tensor.layout() != at::kStrided) return Convert(tensor);
-    const View view = {tensor.storage().unsafeGetStorageImpl(),
-                       tensor.storage_offset(), tensor.scalar_type(),
-                       tensor.sizes().vec(), tensor.strides().vec()};
-    // The weak reference keeps the key's address from being reused, without
-    // keeping the old memory.
-    const auto [entry, is_new] = moved_.try_emplace(
-        view, tensor.storage().getWeakStorageImpl(), at::Tensor());
-    if (is_new) entry->second.second = Convert(tensor);
-    return entry->second.second;
+  static void SetData(const at::Tensor& tensor, const at::Tensor& data) {
+    if (!data.is_meta()) {
+      tensor.set_data(data);
+      return;
+    }
+    // `set_data` refuses the meta device.
+    tensor.unsafeGetTensorImpl()->shallow_copy_from(data.getIntrusivePtr());
   }
 
   at::Tensor Convert(const at::Tensor& tensor) const {
@@ -50,10 +74,20 @@ class TensorMover {
 
   at::Device device_;
   at::ScalarType dtype_;
-  std::map<View,
-           std::pair<c10::weak_intrusive_ptr<c10::StorageImpl>, at::Tensor>>
-      moved_;
+  std::set<const void*> seen_;
+  // Separate tensors over the same memory are tied too, whatever their shapes.
+  std::map<std::pair<const void*, at::ScalarType>, std::vector<at::Tensor>>
+      ties_;
 };
+
+// Recurrent layers keep their weights in one block for cuDNN.
+template <typename... Recurrent>
+void RenewFlatWeights(torch::nn::Module* module) {
+  const auto renew = [](auto* layer) {
+    if (layer != nullptr) layer->flatten_parameters();
+  };
+  (renew(dynamic_cast<Recurrent*>(module)), ...);
+}
 
 }  // namespace
 
@@ -63,18 +97,16 @@ void Object::Init(at::Device device, at::ScalarType dtype) {
   const auto tree = internal::ListTree(internal::AsTreeNode(*this));
   TensorMover mover(device, dtype);
   for (const internal::NamedNode& member : tree) {
-    torch::nn::Module* const module = member.node.module;
+    const torch::nn::Module* const module = member.node.module;
     if (module == nullptr) continue;
     for (const at::Tensor& tensor : module->parameters(false))
-      mover.Move(tensor);
-    for (const at::Tensor& tensor : module->buffers(false)) mover.Move(tensor);
-    // Recurrent layers keep a flat view of their weights, which `to` renews.
-    if (module->as<torch::nn::LSTM>() || module->as<torch::nn::GRU>() ||
-        module->as<torch::nn::RNN>()) {
-      module->to(device);
-    }
+      mover.Add(tensor);
+    for (const at::Tensor& tensor : module->buffers(false)) mover.Add(tensor);
   }
+  mover.MoveAll();
   for (const internal::NamedNode& member : tree) {
+    RenewFlatWeights<torch::nn::LSTMImpl, torch::nn::GRUImpl,
+                     torch::nn::RNNImpl>(member.node.module);
     if (auto* const object = dynamic_cast<Object*>(member.node.updateable)) {
       object->device_ = device;
       object->dtype_ = dtype;

@@ -18,6 +18,7 @@ class StateRegistry;
 class Object : public Updateable {
  public:
   // Places this object and those that it holds. `dtype` must be floating.
+  // Only the root's Init runs; a part that must react overrides OnInit.
   virtual void Init(at::Device device, at::ScalarType dtype);
 
   // As last given to Init; before that, the CPU and float32.

@@ -2,6 +2,7 @@
 
 #include <torch/nn/modules.h>
 
+#include <algorithm>
 #include <cmath>
 #include <functional>
 #include <map>
@@ -49,7 +50,14 @@ void AddWindow(nn::Module& module, Setters& setters) {
   if (layer == nullptr) return;
   auto* const options = &layer->options;
   setters["stride"] = [=](const Values& values) {
-    options->stride(Sizes<kDimensions>(values, 1));
+    const auto stride = Sizes<kDimensions>(values, 1);
+    if constexpr (requires { options->padding_mode(); }) {
+      TORCH_CHECK(
+          !std::holds_alternative<torch::enumtype::kSame>(options->padding()) ||
+              std::ranges::max(*stride) == 1,
+          "must be 1 while the padding is \"same\"");
+    }
+    options->stride(stride);
   };
   if constexpr (requires { options->padding_mode(); }) {
     // Other padding is worked out once, when the convolution is built.
@@ -115,7 +123,7 @@ Setters SettersOf(nn::Module& module) {
              nn::AvgPool3dImpl>(module, setters);
   AddOption<nn::UpsampleImpl>(module, setters, "scale_factor", SetScale);
   AddOption<nn::DropoutImpl, nn::Dropout2dImpl, nn::Dropout3dImpl,
-            nn::AlphaDropoutImpl>(
+            nn::AlphaDropoutImpl, nn::FeatureAlphaDropoutImpl>(
       module, setters, "p",
       [](auto& options, const Values& values) { options.p(Fraction(values)); });
   AddOption<nn::BatchNorm1dImpl, nn::BatchNorm2dImpl, nn::BatchNorm3dImpl>(
@@ -135,7 +143,7 @@ absl::Status SetStockOption(nn::Module& module, std::string_view option,
   }
   const std::string known = absl::StrJoin(
       setters, ", ", [](std::string* out, const auto& s) { *out += s.first; });
-  return absl::InvalidArgumentError(
+  return absl::NotFoundError(
       absl::StrCat(module.name(), " has no option \"", option,
                    "\"; it has: ", known.empty() ? "none" : known));
 }

@@ -11,6 +11,7 @@
 namespace sconce::internal {
 
 // Sets an option of one of LibTorch's own modules, as surgery.proto lists them.
+// The error is NotFound if the module lacks the option.
 absl::Status SetStockOption(torch::nn::Module& module, std::string_view option,
                             const std::vector<double>& values);
 

@@ -1,7 +1,7 @@
 // Changes a model between steps. Patterns are as find.h describes, and one that
 // matches nothing is an error.
 //
-// The root remembers options and replacements, and weights files carry them, so
+// Modules remember options and replacements, and weights files carry them, so
 // that they come back when the weights are loaded or the run resumes.
 
 #ifndef SCONCE_MODULES_SURGERY_H_
@@ -29,8 +29,9 @@ absl::Status Replace(Module& root, std::string_view path,
 
 }  // namespace internal
 
-// Sets an option of each matching module: one of those in surgery.proto, or one
-// that the module's SetOwnOption takes.
+// Sets an option of each matching module that has it: one of those in
+// surgery.proto, or one that the module's SetOwnOption takes. Fails if none has
+// it, and stops at the first that refuses the values.
 absl::Status SetOption(Module& root, std::string_view pattern,
                        std::string_view option,
                        const std::vector<double>& values);
@@ -43,7 +44,7 @@ absl::Status Unfreeze(torch::nn::Module& root, std::string_view pattern = "*");
 // Replaces a child that its parent added with AddChild. `module` has the type
 // that the parent holds or, if both map one tensor to one, any type. It takes
 // the root's device and type and the parent's mode, and its parameters start
-// with fresh optimizer state.
+// with fresh optimizer state. Added during an UpdateStep, it gets that update.
 //
 // No file can rebuild `module`, so for the run to resume, call this from an
 // UpdateStep, which is replayed; or use ApplySurgery.
@@ -61,7 +62,7 @@ absl::Status ReplaceModule(Module& root, std::string_view path,
 template <typename T>
 absl::Status ReplaceModule(Module& root, std::string_view path,
                            const torch::nn::ModuleHolder<T>& module) {
-  return ReplaceModule(root, path, module.ptr());
+  return ReplaceModule(root, path, module.is_empty() ? nullptr : module.ptr());
 }
 
 }  // namespace sconce

@@ -19,8 +19,9 @@ void TapPoint::PassTensor(const std::string& suffix, at::Tensor& tensor) const {
     tensor.register_hook(
         [name, weak = std::weak_ptr(attached.tap)](at::Tensor gradient) {
           const std::shared_ptr<const Tap> tap = weak.lock();
-          if (tap != nullptr && gradient.defined())
+          if (tap != nullptr && gradient.defined()) {
             tap->on_gradient(name, gradient);
+          }
           return gradient;
         });
   }

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -16,6 +17,14 @@
 #include "sconce/base/tensor_dict.h"
 
 namespace sconce {
+namespace internal {
+
+template <typename T, template <typename...> typename Template>
+inline constexpr bool kIsInstanceOf = false;
+template <template <typename...> typename Template, typename... Arguments>
+inline constexpr bool kIsInstanceOf<Template<Arguments...>, Template> = true;
+
+}  // namespace internal
 
 // Intercepts each tensor in a result. `name` is the tapped point's, followed by
 // "/KEY" or "/INDEX" when the result is a TensorDict, tuple or vector. Either
@@ -38,6 +47,18 @@ class TapPoint {
   void Pass(Result& result) const {
     if (!taps_.empty()) [[unlikely]] {
       PassPart("", result);
+    }
+  }
+
+  // Returns the result of `function`, if it has one, after the taps.
+  template <typename Function>
+  auto Call(Function&& function) const {
+    if constexpr (std::is_void_v<std::invoke_result_t<Function>>) {
+      std::forward<Function>(function)();
+    } else {
+      auto result = std::forward<Function>(function)();
+      Pass(result);
+      return result;
     }
   }
 
@@ -65,9 +86,13 @@ class TapPoint {
         PassTensor(suffix + "/" + key, tensor);
         return tensor;
       });
-    } else if constexpr (std::is_same_v<Part, std::vector<at::Tensor>>) {
-      for (std::size_t i = 0; i < part.size(); ++i) {
-        PassTensor(Suffix(suffix, i), part[i]);
+    } else if constexpr (internal::kIsInstanceOf<Part, std::optional>) {
+      if (part.has_value()) PassPart(suffix, *part);
+    } else if constexpr (internal::kIsInstanceOf<Part, std::vector>) {
+      if constexpr (std::is_class_v<typename Part::value_type>) {
+        for (std::size_t i = 0; i < part.size(); ++i) {
+          PassPart(Suffix(suffix, i), part[i]);
+        }
       }
     } else if constexpr (requires { std::tuple_size<Part>::value; }) {
       std::size_t index = 0;
@@ -84,15 +109,17 @@ class TapPoint {
   std::vector<Attached> taps_;
 };
 
-// Returns `function` with its results passed through `point`.
+// Returns `function` with its results passed through `point`. Copies of what is
+// returned share the one function.
 template <typename Function>
 auto PassThrough(std::shared_ptr<TapPoint> point, Function function) {
   return [point = std::move(point),
-          function = std::move(function)](auto&&... arguments) mutable {
-    auto result =
-        std::invoke(function, std::forward<decltype(arguments)>(arguments)...);
-    point->Pass(result);
-    return result;
+          shared = std::make_shared<Function>(std::move(function))](
+             auto&&... arguments) {
+    return point->Call([&] {
+      return std::invoke(*shared,
+                         std::forward<decltype(arguments)>(arguments)...);
+    });
   };
 }
 

@@ -1,8 +1,10 @@
 #include "sconce/modules/updateable.h"
 
 #include <algorithm>
+#include <optional>
 #include <stdexcept>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 
@@ -15,6 +17,11 @@ void Updateable::Hold(std::string name, std::shared_ptr<Updateable> object) {
   if (std::ranges::find(held_, name, &Held::first) != held_.end()) {
     throw std::invalid_argument(absl::StrCat("two objects are named ", name));
   }
+  const auto* const module = dynamic_cast<torch::nn::Module*>(object.get());
+  if (module != nullptr && !module->parameters().empty()) {
+    throw std::invalid_argument(absl::StrCat(
+        name, " has parameters; add it with AddChild or AddNonModule"));
+  }
   held_.emplace_back(std::move(name), std::move(object));
 }
 
@@ -22,6 +29,14 @@ namespace internal {
 namespace {
 
 using Visited = absl::flat_hash_set<const void*>;
+
+struct Update {
+  std::int64_t epoch;
+  std::int64_t global_step;
+  bool on_load_weights;
+};
+
+thread_local std::optional<Update> running_update;
 
 // Runs twice a step, so it builds no paths. It is not cached, since any module
 // may gain or lose children at any step.
@@ -52,9 +67,20 @@ void VisitChildrenFirst(TreeNode root, const Visit& visit) {
 
 void UpdateNodes(TreeNode root, std::int64_t epoch, std::int64_t global_step,
                  bool on_load_weights) {
+  const absl::Cleanup restore = [outer = running_update] {
+    running_update = outer;
+  };
+  running_update = {epoch, global_step, on_load_weights};
   VisitChildrenFirst(root, [&](Updateable& node) {
     node.UpdateStep(epoch, global_step, on_load_weights);
   });
+}
+
+void JoinRunningUpdate(TreeNode newcomer) {
+  if (!running_update.has_value()) return;
+  const Update update = *running_update;
+  UpdateNodes(newcomer, update.epoch, update.global_step,
+              update.on_load_weights);
 }
 
 void UpdateNodesEnd(TreeNode root, std::int64_t epoch,

@@ -35,7 +35,8 @@ class Updateable {
 
  protected:
   // Makes an object without parameters part of this one's tree: it is updated,
-  // placed and asked for its state. Throws if the name is taken.
+  // placed and asked for its state. Throws if the name is taken, or if it is a
+  // module with parameters.
   template <typename T>
   std::shared_ptr<T> AddObject(std::string name, std::shared_ptr<T> object) {
     Hold(std::move(name), object);
@@ -61,16 +62,22 @@ struct TreeNode {
 };
 
 template <typename T>
-TreeNode AsTreeNode(T& object) {
-  if constexpr (std::is_pointer_v<T>) {
-    return object == nullptr ? TreeNode() : AsTreeNode(*object);
-  } else if constexpr (requires { typename T::element_type; }) {
-    return object ? AsTreeNode(*object) : TreeNode();
-  } else if constexpr (requires { typename T::ContainedType; }) {
-    return object.is_empty() ? TreeNode() : AsTreeNode(*object.ptr());
-  } else if constexpr (std::is_polymorphic_v<T>) {
+TreeNode AsTreeNode(T&& object) {
+  if constexpr (std::is_polymorphic_v<std::remove_reference_t<T>>) {
     return {dynamic_cast<torch::nn::Module*>(&object),
             dynamic_cast<Updateable*>(&object)};
+  } else if constexpr (requires { object.module().get(); }) {  // A Child.
+    return AsTreeNode(object.module());
+  } else if constexpr (requires {
+                         object.is_empty();
+                         object.ptr();
+                       }) {
+    return object.is_empty() ? TreeNode() : AsTreeNode(object.ptr());
+  } else if constexpr (requires {
+                         static_cast<bool>(object);
+                         &*object;
+                       }) {
+    return object ? AsTreeNode(*object) : TreeNode();
   } else {
     return {};
   }
@@ -81,6 +88,10 @@ void UpdateNodes(TreeNode root, std::int64_t epoch, std::int64_t global_step,
 void UpdateNodesEnd(TreeNode root, std::int64_t epoch,
                     std::int64_t global_step);
 
+// Inside an UpdateStep, gives `newcomer` the update that its siblings have had.
+// Elsewhere it does nothing.
+void JoinRunningUpdate(TreeNode newcomer);
+
 }  // namespace internal
 
 // Calls UpdateStep on everything updateable in `root` and below it: children
@@ -88,7 +99,7 @@ void UpdateNodesEnd(TreeNode root, std::int64_t epoch,
 // `root` is an object of any type, or a pointer or holder of one; for one that
 // cannot be updated, or null, this does nothing.
 template <typename T>
-void UpdateTree(T& root, std::int64_t epoch, std::int64_t global_step,
+void UpdateTree(T&& root, std::int64_t epoch, std::int64_t global_step,
                 bool on_load_weights = false) {
   internal::UpdateNodes(internal::AsTreeNode(root), epoch, global_step,
                         on_load_weights);
@@ -96,7 +107,7 @@ void UpdateTree(T& root, std::int64_t epoch, std::int64_t global_step,
 
 // The same for UpdateStepEnd.
 template <typename T>
-void UpdateTreeEnd(T& root, std::int64_t epoch, std::int64_t global_step) {
+void UpdateTreeEnd(T&& root, std::int64_t epoch, std::int64_t global_step) {
   internal::UpdateNodesEnd(internal::AsTreeNode(root), epoch, global_step);
 }
 

@@ -13,6 +13,8 @@
 #include "sconce/modules/find.h"
 #include "sconce/modules/history.h"
 #include "sconce/modules/modes.h"
+#include "sconce/modules/skip_weights.h"
+#include "sconce/modules/tree.h"
 #include "sconce/modules/updateable.h"
 
 namespace sconce {
@@ -45,7 +47,7 @@ absl::StatusOr<HistoryRecord> HistoryIn(const TensorFile& file) {
   HistoryRecord history;
   const auto found = file.metadata.find(kHistoryKey);
   if (found != file.metadata.end() &&
-      !TextFormat::ParseFromString(found->second, &history)) {
+      !internal::ParseRecordedText(found->second, &history)) {
     return absl::InvalidArgumentError(absl::StrCat(
         "its metadata ", kHistoryKey, " is damaged, or from a newer version"));
   }
@@ -78,6 +80,40 @@ StepPoint LastStepOf(const TensorFile& file) {
           .step = std::max<std::int64_t>(point.step - 1, 0)};
 }
 
+absl::StatusOr<LoadReport> Load(torch::nn::Module& module,
+                                const TensorFile& file, Strictness strictness) {
+  ABSL_ASSIGN_OR_RETURN(const HistoryRecord history, HistoryIn(file));
+  ABSL_RETURN_IF_ERROR(internal::Relive(module, history, LastStepOf(file)));
+  auto report = AssignTensors(file.tensors, StateDict(module), strictness);
+  if (const StepPoint point = PointOf(file); !report.ok() && point.step > 0) {
+    // They may have been saved after the next step's UpdateStep.
+    UpdateTree(module, point.epoch, point.step, /*on_load_weights=*/true);
+    auto second = AssignTensors(file.tensors, StateDict(module), strictness);
+    if (second.ok()) report = std::move(second);
+  }
+  if (report.ok()) internal::ReplayLoadedStep(module, PointOf(file));
+  return report;
+}
+
+// A layer that history rebuilt has skipped its own `weights`, yet no file holds
+// its non-modules.
+absl::Status LoadSkippedNonModules(torch::nn::Module& module) {
+  if (internal::SkipWeights::active()) return absl::OkStatus();
+  const auto tree = internal::ListTree(internal::AsTreeNode(module));
+  for (const internal::NamedNode& member : tree) {
+    internal::ModuleRecords* const records =
+        internal::RecordsOf(member.node.module);
+    if (!member.in_non_module || records == nullptr ||
+        !std::exchange(records->weights_skipped, false)) {
+      continue;
+    }
+    ABSL_RETURN_IF_ERROR(
+        WithContext(LoadWeights(*member.node.module, records->weights).status(),
+                    member.path));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<LoadReport> LoadWeights(torch::nn::Module& module,
@@ -85,16 +121,9 @@ absl::StatusOr<LoadReport> LoadWeights(torch::nn::Module& module,
                                        Strictness strictness) {
   ABSL_ASSIGN_OR_RETURN(const TensorFile file,
                         internal::ReadNamedWeights(weights));
-  auto report = CatchAsStatus([&]() -> absl::StatusOr<LoadReport> {
-    ABSL_ASSIGN_OR_RETURN(const HistoryRecord history, HistoryIn(file));
-    ABSL_RETURN_IF_ERROR(internal::Relive(module, history, LastStepOf(file)));
-    ABSL_ASSIGN_OR_RETURN(
-        LoadReport loaded,
-        AssignTensors(file.tensors, StateDict(module), strictness));
-    internal::ReplayLoadedStep(module, PointOf(file));
-    return loaded;
-  });
+  auto report = CatchAsStatus([&] { return Load(module, file, strictness); });
   ABSL_RETURN_IF_ERROR(WithContext(report.status(), weights));
+  ABSL_RETURN_IF_ERROR(LoadSkippedNonModules(module));
   return report;
 }
 
@@ -111,6 +140,11 @@ absl::StatusOr<TensorFile> internal::ReadNamedWeights(
     std::string_view weights) {
   const WeightsName name = Split(weights);
   if (name.module.empty()) return ReadAnyWeights(name.path);
+  if (std::error_code ignored; !std::filesystem::exists(name.path, ignored)) {
+    // The colon may have been meant as part of the path.
+    return absl::NotFoundError(absl::StrCat(
+        weights, ": no such file or folder, nor is there ", name.path));
+  }
   const std::string prefix = name.module + ".";
   ABSL_ASSIGN_OR_RETURN(TensorFile file,
                         ReadAnyWeights(name.path, {.prefix = prefix}));

@@ -43,8 +43,13 @@ absl::StatusOr<std::shared_ptr<void>> FactoryTable::Create(
   ABSL_RETURN_IF_ERROR(ValidateConfig(*resolved));
   ABSL_ASSIGN_OR_RETURN(const FieldDescriptor* choice, SlotChoice(*resolved));
   ABSL_ASSIGN_OR_RETURN(const Factory factory, Find(*resolved, *choice));
-  return factory(resolved->GetReflection()->GetMessage(*resolved, choice),
-                 context);
+  auto product = factory(
+      resolved->GetReflection()->GetMessage(*resolved, choice), context);
+  if (product.ok() && *product == nullptr) {
+    return absl::InternalError(absl::StrCat(
+        "the factory of [", choice->full_name(), "] returned null"));
+  }
+  return product;
 }
 
 absl::StatusOr<FactoryTable::Factory> FactoryTable::Find(

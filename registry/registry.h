@@ -77,7 +77,8 @@ class Registry {
   }
 
   // Builds the one component in `slot` from its defaulted, validated config.
-  // What a constructor throws passes through.
+  // That config lasts only for the call. What a constructor throws passes
+  // through.
   Result Create(const google::protobuf::Message& slot,
                 const Context& context = {}) const {
     ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<void> product,

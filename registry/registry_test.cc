@@ -59,6 +59,17 @@ TEST(RegistryTest, AStaticFactoryCanFail) {
   EXPECT_EQ((*Registry<Shape>::Global().Create(slot))->area, 3);
 }
 
+TEST(RegistryTest, ANullProductIsAnError) {
+  Registry<Shape> registry;
+  ASSERT_OK(registry.AddFactory<BlobConfig>(
+      [](const BlobConfig&, const Shape::Context&) {
+        return std::shared_ptr<Shape>();
+      }));
+  ShapeConfig slot;
+  slot.MutableExtension(blob);
+  EXPECT_THAT(registry.Create(slot), FailsWith(HasSubstr("returned null")));
+}
+
 TEST(RegistryTest, RefusesAnInvalidConfig) {
   ShapeConfig slot;
   slot.MutableExtension(square)->set_side(0);

@@ -6,6 +6,7 @@ namespace sconce {
 
 DenseStack::DenseStack(LayerSizes sizes, std::span<const std::int32_t> hidden,
                        double dropout) {
+  TORCH_CHECK(sizes.inputs > 0, "the samples have no values");
   std::int64_t width = sizes.inputs;
   const auto add = [&](std::int64_t outputs) {
     linears_.push_back(AddChild(std::to_string(linears_.size()),
@@ -20,7 +21,7 @@ DenseStack::DenseStack(LayerSizes sizes, std::span<const std::int32_t> hidden,
 }
 
 at::Tensor DenseStack::forward(const at::Tensor& input) {
-  at::Tensor x = input.dim() == 2 ? input : input.reshape({input.size(0), -1});
+  at::Tensor x = input.dim() == 1 ? input.unsqueeze(1) : input.flatten(1);
   for (std::size_t i = 0; i + 1 < linears_.size(); ++i) {
     x = linears_[i](x).relu();
     if (dropout_) x = dropout_(x);
