@@ -11,8 +11,7 @@ absl::Status ApplyConfiguredWeights(torch::nn::Module& module,
   if (weights.empty()) return absl::OkStatus();
   if (ModuleRecords* const records = RecordsOf(&module)) {
     records->weights = weights;
-    records->weights_skipped = SkipWeights::active();
-    if (records->weights_skipped) return absl::OkStatus();
+    if (SkipWeights::active()) return absl::OkStatus();
   }
   return WithContext(LoadWeights(module, weights).status(), "weights");
 }

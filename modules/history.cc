@@ -71,6 +71,12 @@ absl::Status Redo(Module& root, const AlterationRecord& record) {
   ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<Layer> layer,
                         Registry<Layer>::Global().Create(
                             config, {record.inputs(), record.outputs()}));
+  for (const NamedNode& member : ListTree(AsTreeNode(layer))) {
+    if (ModuleRecords* const records = RecordsOf(member.node.module)) {
+      records->weights_skipped =
+          member.in_non_module && !records->weights.empty();
+    }
+  }
   return Replace(
       root, record.path(), layer,
       [layer](const at::Tensor& x) { return layer->forward(x); }, &record);

@@ -127,9 +127,12 @@ TEST_F(HistoryTest, ARebuiltReplacementLoadsItsTeacher) {
         path + "' [sconce.test.grid] {} } } }");
   const auto loaded = NewModel();
   ASSERT_OK(LoadWeights(*loaded, Save(*model_)));
-  const auto teacher =
-      dynamic_cast<Module&>(ModuleAt(*loaded, "1")).non_module("teacher");
-  EXPECT_EQ(GridAt(*teacher, "").cells.item<float>(), 7);
+  const auto resumed = NewModel();
+  ASSERT_OK(internal::RestoreWeights(*resumed, WeightsOf(*model_, 0, 9)));
+  for (const auto& model : {loaded, resumed}) {
+    const auto& chain = dynamic_cast<Module&>(ModuleAt(*model, "1"));
+    EXPECT_EQ(GridAt(*chain.non_module("teacher"), "").cells.item<float>(), 7);
+  }
 }
 
 TEST_F(HistoryTest, AReplacementByCodeIsMadeAgainByUpdateStep) {

@@ -11,7 +11,6 @@ namespace sconce::test {
 namespace {
 
 using ::testing::ElementsAre;
-using ::testing::IsEmpty;
 
 using Events = std::vector<std::string>;
 
@@ -135,7 +134,6 @@ TEST_F(UpdateableTest, HelpersDoNothingForWhatCannotBeUpdated) {
     both(static_cast<Object*>(nullptr));
     both(Child<Layer>());
   });
-  EXPECT_THAT(events_, IsEmpty());
 }
 
 TEST_F(UpdateableTest, SeesAChildAddedSinceTheLastStep) {

@@ -13,7 +13,6 @@
 #include "sconce/modules/find.h"
 #include "sconce/modules/history.h"
 #include "sconce/modules/modes.h"
-#include "sconce/modules/skip_weights.h"
 #include "sconce/modules/tree.h"
 #include "sconce/modules/updateable.h"
 
@@ -98,15 +97,10 @@ absl::StatusOr<LoadReport> Load(torch::nn::Module& module,
 // A layer that history rebuilt has skipped its own `weights`, yet no file holds
 // its non-modules.
 absl::Status LoadSkippedNonModules(torch::nn::Module& module) {
-  if (internal::SkipWeights::active()) return absl::OkStatus();
-  const auto tree = internal::ListTree(internal::AsTreeNode(module));
-  for (const internal::NamedNode& member : tree) {
-    internal::ModuleRecords* const records =
-        internal::RecordsOf(member.node.module);
-    if (!member.in_non_module || records == nullptr ||
-        !std::exchange(records->weights_skipped, false)) {
+  for (const auto& member : internal::ListTree(internal::AsTreeNode(module))) {
+    auto* const records = internal::RecordsOf(member.node.module);
+    if (records == nullptr || !std::exchange(records->weights_skipped, false))
       continue;
-    }
     ABSL_RETURN_IF_ERROR(
         WithContext(LoadWeights(*member.node.module, records->weights).status(),
                     member.path));
@@ -160,6 +154,7 @@ absl::Status internal::RestoreWeights(torch::nn::Module& module,
     ABSL_ASSIGN_OR_RETURN(const HistoryRecord history, HistoryIn(file));
     const StepPoint last = LastStepOf(file);
     ABSL_RETURN_IF_ERROR(Relive(module, history, last));
+    ABSL_RETURN_IF_ERROR(LoadSkippedNonModules(module));
     ABSL_RETURN_IF_ERROR(
         AssignTensors(file.tensors, StateDict(module)).status());
     UpdateTree(module, last.epoch, last.step, /*on_load_weights=*/true);
