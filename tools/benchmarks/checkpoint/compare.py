@@ -67,9 +67,7 @@ def run_round(program: Path, folder: Path, sconce_first: bool) -> list[Figures]:
             if is_ours:
                 ours |= run(program, command, folder / "sconce")
             else:
-                theirs |= run(
-                    sys.executable, __file__, "--torch", command, "--folder", folder
-                )
+                theirs |= run(sys.executable, __file__, "--torch", command, "--folder", folder)
     shutil.rmtree(folder)
     return [ours, theirs]
 
