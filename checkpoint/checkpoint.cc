@@ -119,10 +119,8 @@ absl::StatusOr<Checkpoint> ReadCheckpoint(
                         ChooseParts(info, options.parts, folder));
   Checkpoint checkpoint = {
       .step = info.step, .epoch = info.epoch, .score = info.score};
-  for (const Part& part : parts) {
-    ABSL_ASSIGN_OR_RETURN(checkpoint.parts[part.name],
-                          ReadPart(files, located, part, options.tensors));
-  }
+  ABSL_ASSIGN_OR_RETURN(checkpoint.parts,
+                        ReadParts(files, located, parts, options.tensors));
   return checkpoint;
 }
 

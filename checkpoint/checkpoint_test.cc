@@ -78,6 +78,23 @@ TEST_F(CheckpointTest, ChecksumsAFileOfManyChunksAndTheGapsInIt) {
       absl::IsDataLoss(ReadCheckpoint(files_, folder_, only_b).status()));
 }
 
+TEST_F(CheckpointTest, ReadsManyPartsAtOnceAndNamesTheFirstDamagedOne) {
+  Checkpoint many;
+  for (char name = 'a'; name <= 'z'; ++name) {
+    many.parts[{name}].tensors = {{"x", at::rand({1000 * name})}};
+  }
+  ASSERT_OK(WriteCheckpoint(files_, folder_, many));
+  const Checkpoint read = ReadCheckpoint(files_, folder_).value();
+  for (const auto& [name, content] : many.parts) {
+    EXPECT_TRUE(
+        read.parts.at(name).tensors.at("x").equal(content.tensors.at("x")));
+  }
+  ChangeLastByte(folder_ / "c.safetensors");
+  ChangeLastByte(folder_ / "y.safetensors");
+  EXPECT_THAT(ReadCheckpoint(files_, folder_),
+              FailsWith(HasSubstr("c.safetensors: altered")));
+}
+
 TEST_F(CheckpointTest, ReadsOnePartAsAnotherTypeAndDevice) {
   fs::remove(folder_ / "optimizer.safetensors");
   const auto read = ReadCheckpoint(

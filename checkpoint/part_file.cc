@@ -3,9 +3,12 @@
 #include <ATen/Parallel.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <mutex>
+#include <numeric>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -16,7 +19,6 @@
 #include "sconce/base/status.h"
 #include "sconce/checkpoint/crc32c.h"
 #include "sconce/checkpoint/formats/safetensors.h"
-#include "sconce/checkpoint/huge_pages.h"
 #include "sconce/checkpoint/manifest.h"
 
 namespace sconce {
@@ -71,7 +73,6 @@ class ChecksummingReader final : public ReadableFile {
       return absl::InternalError("a read that cannot be verified");
     }
     ABSL_RETURN_IF_ERROR(SkipTo(offset));
-    PreferHugePages(out);
     return ReadNext(out);
   }
 
@@ -147,6 +148,19 @@ bool IsGitLfsPointer(const ReadableFile& file) {
   return file.ReadAt(0, start).ok() && start == kStart;
 }
 
+absl::StatusOr<TensorFile> ReadPart(FileSystem& files, const Path& folder,
+                                    const CheckpointInfo::Part& part,
+                                    const ReadOptions& options) {
+  ABSL_ASSIGN_OR_RETURN(const auto file, OpenPart(files, folder, part));
+  const Path path = PathOfPart(folder, part.name);
+  ChecksummingReader reader(*file);
+  absl::StatusOr<TensorFile> content = CatchAsStatus(
+      [&] { return ReadSafetensors(reader, path.string(), options); });
+  // Damage can make the parser fail in any way, so the checksum speaks first.
+  ABSL_RETURN_IF_ERROR(reader.Finish(path, part.crc32c));
+  return content;
+}
+
 }  // namespace
 
 absl::StatusOr<CheckpointInfo::Part> WritePart(FileSystem& files,
@@ -195,17 +209,36 @@ absl::StatusOr<std::unique_ptr<ReadableFile>> OpenPart(
       ": it has ", file->size(), " bytes, and the manifest says ", part.size));
 }
 
-absl::StatusOr<TensorFile> ReadPart(FileSystem& files, const Path& folder,
-                                    const CheckpointInfo::Part& part,
-                                    const ReadOptions& options) {
-  ABSL_ASSIGN_OR_RETURN(const auto file, OpenPart(files, folder, part));
-  const Path path = PathOfPart(folder, part.name);
-  ChecksummingReader reader(*file);
-  absl::StatusOr<TensorFile> content = CatchAsStatus(
-      [&] { return ReadSafetensors(reader, path.string(), options); });
-  // Damage can make the parser fail in any way, so the checksum speaks first.
-  ABSL_RETURN_IF_ERROR(reader.Finish(path, part.crc32c));
-  return content;
+absl::StatusOr<std::map<std::string, TensorFile>> ReadParts(
+    FileSystem& files, const Path& folder,
+    std::span<const CheckpointInfo::Part> parts, const ReadOptions& options) {
+  // A missing or cut file shows before any long read.
+  for (const CheckpointInfo::Part& part : parts) {
+    ABSL_RETURN_IF_ERROR(OpenPart(files, folder, part).status());
+  }
+  std::vector<std::size_t> largest_first(parts.size());
+  std::iota(largest_first.begin(), largest_first.end(), 0);
+  std::ranges::stable_sort(largest_first, std::greater(),
+                           [&](std::size_t i) { return parts[i].size; });
+  std::vector<absl::StatusOr<TensorFile>> read(parts.size());
+  std::atomic<std::size_t> next = 0;
+  const auto read_remaining = [&](auto /*begin*/, auto /*end*/) {
+    for (std::size_t turn = next++; turn < parts.size(); turn = next++) {
+      const std::size_t i = largest_first[turn];
+      read[i] = ReadPart(files, folder, parts[i], options);
+    }
+  };
+  // The current GPU and its stream belong to the calling thread.
+  if (options.device && !options.device->is_cpu()) {
+    read_remaining(0, 0);
+  } else {
+    at::parallel_for(0, std::ssize(parts), 1, read_remaining);
+  }
+  std::map<std::string, TensorFile> contents;
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    ABSL_ASSIGN_OR_RETURN(contents[parts[i].name], std::move(read[i]));
+  }
+  return contents;
 }
 
 absl::Status VerifyPart(FileSystem& files, const Path& folder,

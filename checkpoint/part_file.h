@@ -4,7 +4,9 @@
 #define SCONCE_CHECKPOINT_PART_FILE_H_
 
 #include <filesystem>
+#include <map>
 #include <memory>
+#include <span>
 #include <string>
 
 #include "absl/status/status.h"
@@ -30,11 +32,10 @@ absl::StatusOr<std::unique_ptr<ReadableFile>> OpenPart(
     FileSystem& files, const std::filesystem::path& folder,
     const CheckpointInfo::Part& part);
 
-// Both check the size and the checksum.
-absl::StatusOr<TensorFile> ReadPart(FileSystem& files,
-                                    const std::filesystem::path& folder,
-                                    const CheckpointInfo::Part& part,
-                                    const ReadOptions& options);
+// Both check sizes and checksums. Threads read one part each.
+absl::StatusOr<std::map<std::string, TensorFile>> ReadParts(
+    FileSystem& files, const std::filesystem::path& folder,
+    std::span<const CheckpointInfo::Part> parts, const ReadOptions& options);
 absl::Status VerifyPart(FileSystem& files, const std::filesystem::path& folder,
                         const CheckpointInfo::Part& part);
 
