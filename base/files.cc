@@ -25,7 +25,7 @@ absl::Status WriteFileAtomically(
     FileSystem& files, const std::filesystem::path& path,
     absl::FunctionRef<absl::Status(WritableFile&)> write) {
   const std::filesystem::path partial = path.string() + ".partial";
-  const absl::Status written = [&]() -> absl::Status {
+  absl::Status written = [&]() -> absl::Status {
     ABSL_ASSIGN_OR_RETURN(const auto file, files.Create(partial));
     ABSL_RETURN_IF_ERROR(write(*file));
     ABSL_RETURN_IF_ERROR(file->Sync());
@@ -56,7 +56,7 @@ absl::Status MakeFolders(FileSystem& files,
         absl::StrCat(folder.string(), ": is a file, not a folder"));
   }
   ABSL_RETURN_IF_ERROR(MakeFolders(files, folder.parent_path()));
-  const absl::Status made = files.MakeFolder(folder);
+  absl::Status made = files.MakeFolder(folder);
   if (!made.ok() && !absl::IsAlreadyExists(made)) return made;
   return files.SyncFolder(folder.parent_path());
 }

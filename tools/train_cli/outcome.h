@@ -1,0 +1,36 @@
+#ifndef SCONCE_TOOLS_TRAIN_CLI_OUTCOME_H_
+#define SCONCE_TOOLS_TRAIN_CLI_OUTCOME_H_
+
+#include <ostream>
+
+#include "absl/status/status.h"
+#include "sconce/trainer/interrupts.h"
+
+namespace sconce::train_cli {
+
+// Exit statuses.
+inline constexpr int kDone = 0;
+inline constexpr int kFailed = 1;
+inline constexpr int kBadInput = 2;
+inline constexpr int kFirstSignalStatus = 128;
+
+// What a command talks to.
+struct Surroundings {
+  std::ostream& out;
+  std::ostream& errors;
+  // Gives a fit its interrupts; may be null. Other commands never call it, so
+  // signals end them as usual.
+  Interrupts& (*listen)() = nullptr;
+
+  Interrupts* interrupts() const { return listen ? &listen() : nullptr; }
+
+  // Prints `error`, and returns `exit_status`.
+  int Fail(const absl::Status& error, int exit_status) const {
+    errors << "error: " << error.message() << '\n';
+    return exit_status;
+  }
+};
+
+}  // namespace sconce::train_cli
+
+#endif  // SCONCE_TOOLS_TRAIN_CLI_OUTCOME_H_

@@ -1,0 +1,132 @@
+#include "sconce/tools/train_cli/run.h"
+
+#include <filesystem>
+#include <string_view>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "sconce/config/help.h"
+#include "sconce/config/load.h"
+#include "sconce/config/print.h"
+#include "sconce/tools/train_cli/command_line.h"
+#include "sconce/tools/train_cli/sweep.h"
+#include "sconce/trainer/logging/console.h"
+#include "sconce/trainer/run/evaluate_saved.h"
+#include "sconce/trainer/run/folder.h"
+#include "sconce/trainer/run/saved_model.h"
+#include "sconce/trainer/trainer.h"
+
+namespace sconce {
+
+// examples/digits.txtpb.
+std::string_view DefaultConfigText();
+
+namespace train_cli {
+namespace {
+
+using Path = std::filesystem::path;
+
+// The run whose weights are to be evaluated, or empty if they belong to none.
+absl::StatusOr<Path> RunToEvaluate(const CommandLine& line) {
+  FileSystem& files = LocalFileSystem();
+  if (!line.run_dir.empty()) {
+    ABSL_ASSIGN_OR_RETURN(const bool is_run,
+                          internal::IsRunFolder(files, line.run_dir));
+    if (is_run) return line.run_dir;
+    return absl::NotFoundError(
+        absl::StrCat(line.run_dir.string(), ": is not a run's folder"));
+  }
+  if (line.checkpoint.empty() || line.checkpoint == "best" ||
+      line.checkpoint == "last") {
+    return Path();
+  }
+  const Path weights = line.checkpoint;
+  for (const Path& folder :
+       {weights, weights.parent_path(), internal::RunDirOf(weights)}) {
+    if (internal::IsRunFolder(files, folder).value_or(false)) return folder;
+  }
+  return Path();
+}
+
+absl::StatusOr<ConfigRequest> RequestOf(const CommandLine& line) {
+  ConfigRequest request = {.files = line.configs, .overrides = line.overrides};
+  if (line.command != Command::kFit && request.files.empty()) {
+    ABSL_ASSIGN_OR_RETURN(const Path run_dir, RunToEvaluate(line));
+    if (!run_dir.empty()) request.files = {run_dir / internal::kConfigName};
+  }
+  if (request.files.empty()) {
+    request.texts = {{"digits.txtpb", std::string(DefaultConfigText())}};
+  }
+  return request;
+}
+
+int ShowHelp(const ExperimentConfig& config, const std::string& path,
+             const Surroundings& surroundings) {
+  const auto help = ConfigHelp(config, path == "." ? "" : path);
+  if (!help.ok()) return surroundings.Fail(help.status(), kBadInput);
+  surroundings.out << *help;
+  return kDone;
+}
+
+int Fit(const ExperimentConfig& config, const Path& run_dir,
+        const Surroundings& surroundings) {
+  const auto trainer =
+      Trainer::Create(config, {.run_dir = run_dir,
+                               .interrupts = surroundings.interrupts(),
+                               .out = &surroundings.out});
+  if (!trainer.ok()) return surroundings.Fail(trainer.status(), kBadInput);
+  const auto summary = (*trainer)->Fit();
+  if (!summary.ok()) return surroundings.Fail(summary.status(), kFailed);
+  return summary->signal == 0 ? kDone : kFirstSignalStatus + summary->signal;
+}
+
+int Evaluate(const ExperimentConfig& config, const CommandLine& line,
+             const Surroundings& surroundings) {
+  using Split = internal::SavedEvaluation::Split;
+  internal::SavedEvaluation request = {.split = line.command == Command::kTest
+                                                    ? Split::kTest
+                                                    : Split::kValidation,
+                                       .run_dir = line.run_dir};
+  if (!line.checkpoint.empty()) request.checkpoint = line.checkpoint;
+  const auto result = internal::EvaluateSaved(config, request);
+  if (!result.ok()) return surroundings.Fail(result.status(), kBadInput);
+  surroundings.out << "Weights: " << result->source << '\n';
+  for (const auto& metric : result->metrics) {
+    surroundings.out << "  " << internal::FormatMetrics({metric}) << '\n';
+  }
+  return kDone;
+}
+
+}  // namespace
+
+int Run(std::span<const std::string> arguments,
+        const Surroundings& surroundings) {
+  const auto line = ParseCommandLine(arguments);
+  if (!line.ok()) return surroundings.Fail(line.status(), kBadInput);
+  if (line->help == "") {
+    surroundings.out << Usage();
+    return kDone;
+  }
+  const auto request = RequestOf(*line);
+  if (!request.ok()) return surroundings.Fail(request.status(), kBadInput);
+  ExperimentConfig config;
+  const absl::Status loaded = LoadConfig(*request, &config);
+  // Help is most wanted when the config is wrong.
+  if (line->help) return ShowHelp(config, *line->help, surroundings);
+  if (!loaded.ok()) return surroundings.Fail(loaded, kBadInput);
+
+  if (line->print_config) {
+    surroundings.out << PrintConfig(config);
+    return kDone;
+  }
+  if (line->command != Command::kFit) {
+    return Evaluate(config, *line, surroundings);
+  }
+  if (config.has_sweep()) {
+    return RunSweep(*request, config, line->run_dir, surroundings);
+  }
+  return Fit(config, line->run_dir, surroundings);
+}
+
+}  // namespace train_cli
+}  // namespace sconce

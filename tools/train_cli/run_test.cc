@@ -1,0 +1,166 @@
+#include "sconce/tools/train_cli/run.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <csignal>
+#include <filesystem>
+#include <sstream>
+#include <string>
+#include <vector>
+
+#include "sconce/base/status.h"
+#include "sconce/base/testing.h"
+#include "sconce/trainer/logging/console.h"
+#include "sconce/trainer/run/summary_file.h"
+
+namespace sconce::train_cli {
+namespace {
+
+namespace fs = std::filesystem;
+using ::testing::AllOf;
+using ::testing::HasSubstr;
+using ::testing::Not;
+using Arguments = std::vector<std::string>;
+
+Interrupts& Terminated() {
+  static Interrupts interrupts = {.stop_signal = SIGTERM};
+  return interrupts;
+}
+
+class TrainCommandTest : public testing::Test {
+ protected:
+  TrainCommandTest() { fs::current_path(NewTestFolder()); }
+
+  int Train(const Arguments& arguments, Interrupts& (*listen)() = nullptr) {
+    std::ostringstream out_stream;
+    std::ostringstream error_stream;
+    const int status =
+        train_cli::Run(arguments, {out_stream, error_stream, listen});
+    out = out_stream.str();
+    errors = error_stream.str();
+    return status;
+  }
+
+  static RunSummary SummaryOf(const fs::path& run_dir) {
+    return OrThrow(
+        internal::ReadSummary(LocalFileSystem(), run_dir / "summary.json"));
+  }
+
+  std::string out;
+  std::string errors;
+};
+
+TEST_F(TrainCommandTest, LearnsTheDigitsAndEvaluatesThemAgain) {
+  ASSERT_EQ(Train({}), 0) << errors;
+  const Metrics metrics = SummaryOf("runs/digits-1").metrics;
+  EXPECT_GE(metrics.at("test/accuracy"), 0.96);
+
+  const auto shown = [&](const std::string& name) {
+    return HasSubstr(internal::FormatMetrics({{name, metrics.at(name)}}));
+  };
+  ASSERT_EQ(Train({"test", "--run_dir", "runs/digits-1"}), 0) << errors;
+  EXPECT_THAT(out, shown("test/loss"));
+  ASSERT_EQ(Train({"validate", "--run_dir=runs/digits-1", "--checkpoint=last"}),
+            0);
+  EXPECT_THAT(out, shown("val/loss"));
+  ASSERT_EQ(Train({"validate", "model.weights=runs/digits-1"}), 0) << errors;
+  EXPECT_THAT(out, shown("val/loss"));
+}
+
+TEST_F(TrainCommandTest, WeightsInARunAreEvaluatedWithItsConfig) {
+  ASSERT_EQ(Train({"--run_dir=run", "seed=5", "model=cnn", "model.channels=4",
+                   "trainer.max_steps=3"}),
+            0)
+      << errors;
+  const std::string expected = internal::FormatMetrics(
+      {{"val/loss", SummaryOf("run").metrics.at("val/loss")}});
+  for (const std::string path :
+       {"run", "run/model.safetensors", "run/checkpoints/step_000000003/"}) {
+    ASSERT_EQ(Train({"validate", "--checkpoint=" + path}), 0) << errors;
+    EXPECT_THAT(out, HasSubstr(expected));
+  }
+}
+
+TEST_F(TrainCommandTest, PrintsAConfigThatLoadsBack) {
+  ASSERT_EQ(Train({"--print_config", "optimizer.lr=3e-4"}), 0);
+  const std::string printed = out;
+  EXPECT_THAT(printed, HasSubstr("lr: 0.0003"));
+  WriteTestFile("printed.txtpb", printed);
+  ASSERT_EQ(Train({"--config=printed.txtpb", "--print-config"}), 0);
+  EXPECT_EQ(out, printed);
+  EXPECT_FALSE(fs::exists("runs"));
+}
+
+TEST_F(TrainCommandTest, Helps) {
+  ASSERT_EQ(Train({"--help"}), 0);
+  EXPECT_LE(std::ranges::count(out, '\n'), 24);
+  ASSERT_EQ(Train({"--help=trainer"}), 0);
+  EXPECT_THAT(out, HasSubstr("Stops after this many updates"));
+  ASSERT_EQ(Train({"--help=model.cnn", "typo=1"}), 0);
+  EXPECT_THAT(out, HasSubstr("kernel_size"));
+  ASSERT_EQ(Train({"--help=."}), 0);
+  EXPECT_THAT(out, HasSubstr("surgery"));
+}
+
+TEST_F(TrainCommandTest, BadInputExitsWith2AndMakesNoRun) {
+  WriteTestFile("typo.txtpb", "seed: 1\ntrainer { max_epoch: 3 }");
+  const std::vector<std::pair<Arguments, std::string>> cases = {
+      {{"--config=typo.txtpb"}, "typo.txtpb:2"},
+      {{"--config=missing.txtpb"}, "missing.txtpb"},
+      {{"--config"}, "--config needs a value"},
+      {{"typo.txtpb"}, "--config=typo.txtpb"},
+      {{"--seed=1"}, "without dashes"},
+      {{"fit", "test"}, "more than one command"},
+      {{"--checkpoint=best"}, "model.weights"},
+      {{"--help=modle"}, "model"},
+      {{"trainer.max_epoch=3"}, "did you mean max_epochs"},
+      {{"optimizer.lr=nan"}, "optimizer.lr"},
+      {{"data.batch_size=0"}, "data.batch_size"},
+      {{"data.batch_size=99999999999"}, "data.batch_size"},
+      {{"model.in_features=10"}, "in_features is 10"},
+      {{"data=idx", "data.path=nowhere"}, "nowhere"},
+      {{"test"}, "no weights to evaluate"},
+      {{"test", "--run_dir=nowhere"}, "not a run's folder"},
+      {{R"(sweep.axis=[{path: "optimizer.lr" values: ["1", "-1"]}])"},
+       "optimizer.lr"}};
+  for (const auto& [arguments, message] : cases) {
+    EXPECT_EQ(Train(arguments), 2) << message;
+    EXPECT_THAT(errors, HasSubstr(message));
+    EXPECT_LE(std::ranges::count(errors, '\n'), 2) << errors;
+  }
+  EXPECT_FALSE(fs::exists("runs"));
+}
+
+TEST_F(TrainCommandTest, AFailureExitsWith1AndASignalWithItsNumber) {
+  EXPECT_EQ(Train({"optimizer=sgd", "optimizer.lr=1e30"}), 1);
+  EXPECT_THAT(errors, HasSubstr("the loss became"));
+  EXPECT_EQ(Train({}, Terminated), 128 + SIGTERM);
+}
+
+TEST_F(TrainCommandTest, ASweepRanksItsRunsAndResumes) {
+  const auto sweep = [](const std::string& rates) {
+    return Arguments{
+        "--run_dir=sweep", "optimizer=sgd", "trainer.max_steps=30",
+        R"(sweep.axis=[{path: "optimizer.lr" values: [)" + rates + "]}]"};
+  };
+  EXPECT_EQ(Train(sweep("'0.001', '0.3'"), Terminated), 128 + SIGTERM);
+  ASSERT_EQ(Train(sweep("'0.001', '0.3'")), 0) << errors;
+  const std::string ranking = ReadTestFile("sweep/ranking.txt");
+  EXPECT_THAT(out,
+              AllOf(HasSubstr(ranking), Not(HasSubstr("already finished"))));
+  EXPECT_LT(ranking.find("lr=0.3"), ranking.find("lr=0.001"));
+
+  EXPECT_EQ(Train(sweep("'1e30', '0.001', '0.3'")), 1);
+  EXPECT_THAT(out, HasSubstr("already finished"));
+  EXPECT_THAT(ReadTestFile("sweep/ranking.txt"), HasSubstr("1e30"));
+
+  Arguments misspelt = sweep("'0.3'");
+  misspelt.emplace_back("sweep.metric=val/los");
+  EXPECT_EQ(Train(misspelt), 2);
+  EXPECT_THAT(errors, HasSubstr("val/loss"));
+}
+
+}  // namespace
+}  // namespace sconce::train_cli

@@ -1,0 +1,23 @@
+// Builds a run's data and model from its config. Errors are thrown as
+// StatusError, and start with the config's field.
+
+#ifndef SCONCE_TRAINER_COMPONENTS_H_
+#define SCONCE_TRAINER_COMPONENTS_H_
+
+#include <memory>
+
+#include "sconce/modules/model.h"
+#include "sconce/trainer/data/data_module.h"
+#include "sconce/trainer/experiment.pb.h"
+
+namespace sconce::internal {
+
+// Each seeds LibTorch's generator first, so neither depends on the other's
+// draws.
+std::shared_ptr<DataModule> BuildData(const ExperimentConfig& config);
+std::shared_ptr<Model> BuildModel(const ExperimentConfig& config,
+                                  const DataSpec& spec);
+
+}  // namespace sconce::internal
+
+#endif  // SCONCE_TRAINER_COMPONENTS_H_

@@ -1,0 +1,92 @@
+#include "sconce/trainer/data/data_module.h"
+
+#include <cmath>
+#include <limits>
+#include <utility>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "sconce/trainer/data/permutation.h"
+
+namespace sconce {
+namespace {
+
+constexpr double kDefaultTestFraction = 0.2;
+// Clear of the epochs, which are the other streams of a seed.
+constexpr std::uint64_t kSplitStream =
+    std::numeric_limits<std::uint64_t>::max();
+
+class Subset : public Dataset {
+ public:
+  Subset(std::shared_ptr<Dataset> source, at::Tensor indices)
+      : source_(AddObject("source", std::move(source))),
+        indices_(std::move(indices)) {}
+
+  std::int64_t size() const override { return indices_.size(0); }
+
+  TensorDict Gather(const BatchRequest& request) override {
+    BatchRequest mapped = request;
+    mapped.indices = indices_.index_select(0, request.indices);
+    return source_->Gather(mapped);
+  }
+
+ private:
+  std::shared_ptr<Dataset> source_;
+  at::Tensor indices_;
+};
+
+absl::StatusOr<std::int64_t> HeldOut(const char* field, double fraction,
+                                     std::int64_t size) {
+  const std::int64_t count = std::llround(fraction * size);
+  if (fraction == 0 || count > 0) return count;
+  return absl::InvalidArgumentError(
+      absl::StrCat(field, ": ", fraction, " of ", size,
+                   " samples is none; raise it, or set 0"));
+}
+
+}  // namespace
+
+absl::StatusOr<DataSplits> SplitDataset(const SplitPlan& plan,
+                                        const std::shared_ptr<Dataset>& samples,
+                                        std::shared_ptr<Dataset> test) {
+  if (test != nullptr && plan.test_fraction.has_value()) {
+    return absl::InvalidArgumentError(
+        "test_fraction: this data has a test set of its own");
+  }
+  const std::int64_t size = samples->size();
+  const double test_fraction =
+      test != nullptr ? 0 : plan.test_fraction.value_or(kDefaultTestFraction);
+  ABSL_ASSIGN_OR_RETURN(const std::int64_t tests,
+                        HeldOut("test_fraction", test_fraction, size));
+  ABSL_ASSIGN_OR_RETURN(const std::int64_t vals,
+                        HeldOut("val_fraction", plan.val_fraction, size));
+  if (tests + vals >= size) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("val_fraction and test_fraction leave none of the ", size,
+                     " samples to train on"));
+  }
+  const at::Tensor order = Permutation(size, plan.seed, kSplitStream);
+  const auto part = [&](std::int64_t begin, std::int64_t end) {
+    if (begin == end) return std::shared_ptr<Subset>();
+    // Sorted, so that an unshuffled epoch keeps the source's order.
+    return std::make_shared<Subset>(
+        samples, std::get<0>(order.slice(0, begin, end).sort()));
+  };
+  // The test's samples come first, so that val_fraction does not change them.
+  return DataSplits{.train = part(tests + vals, size),
+                    .val = part(tests, tests + vals),
+                    .test = test != nullptr ? std::move(test) : part(0, tests)};
+}
+
+DataModule::DataModule(DataSpec spec, DataSplits splits)
+    : spec_(std::move(spec)), splits_(std::move(splits)) {
+  for (const auto& [name, split] : {std::pair("train", &splits_.train),
+                                    {"val", &splits_.val},
+                                    {"test", &splits_.test}}) {
+    if (*split != nullptr && (*split)->size() == 0) split->reset();
+    if (*split != nullptr) AddObject(name, *split);
+  }
+  TORCH_CHECK(splits_.train != nullptr, "there are no training samples");
+}
+
+}  // namespace sconce

@@ -1,0 +1,39 @@
+#ifndef SCONCE_TRAINER_DATA_GZIP_H_
+#define SCONCE_TRAINER_DATA_GZIP_H_
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+
+struct z_stream_s;
+
+namespace sconce {
+
+// Reads bytes in memory from start to end, unpacking them if they are gzipped.
+class MaybeGzipReader {
+ public:
+  // `bytes` must outlive the reader.
+  explicit MaybeGzipReader(std::string_view bytes);
+  ~MaybeGzipReader();
+
+  // Returns how much of `out` it filled: less than all only at the end. A
+  // truncated or damaged stream is an error.
+  absl::StatusOr<std::size_t> Read(std::span<char> out);
+
+  // No stream of this length holds more.
+  std::size_t most_bytes() const { return most_bytes_; }
+
+ private:
+  std::string_view rest_;
+  std::size_t most_bytes_;
+  // Null for plain bytes.
+  std::unique_ptr<z_stream_s> stream_;
+  bool between_members_ = false;
+};
+
+}  // namespace sconce
+
+#endif  // SCONCE_TRAINER_DATA_GZIP_H_

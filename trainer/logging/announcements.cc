@@ -1,0 +1,69 @@
+#include "sconce/trainer/logging/announcements.h"
+
+#include <cstring>
+#include <set>
+
+#include "absl/strings/str_format.h"
+#include "sconce/base/status.h"
+#include "sconce/config/slot.h"
+#include "sconce/trainer/logging/console.h"
+
+namespace sconce::internal {
+namespace {
+
+std::int64_t CountParameters(const Model& model) {
+  std::set<const c10::TensorImpl*> counted;
+  std::int64_t count = 0;
+  for (const at::Tensor& parameter : model.parameters()) {
+    if (counted.insert(parameter.unsafeGetTensorImpl()).second) {
+      count += parameter.numel();
+    }
+  }
+  return count;
+}
+
+std::int64_t SizeOf(const std::shared_ptr<Dataset>& split) {
+  return split == nullptr ? 0 : split->size();
+}
+
+}  // namespace
+
+std::string DescribeRun(const ExperimentConfig& config, const Model& model,
+                        const DataModule& data, int threads,
+                        const std::filesystem::path& run_dir) {
+  const auto& [train, val, test] = data.splits();
+  return absl::StrFormat(
+      "Run:   %s\n"
+      "Model: %s, %d parameters, on %s with %d thread%s\n"
+      "Data:  %s, %d training, %d validation and %d test samples",
+      run_dir.string(), OrThrow(SlotChoice(config.model()))->name(),
+      CountParameters(model), model.device().str(), threads,
+      threads == 1 ? "" : "s", OrThrow(SlotChoice(config.data()))->name(),
+      SizeOf(train), SizeOf(val), SizeOf(test));
+}
+
+std::string DescribeSummary(const RunSummary& summary, bool has_checkpoints,
+                            const std::filesystem::path& run_dir) {
+  if (summary.signal != 0) {
+    std::string text = absl::StrFormat("Stopped by signal %d at step %d. ",
+                                       summary.signal, summary.step);
+    if (!has_checkpoints)
+      return text + "Checkpoints are off: it cannot resume.";
+    return text + "To go on, run it again with --run_dir=" + run_dir.string();
+  }
+  std::string text = absl::StrFormat(
+      "Finished at step %d (%s), after %d epoch%s and %.1f s of training.",
+      summary.step, summary.stop_reason, summary.epoch,
+      summary.epoch == 1 ? "" : "s", summary.train_seconds);
+  for (const auto& [name, value] : summary.metrics) {
+    text += "\n  " + FormatMetrics({{name, value}});
+    if (name.starts_with("test/") && summary.tested_step.has_value() &&
+        summary.tested_step != summary.step) {
+      absl::StrAppendFormat(&text, "  (best checkpoint, step %d)",
+                            *summary.tested_step);
+    }
+  }
+  return text;
+}
+
+}  // namespace sconce::internal

@@ -1,0 +1,44 @@
+#ifndef SCONCE_TRAINER_LOGGING_METRICS_LOG_H_
+#define SCONCE_TRAINER_LOGGING_METRICS_LOG_H_
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "sconce/base/file_system.h"
+#include "sconce/modules/logger.h"
+#include "sconce/trainer/progress.h"
+
+namespace sconce::internal {
+
+// A run's metrics.jsonl, and its logged/ for all that is not a number.
+class MetricsLog {
+ public:
+  // Drops whatever was logged after `step`, and a torn last line, so that the
+  // steps that a resumed run takes again appear once.
+  static absl::StatusOr<MetricsLog> Open(FileSystem& files,
+                                         const std::filesystem::path& run_dir,
+                                         std::int64_t step);
+
+  // Writes one line. The scalars of `record` must already be in `metrics`.
+  absl::Status Write(const Progress& progress, const Metrics& metrics,
+                     const LogRecord& record);
+
+  // Makes all that was written survive a power cut. Any thread may call it.
+  absl::Status Sync() { return lines_->Sync(); }
+
+ private:
+  MetricsLog(FileSystem& files, std::filesystem::path logged,
+             std::unique_ptr<WritableFile> lines);
+
+  absl::Status WriteTensors(std::int64_t step, const LogRecord& record);
+
+  FileSystem* files_;
+  std::filesystem::path logged_;
+  std::unique_ptr<WritableFile> lines_;
+};
+
+}  // namespace sconce::internal
+
+#endif  // SCONCE_TRAINER_LOGGING_METRICS_LOG_H_

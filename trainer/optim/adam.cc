@@ -1,0 +1,59 @@
+#include <ATen/ops/_foreach_add.h>
+#include <ATen/ops/_fused_adam.h>
+#include <ATen/ops/_fused_adamw.h>
+#include <ATen/ops/zeros.h>
+#include <ATen/ops/zeros_like.h>
+
+#include <type_traits>
+
+#include "sconce/modules/configurable.h"
+#include "sconce/registry/registry.h"
+#include "sconce/trainer/optim/adam.pb.h"
+#include "sconce/trainer/optim/optimizer.h"
+
+namespace sconce {
+namespace {
+
+void CountStep(at::TensorList steps) {
+  if (!steps.front().is_cpu()) return at::_foreach_add_(steps, 1);
+  // On the CPU that call costs a dispatch for each tensor.
+  for (const at::Tensor& step : steps) ++*step.mutable_data_ptr<float>();
+}
+
+template <typename ConfigProto>
+class Adam : public Optimizer, public Configurable<ConfigProto> {
+ public:
+  explicit Adam(const ConfigProto& config)
+      : Optimizer({config.lr(), config.weight_decay()}),
+        Configurable<ConfigProto>(config) {}
+
+ private:
+  TensorDict InitialState(const at::Tensor& parameter) const override {
+    return {{"exp_avg", at::zeros_like(parameter)},
+            {"exp_avg_sq", at::zeros_like(parameter)},
+            {"step", at::zeros({}, parameter.options().dtype(at::kFloat))}};
+  }
+
+  void Update(const Bucket& bucket, Rates rates) override {
+    const auto& steps = bucket.state[2];
+    CountStep(steps);
+    const auto kernel = [](const auto&... arguments) {
+      if constexpr (std::is_same_v<ConfigProto, AdamWConfig>) {
+        at::_fused_adamw_(arguments...);
+      } else {
+        at::_fused_adam_(arguments...);
+      }
+    };
+    const ConfigProto& config = this->config();
+    kernel(
+        bucket.parameters, bucket.gradients, bucket.state[0], bucket.state[1],
+        /*max_exp_avg_sqs*/ at::TensorList(), steps, rates.lr, config.beta1(),
+        config.beta2(), rates.weight_decay, config.eps(), /*amsgrad*/ false,
+        /*maximize*/ false);
+  }
+};
+SCONCE_REGISTER(Optimizer, Adam<AdamConfig>);
+SCONCE_REGISTER(Optimizer, Adam<AdamWConfig>);
+
+}  // namespace
+}  // namespace sconce

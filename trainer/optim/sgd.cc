@@ -1,0 +1,48 @@
+#include <ATen/ops/_fused_sgd.h>
+#include <ATen/ops/zeros_like.h>
+
+#include "sconce/config/validate.h"
+#include "sconce/registry/registry.h"
+#include "sconce/trainer/optim/optimizer.h"
+#include "sconce/trainer/optim/sgd.pb.h"
+
+namespace sconce {
+namespace {
+
+absl::Status CheckNesterov(const SgdConfig& config) {
+  if (!config.nesterov() || config.momentum() > 0) return absl::OkStatus();
+  return absl::InvalidArgumentError("nesterov needs momentum above 0");
+}
+
+[[maybe_unused]] const bool kChecked = RegisterConfigCheck(CheckNesterov);
+
+class Sgd : public Optimizer {
+ public:
+  using Config = SgdConfig;
+
+  explicit Sgd(const Config& config)
+      : Optimizer({config.lr(), config.weight_decay()}),
+        momentum_(config.momentum()),
+        nesterov_(config.nesterov()) {}
+
+ private:
+  TensorDict InitialState(const at::Tensor& parameter) const override {
+    if (momentum_ == 0) return {};
+    return {{"momentum_buffer", at::zeros_like(parameter)}};
+  }
+
+  // Without dampening, a buffer of zeros makes the first step like any other.
+  void Update(const Bucket& bucket, Rates rates) override {
+    at::_fused_sgd_(bucket.parameters, bucket.gradients,
+                    momentum_ == 0 ? at::TensorList() : bucket.state[0],
+                    rates.weight_decay, momentum_, rates.lr, /*dampening=*/0,
+                    nesterov_, /*maximize=*/false, /*is_first_step=*/false);
+  }
+
+  double momentum_;
+  bool nesterov_;
+};
+SCONCE_REGISTER(Optimizer, Sgd);
+
+}  // namespace
+}  // namespace sconce

@@ -1,0 +1,33 @@
+// Which changes of its config a run can go on with.
+
+#ifndef SCONCE_TRAINER_RUN_CONFIG_CHANGES_H_
+#define SCONCE_TRAINER_RUN_CONFIG_CHANGES_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "sconce/config/diff.h"
+#include "sconce/trainer/experiment.pb.h"
+
+namespace sconce::internal {
+
+enum class Continuation : std::uint8_t {
+  // The same run, in its own folder.
+  kResume,
+  // A new run from another's checkpoint. It may also learn at other rates.
+  kBranch,
+};
+
+// The changes that a run which has taken `step` steps must refuse.
+std::vector<ConfigChange> BreakingChanges(ExperimentConfig before,
+                                          ExperimentConfig after,
+                                          std::int64_t step,
+                                          Continuation continuation);
+
+// Such as "trainer.max_epochs: 10 -> 20", with "; " between changes.
+std::string FormatChanges(const std::vector<ConfigChange>& changes);
+
+}  // namespace sconce::internal
+
+#endif  // SCONCE_TRAINER_RUN_CONFIG_CHANGES_H_

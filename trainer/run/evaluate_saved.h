@@ -1,0 +1,37 @@
+#ifndef SCONCE_TRAINER_RUN_EVALUATE_SAVED_H_
+#define SCONCE_TRAINER_RUN_EVALUATE_SAVED_H_
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "sconce/trainer/experiment.pb.h"
+#include "sconce/trainer/progress.h"
+
+namespace sconce::internal {
+
+struct SavedEvaluation {
+  enum class Split : std::uint8_t { kValidation, kTest };
+
+  Split split = Split::kTest;
+  // May be empty. It is only read, so its run may be live.
+  std::filesystem::path run_dir;
+  // "best", "last", or the path of a checkpoint or of weights. With the first
+  // two, a run without checkpoints gives its model.safetensors, and without a
+  // run the config's model.weights are evaluated.
+  std::string checkpoint = "best";
+};
+
+struct SavedMetrics {
+  // Where the weights came from.
+  std::string source;
+  Metrics metrics;
+};
+
+absl::StatusOr<SavedMetrics> EvaluateSaved(const ExperimentConfig& config,
+                                           const SavedEvaluation& request);
+
+}  // namespace sconce::internal
+
+#endif  // SCONCE_TRAINER_RUN_EVALUATE_SAVED_H_

@@ -1,0 +1,68 @@
+#ifndef SCONCE_TRAINER_RUN_FOLDER_H_
+#define SCONCE_TRAINER_RUN_FOLDER_H_
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "sconce/base/file_system.h"
+
+namespace sconce::internal {
+
+// What a run's folder holds; docs/resume.md describes each.
+inline constexpr char kConfigName[] = "config.txtpb";
+inline constexpr char kMetricsName[] = "metrics.jsonl";
+inline constexpr char kLoggedName[] = "logged";
+inline constexpr char kSummaryName[] = "summary.json";
+inline constexpr char kWeightsName[] = "model.safetensors";
+inline constexpr char kCheckpointsName[] = "checkpoints";
+inline constexpr char kNonModulesName[] = "non_modules";
+inline constexpr char kLogName[] = "train.log";
+
+// Whether `path` is a run's folder. One from a newer format is an error.
+absl::StatusOr<bool> IsRunFolder(FileSystem& files,
+                                 const std::filesystem::path& path);
+
+// Makes ROOT/NAME-N, for an N above all that are there.
+absl::StatusOr<std::filesystem::path> MakeNumberedFolder(
+    FileSystem& files, const std::filesystem::path& root,
+    const std::string& name);
+
+// A run's folder, which no other process or object can hold while this lives.
+// The kernel drops the lock when the process ends, however it ends.
+class RunFolder {
+ public:
+  // Null if no run was started at `path`, which is then left as it is.
+  static absl::StatusOr<std::unique_ptr<RunFolder>> Reopen(
+      FileSystem& files, const std::filesystem::path& path);
+
+  // Makes `path` a run's folder. Refuses one with files that a run would
+  // replace.
+  static absl::StatusOr<std::unique_ptr<RunFolder>> Start(
+      FileSystem& files, const std::filesystem::path& path);
+
+  ~RunFolder();
+
+  RunFolder(const RunFolder&) = delete;
+  RunFolder& operator=(const RunFolder&) = delete;
+
+  const std::filesystem::path& path() const { return path_; }
+
+  // False on a file system without locks, such as some clusters have.
+  bool locked() const { return locked_; }
+
+ private:
+  explicit RunFolder(std::filesystem::path path);
+
+  absl::Status Lock();
+
+  std::filesystem::path path_;
+  int lock_file_ = -1;
+  bool locked_ = false;
+};
+
+}  // namespace sconce::internal
+
+#endif  // SCONCE_TRAINER_RUN_FOLDER_H_

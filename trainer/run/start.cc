@@ -1,0 +1,182 @@
+#include "sconce/trainer/run/start.h"
+
+#include <algorithm>
+#include <string>
+#include <system_error>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "sconce/base/status.h"
+#include "sconce/checkpoint/store.h"
+#include "sconce/config/diff.h"
+#include "sconce/config/load.h"
+#include "sconce/trainer/plan.h"
+#include "sconce/trainer/run/state.h"
+#include "sconce/trainer/run/summary_file.h"
+
+namespace sconce::internal {
+namespace {
+
+using Path = std::filesystem::path;
+
+constexpr char kWeightsRemedy[] =
+    "holds weights only, and resuming needs all state; to start a new run "
+    "from them, use model.weights";
+
+[[noreturn]] void Refuse(const Path& path, std::string_view cause) {
+  throw StatusError(
+      absl::FailedPreconditionError(absl::StrCat(path.string(), ": ", cause)));
+}
+
+void CheckSameRun(const ExperimentConfig& former,
+                  const ExperimentConfig& config, std::int64_t step,
+                  const Path& run_dir) {
+  const auto breaking =
+      BreakingChanges(former, config, step, Continuation::kResume);
+  if (breaking.empty()) return;
+  Refuse(run_dir, absl::StrCat("holds a run that cannot go on with ",
+                               FormatChanges(breaking),
+                               "\nGive it its own config, or choose another "
+                               "--run_dir."));
+}
+
+std::optional<ExperimentConfig> StoredConfig(FileSystem& files,
+                                             const Path& run_dir) {
+  const Path path = run_dir / kConfigName;
+  if (OrThrow(files.KindOf(path)) == FileKind::kMissing) return std::nullopt;
+  ExperimentConfig config;
+  OrThrow(LoadConfig({.files = {path}}, &config));
+  return config;
+}
+
+bool IsOver(const RunSummary& summary, const ExperimentConfig& config) {
+  return summary.signal == 0 &&
+         (summary.stop_reason == "requested" ||
+          !Plan(config.trainer())
+               .LimitReached({.step = summary.step, .epoch = summary.epoch})
+               .empty());
+}
+
+ResumePoint Open(Checkpoint checkpoint, const Path& path,
+                 Continuation continuation) {
+  if (IsWeightsOnly(checkpoint)) Refuse(path, kWeightsRemedy);
+  ResumePoint point = {.checkpoint = std::move(checkpoint),
+                       .path = path,
+                       .continuation = continuation};
+  OrThrow(WithContext(
+      CatchAsStatus([&] { point.former = ConfigIn(point.checkpoint); }),
+      path.string()));
+  return point;
+}
+
+std::optional<ResumePoint> NewestOf(const Path& run_dir,
+                                    const ExperimentConfig& config,
+                                    FileSystem& files, Console& console) {
+  NewestCheckpoint newest =
+      OrThrow(CheckpointStore(files, run_dir / kCheckpointsName).LoadNewest());
+  for (const DamagedCheckpoint& damaged : newest.set_aside) {
+    console.Warn(absl::StrCat(damaged.cause.message(), "; set aside as ",
+                              damaged.path.string()));
+  }
+  if (!newest.checkpoint.has_value()) return std::nullopt;
+  ResumePoint point =
+      Open(*std::move(newest.checkpoint), newest.path, Continuation::kResume);
+  CheckSameRun(point.former, config, point.checkpoint.step, run_dir);
+
+  const std::string& asked = config.trainer().resume_from_checkpoint();
+  std::error_code ignored;
+  if (!asked.empty() &&
+      asked != point.former.trainer().resume_from_checkpoint() &&
+      !std::filesystem::equivalent(asked, point.path, ignored)) {
+    Refuse(run_dir,
+           "holds a run with checkpoints of its own; give "
+           "trainer.resume_from_checkpoint a new --run_dir");
+  }
+  return point;
+}
+
+ResumePoint BranchFrom(const Path& path, const ExperimentConfig& config,
+                       FileSystem& files) {
+  if (OrThrow(files.KindOf(path)) == FileKind::kFile) {
+    Refuse(path,
+           "is a file, and resuming needs a checkpoint's folder; to start a "
+           "new run from weights, use model.weights");
+  }
+  if (OrThrow(IsRunFolder(files, path))) {
+    Refuse(path,
+           "is a run's folder; name one of its checkpoints/, or resume it "
+           "with --run_dir");
+  }
+  ResumePoint point =
+      Open(OrThrow(ReadCheckpoint(files, path)), path, Continuation::kBranch);
+  const auto breaking = BreakingChanges(
+      point.former, config, point.checkpoint.step, Continuation::kBranch);
+  if (!breaking.empty()) {
+    Refuse(path,
+           absl::StrCat("its state does not fit ", FormatChanges(breaking),
+                        "; to take its weights alone, use model.weights"));
+  }
+  return point;
+}
+
+Start FindStartIn(const Path& run_dir, const ExperimentConfig& config,
+                  FileSystem& files, Console& console) {
+  const auto summary = ReadSummary(files, run_dir / kSummaryName);
+  const bool is_over = summary.ok() && IsOver(*summary, config);
+  if (const auto stored = StoredConfig(files, run_dir)) {
+    CheckSameRun(*stored, config, is_over ? summary->step : 0, run_dir);
+  }
+  if (is_over) return {.finished = *summary};
+  if (auto resume = NewestOf(run_dir, config, files, console)) {
+    return {.resume = std::move(resume)};
+  }
+  // Starting again must not replace a run that had finished.
+  if (!absl::IsNotFound(summary.status())) {
+    OrThrow(summary.status());
+    if (summary->signal == 0 && summary->step > 0) {
+      Refuse(run_dir,
+             "holds a finished run with no checkpoint to go on from; start a "
+             "new one from its model.safetensors with model.weights");
+    }
+  }
+  console.Say("The run has no checkpoint, so it starts again.");
+  return {};
+}
+
+}  // namespace
+
+Start FindStart(const ExperimentConfig& config, const RunFolder* folder,
+                FileSystem& files, Console& console) {
+  Start start;
+  if (folder != nullptr) {
+    start = FindStartIn(folder->path(), config, files, console);
+  }
+  const std::string& branch = config.trainer().resume_from_checkpoint();
+  if (!start.finished && !start.resume && !branch.empty()) {
+    OrThrow(WithContext(CatchAsStatus([&] {
+                          start.resume = BranchFrom(branch, config, files);
+                        }),
+                        "trainer.resume_from_checkpoint"));
+  }
+  return start;
+}
+
+void CheckSameData(const ResumePoint& resume, const ExperimentConfig& config,
+                   const DataFingerprint& data, Console& console) {
+  const DataFingerprint former = FingerprintIn(resume.checkpoint);
+  if (former.sizes != data.sizes) {
+    Refuse("data",
+           absl::StrCat("its splits had ", absl::StrJoin(former.sizes, ", "),
+                        " samples at the checkpoint, and now have ",
+                        absl::StrJoin(data.sizes, ", ")));
+  }
+  if (former.crc32c == data.crc32c) return;
+  if (!DiffConfigs(resume.former.data(), config.data()).empty()) {
+    Refuse("data.path", "holds other samples than the run was trained on");
+  }
+  // Only a warning, since generated data may differ with the processor.
+  console.Warn("the training samples differ from those at the checkpoint");
+}
+
+}  // namespace sconce::internal

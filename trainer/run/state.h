@@ -1,0 +1,60 @@
+// All that a run is between two steps, to and from a checkpoint. Errors are
+// thrown as StatusError.
+
+#ifndef SCONCE_TRAINER_RUN_STATE_H_
+#define SCONCE_TRAINER_RUN_STATE_H_
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "sconce/checkpoint/checkpoint.h"
+#include "sconce/checkpoint/state.h"
+#include "sconce/trainer/callback.h"
+#include "sconce/trainer/data/data_module.h"
+#include "sconce/trainer/data/fingerprint.h"
+#include "sconce/trainer/experiment.pb.h"
+#include "sconce/trainer/learner.h"
+#include "sconce/trainer/loss_mean.h"
+#include "sconce/trainer/progress.h"
+
+namespace sconce::internal {
+
+struct RunState {
+  ExperimentConfig config;
+  std::shared_ptr<DataModule> data;
+  std::shared_ptr<Model> model;
+  std::unique_ptr<Learner> learner;
+  std::vector<std::shared_ptr<Callback>> callbacks;
+  StateRegistry user_state;
+
+  DataFingerprint fingerprint;
+  Progress progress;
+  LossMean loss;
+  // The last training loss that was logged, and the last validation's values.
+  Metrics latest;
+  std::int64_t validated_step = -1;
+  bool stop_requested = false;
+  double train_seconds = 0;
+  // The count chosen at the first start, which later ones keep.
+  int threads = 1;
+};
+
+// The checkpoint shares the run's tensors.
+Checkpoint CaptureRun(RunState& run, bool weights_only);
+
+// Whether CaptureRun left out what resuming needs.
+bool IsWeightsOnly(const Checkpoint& checkpoint);
+
+// The config of the run that saved it.
+ExperimentConfig ConfigIn(const Checkpoint& checkpoint);
+
+// The data of the run that saved it.
+DataFingerprint FingerprintIn(const Checkpoint& checkpoint);
+
+// Restores all but the config and the model, which RestoreModel makes.
+void RestoreRun(const Checkpoint& checkpoint, RunState& run);
+
+}  // namespace sconce::internal
+
+#endif  // SCONCE_TRAINER_RUN_STATE_H_

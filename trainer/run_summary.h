@@ -1,0 +1,31 @@
+#ifndef SCONCE_TRAINER_RUN_SUMMARY_H_
+#define SCONCE_TRAINER_RUN_SUMMARY_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "sconce/trainer/progress.h"
+
+namespace sconce {
+
+// How a run ended: the content of summary.json.
+struct RunSummary {
+  // Finished steps and finished epochs.
+  std::int64_t step = 0;
+  std::int64_t epoch = 0;
+  // "max_epochs", "max_steps", "requested" or "signal".
+  std::string stop_reason;
+  // The signal's number, or 0.
+  int signal = 0;
+  // Over all of the run's starts, less validation.
+  double train_seconds = 0;
+  // The last "train/loss" and "val/..." values, and the "test/..." ones.
+  Metrics metrics;
+  // The step of the weights that were tested.
+  std::optional<std::int64_t> tested_step;
+};
+
+}  // namespace sconce
+
+#endif  // SCONCE_TRAINER_RUN_SUMMARY_H_

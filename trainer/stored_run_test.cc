@@ -1,0 +1,85 @@
+// Every released format must keep opening. Each folder in testdata/ is a run of
+// StoredConfig that its release stopped at step 7. Never change one; for a new
+// format, add the folder that WritesTheCurrentFormat leaves in its outputs.
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "sconce/base/status.h"
+#include "sconce/checkpoint/any_weights.h"
+#include "sconce/config/load.h"
+#include "sconce/trainer/test_experiment.h"
+
+namespace sconce {
+namespace {
+
+namespace fs = std::filesystem;
+
+ExperimentConfig StoredConfig() {
+  return TestConfig(
+      {"model.teacher=linear", R"(taps=[{path: "body.0" save: true}])",
+       R"(surgery=[{step: 2 path: "body.2" set { option: "p" value: 0.5 }},
+                                 {step: 3 path: "body.3" replace { linear {} }},
+                                 {step: 6 path: "body.1" freeze: true}])",
+       // Batch norm leaves this bias a gradient of mere rounding.
+       R"(optimizer.groups=[{match: "body.0.bias" lr: 0}])"});
+}
+
+RunOptions WithNotes(const fs::path& run_dir, std::vector<std::string>* notes) {
+  RunOptions options = {.run_dir = run_dir};
+  options.state.Add("notes", notes);
+  return options;
+}
+
+TEST(StoredRunTest, WritesTheCurrentFormat) {
+  const char* const outputs = std::getenv("TEST_UNDECLARED_OUTPUTS_DIR");
+  const fs::path run_dir =
+      (outputs != nullptr ? outputs : NewTestFolder()) / "run";
+  std::vector<std::string> notes = {"kept"};
+  ASSERT_OK(FitUntilSignal(StoredConfig(), 7, WithNotes(run_dir, &notes)));
+  const std::string version = ReadTestFile(run_dir / "format_version");
+  EXPECT_TRUE(
+      fs::exists(fs::path("trainer/testdata") /
+                 ("run_v" + std::string(absl::StripAsciiWhitespace(version)))));
+}
+
+TEST(StoredRunTest, EachStoredRunEndsAsAnUnbrokenOneDoes) {
+  const fs::path reference = NewTestFolder();
+  ASSERT_OK(FitQuietly(StoredConfig(), {.run_dir = reference}));
+  const std::vector<Metrics> expected = ReadMetricLines(reference);
+
+  for (const auto& stored : fs::directory_iterator("trainer/testdata")) {
+    SCOPED_TRACE(stored.path());
+    const fs::path run_dir = NewTestFolder();
+    for (const auto& entry : fs::recursive_directory_iterator(stored)) {
+      if (entry.is_directory()) continue;
+      WriteTestFile(run_dir / entry.path().lexically_relative(stored),
+                    ReadTestFile(entry));
+    }
+    EXPECT_EQ(OrThrow(ReadAnyWeights(run_dir)).metadata.at("step"), "7");
+    ExperimentConfig config;
+    ASSERT_OK(LoadConfig({.files = {run_dir / "config.txtpb"}}, &config));
+    std::vector<std::string> notes;
+    ASSERT_OK(FitQuietly(config, WithNotes(run_dir, &notes)));
+
+    EXPECT_THAT(notes, testing::ElementsAre("kept"));
+    const std::vector<Metrics> lines = ReadMetricLines(run_dir);
+    ASSERT_EQ(lines.size(), expected.size());
+    for (std::size_t i = 0; i < lines.size(); ++i) {
+      // Another processor took the first steps.
+      for (const auto& [name, value] : lines[i]) {
+        EXPECT_NEAR(value, expected[i].at(name), 1e-3)
+            << name << " in line " << i;
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace sconce
