@@ -34,6 +34,7 @@ class Module : public torch::nn::Module,
 
   // Registers a child, and returns the holder through which to call it.
   template <typename T>
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): it is moved.
   Child<T> AddChild(std::string name, std::shared_ptr<T> child) {
     return Child<T>(AddSlot({
         .name = std::move(name),

@@ -80,7 +80,7 @@ TEST_F(MonitorTest, AGradientTapIsQuietWithoutGradients) {
 }
 
 TEST_F(MonitorTest, ALeafsGradientIsSeenOnceAPass) {
-  const at::Tensor leaf = at::ones({}).requires_grad_();
+  at::Tensor leaf = at::ones({}).requires_grad_();
   const auto get = monitor_.Wrap("leaf", [&] { return leaf; });
   const TapHandle tap = Add("leaf", {.on_gradient = Note()});
   (get() * 2).backward();

@@ -24,6 +24,9 @@ inline constexpr bool kIsInstanceOf = false;
 template <template <typename...> typename Template, typename... Arguments>
 inline constexpr bool kIsInstanceOf<Template<Arguments...>, Template> = true;
 
+template <typename T>
+concept TupleLike = requires { typename std::tuple_size<T>::type; };
+
 }  // namespace internal
 
 // Intercepts each tensor in a result. `name` is the tapped point's, followed by
@@ -94,7 +97,7 @@ class TapPoint {
           PassPart(Suffix(suffix, i), part[i]);
         }
       }
-    } else if constexpr (requires { std::tuple_size<Part>::value; }) {
+    } else if constexpr (internal::TupleLike<Part>) {
       std::size_t index = 0;
       std::apply(
           [&](auto&... items) {

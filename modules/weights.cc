@@ -99,8 +99,9 @@ absl::StatusOr<LoadReport> Load(torch::nn::Module& module,
 absl::Status LoadSkippedNonModules(torch::nn::Module& module) {
   for (const auto& member : internal::ListTree(internal::AsTreeNode(module))) {
     auto* const records = internal::RecordsOf(member.node.module);
-    if (records == nullptr || !std::exchange(records->weights_skipped, false))
+    if (records == nullptr || !std::exchange(records->weights_skipped, false)) {
       continue;
+    }
     ABSL_RETURN_IF_ERROR(
         WithContext(LoadWeights(*member.node.module, records->weights).status(),
                     member.path));
