@@ -63,7 +63,11 @@ absl::StatusOr<FileFormat> DetectFormat(std::string_view head) {
   const std::string_view text = absl::StripLeadingAsciiWhitespace(
       absl::StripPrefix(head, "\xef\xbb\xbf"));
   const bool is_text = !absl::StrContains(head, '\0');
-  if (is_text && text.starts_with('{')) return FileFormat::kShardIndex;
+  // With anything before its brace, the index's reader will say where.
+  if (is_text &&
+      (text.starts_with('{') || absl::StrContains(text, "\"weight_map\""))) {
+    return FileFormat::kShardIndex;
+  }
   if (text.starts_with("version https://git-lfs")) {
     return Is("a Git LFS pointer, not the weights; run `git lfs pull`");
   }

@@ -1,5 +1,6 @@
 #include "sconce/checkpoint/formats/json_walk.h"
 
+#include <algorithm>
 #include <cstddef>
 #include <utility>
 #include <vector>
@@ -16,10 +17,21 @@ using Kind = JsonValue::Kind;
 
 constexpr std::size_t kMostDepth = 64;
 
+// `position` counts from 1, and may lie just past the end.
+absl::Status SyntaxError(std::string_view json, std::size_t position) {
+  const std::string_view before = json.substr(0, position - 1);
+  const std::size_t line_start = before.rfind('\n') + 1;
+  return absl::DataLossError(
+      absl::StrCat(position > json.size() ? "truncated" : "not valid",
+                   " JSON at line ", std::ranges::count(before, '\n') + 1,
+                   ", column ", before.size() - line_start + 1));
+}
+
 class Walker final : public Json::json_sax_t {
  public:
-  explicit Walker(absl::FunctionRef<absl::Status(const JsonValue&)> visit)
-      : visit_(visit) {}
+  Walker(std::string_view json,
+         absl::FunctionRef<absl::Status(const JsonValue&)> visit)
+      : json_(json), visit_(visit) {}
 
   const absl::Status& status() const { return status_; }
 
@@ -53,8 +65,7 @@ class Walker final : public Json::json_sax_t {
 
   bool parse_error(std::size_t position, const std::string& /*token*/,
                    const Json::exception& /*error*/) override {
-    status_ = absl::DataLossError(
-        absl::StrCat("not valid JSON at character ", position));
+    status_ = SyntaxError(json_, position);
     return false;
   }
 
@@ -81,6 +92,7 @@ class Walker final : public Json::json_sax_t {
     return true;
   }
 
+  std::string_view json_;
   absl::FunctionRef<absl::Status(const JsonValue&)> visit_;
   std::vector<std::string> path_;
   absl::Status status_;
@@ -92,10 +104,9 @@ absl::Status WalkJson(std::string_view json,
                       absl::FunctionRef<absl::Status(const JsonValue&)> visit) {
   // The library would take a zero byte for the end.
   if (const std::size_t zero = json.find('\0'); zero != std::string::npos) {
-    return absl::DataLossError(
-        absl::StrCat("not valid JSON at character ", zero + 1));
+    return SyntaxError(json, zero + 1);
   }
-  Walker walker(visit);
+  Walker walker(json, visit);
   Json::sax_parse(json, &walker);
   return walker.status();
 }

@@ -71,7 +71,7 @@ absl::Status WriteWeights(const TensorFile& content, const Path& path) {
   FileSystem& files = LocalFileSystem();
   ABSL_RETURN_IF_ERROR(MakeFolders(files, path.parent_path()));
   return WriteFileAtomically(files, path, [&](WritableFile& out) {
-    const absl::Status status =
+    absl::Status status =
         is_torch ? WriteTorchZip(content, out) : WriteSafetensors(content, out);
     // The file system's errors name their file already.
     if (status.message().starts_with(path.native())) return status;

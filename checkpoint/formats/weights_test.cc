@@ -179,7 +179,9 @@ TEST_F(ShardsTest, RefusesAnIndexThatDisagreesWithItsShards) {
 }
 
 TEST_F(ShardsTest, RefusesAMalformedIndex) {
-  ExpectIndexRefused(whole_.substr(0, whole_.size() - 1), "not valid JSON");
+  ExpectIndexRefused(whole_.substr(0, whole_.size() - 1), "truncated JSON");
+  ExpectIndexRefused(IndexWith(",\n  "), "not valid JSON at line 2, column 3");
+  ExpectIndexRefused("// A\n" + whole_, "not valid JSON at line 1, column 1");
   ExpectIndexRefused(R"({"weight_map": []})", "needs one object");
   for (const char* shard : {R"("../2.bin")", R"("/2.bin")", R"("")", "2"}) {
     ExpectIndexRefused(IndexWith(absl::StrCat(R"(, "b": )", shard)),
