@@ -45,7 +45,7 @@ std::uint32_t Invert(std::uint64_t crc) {
   }
   std::uint64_t state = Invert(crc);
   for (; bytes.size() >= kWord; bytes.remove_prefix(kWord)) {
-    state = _mm_crc32_u64(state, LoadWord(bytes.data()));
+    state = _mm_crc32_u64(state, LoadWord(&bytes.front()));
   }
   for (const char byte : bytes) state = _mm_crc32_u8(state, byte);
   return Invert(state);

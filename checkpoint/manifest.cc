@@ -13,9 +13,9 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
+#include "absl/strings/substitute.h"
 #include "nlohmann/json.hpp"
 #include "sconce/checkpoint/crc32c.h"
 
@@ -163,24 +163,26 @@ bool ResemblesManifest(std::string_view text) {
 }
 
 std::string SealManifest(std::string_view body) {
-  return absl::StrFormat("%s%s{\"size\": %d, \"crc32c\": \"%08x\"}\n}\n", body,
-                         kSealStart, body.size(), Crc32c(body));
+  return absl::Substitute("$0$1{\"size\": $2, \"crc32c\": \"$3\"}\n}\n", body,
+                          kSealStart, body.size(),
+                          absl::Hex(Crc32c(body), absl::kZeroPad8));
 }
 
 std::string PrintManifest(const CheckpointInfo& info) {
   const auto print_part = [](std::string* out, const auto& part) {
-    absl::StrAppendFormat(
-        out, "\n    {\"name\": \"%s%s\", \"size\": %d, \"crc32c\": \"%08x\"}",
-        part.name, kPartSuffix, part.size, part.crc32c);
+    absl::SubstituteAndAppend(
+        out, "\n    {\"name\": \"$0$1\", \"size\": $2, \"crc32c\": \"$3\"}",
+        part.name, kPartSuffix, part.size,
+        absl::Hex(part.crc32c, absl::kZeroPad8));
   };
-  return SealManifest(absl::StrFormat(
+  return SealManifest(absl::Substitute(
       R"({
-  "format": "%s",
-  "version": %d,
-  "step": %d,
-  "epoch": %d,
-  "score": %s,
-  "files": [%s
+  "format": "$0",
+  "version": $1,
+  "step": $2,
+  "epoch": $3,
+  "score": $4,
+  "files": [$5
   ],
 )",
       kFormat, kVersion, info.step, info.epoch, PrintScore(info.score),

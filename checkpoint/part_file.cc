@@ -15,7 +15,6 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "sconce/base/status.h"
 #include "sconce/checkpoint/crc32c.h"
 #include "sconce/checkpoint/formats/safetensors.h"
@@ -81,9 +80,10 @@ class ChecksummingReader final : public ReadableFile {
     const std::scoped_lock lock(mutex_);
     ABSL_RETURN_IF_ERROR(SkipTo(size()));
     if (crc_ == expected) return absl::OkStatus();
-    return absl::DataLossError(absl::StrFormat(
-        "%s: altered: its checksum is %08x, and the manifest says %08x",
-        path.string(), crc_, expected));
+    return absl::DataLossError(absl::StrCat(
+        path.string(), ": altered: its checksum is ",
+        absl::Hex(crc_, absl::kZeroPad8), ", and the manifest says ",
+        absl::Hex(expected, absl::kZeroPad8)));
   }
 
  private:

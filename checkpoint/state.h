@@ -97,7 +97,10 @@ class StateRegistry {
 template <typename T>
 void StateRegistry::Add(std::string_view name, T* variable) {
   using Codec = state_internal::Codec<T>;
-  if (variable == nullptr) return Reject(name, "the pointer is null");
+  if (variable == nullptr) {
+    Reject(name, "the pointer is null");
+    return;
+  }
   Entry entry = {.check = &Codec::Check};
   entry.encode = [variable](const std::string& key, TensorFile& out) {
     Codec::Encode(*variable, key, out);

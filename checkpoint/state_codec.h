@@ -104,6 +104,7 @@ template <Number T>
 struct Codec<T> {
   static absl::Status Check() { return absl::OkStatus(); }
   static void Encode(T value, const std::string& name, TensorFile& out) {
+    // NOLINTNEXTLINE(bugprone-signed-char-misuse): an int8_t is a number.
     const auto stored = static_cast<Stored<T>>(value);
     EncodeNumbers(&stored, kStoredType<T>, std::nullopt, name, out);
   }

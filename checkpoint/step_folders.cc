@@ -8,7 +8,6 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
 #include "sconce/base/status.h"
 #include "sconce/checkpoint/atomic_folder.h"
@@ -23,7 +22,7 @@ constexpr std::string_view kStepPrefix = "step_";
 constexpr std::string_view kSetAsidePrefix = "damaged_step_";
 
 std::string NameOf(std::string_view prefix, std::int64_t step) {
-  return absl::StrFormat("%s%09d", prefix, step);
+  return absl::StrCat(prefix, absl::Dec(step, absl::kZeroPad9));
 }
 
 std::optional<std::int64_t> StepOf(std::string_view name) {

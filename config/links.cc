@@ -94,6 +94,8 @@ class LinkResolver {
     chain_.pop_back();
     ABSL_RETURN_IF_ERROR(CheckTarget(pending, target));
 
+    // Replacing the value destroys `pending`.
+    // NOLINTNEXTLINE(performance-unnecessary-copy-initialization)
     const Link link = pending;
     ABSL_RETURN_IF_ERROR(Copy(link, target, link.place));
     for (const Link::Edit& edit : link.edits) {

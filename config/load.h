@@ -42,7 +42,7 @@ absl::Status LoadConfig(const ConfigRequest& request,
 template <typename Config>
 absl::StatusOr<Config> ParseConfig(std::string_view text) {
   Config config;
-  const absl::Status status = LoadConfig(
+  absl::Status status = LoadConfig(
       {.texts = {{.name = "config", .text = std::string(text)}}}, &config);
   if (!status.ok()) return status;
   return config;

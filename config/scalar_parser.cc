@@ -94,13 +94,13 @@ absl::StatusOr<Scalar> ParseInteger(const Node& node,
             ? absl::SimpleHexAtoi(node.text, &value)
             : absl::SimpleAtoi(node.text, &value))) {
     // Such as 1e5. A long double holds any 64-bit integer exactly.
-    long double real = 0;
+    long double real = 0;  // NOLINT(google-runtime-float)
     const std::errc error = ReadFloating(node.text, real);
     if (error == std::errc::result_out_of_range) return out_of_range();
     if (error != std::errc() || real != std::floor(real)) {
       return NotNumber("a whole number", node, field);
     }
-    if (std::abs(real) > 1e20L) return out_of_range();
+    if (std::abs(real) > 1e20) return out_of_range();
     // "1.000" is a thousand in much of the world.
     if (digits.ends_with(".000") && real != 0) {
       return Expected("a whole number", node, "; write it without a point");

@@ -1,10 +1,10 @@
 #include "sconce/config/schema.h"
 
 #include <algorithm>
+#include <format>
 #include <set>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 
 namespace sconce {
@@ -109,7 +109,7 @@ std::string DescribeBounds(const FieldDescriptor& field) {
   const FieldRules& rules = RulesOf(field);
   std::vector<std::string> bounds;
   const auto add = [&](const char* relation, double bound) {
-    bounds.push_back(absl::StrFormat("%s %.15g", relation, bound));
+    bounds.push_back(std::format("{} {:.15g}", relation, bound));
   };
   if (rules.has_min()) add("at least", rules.min());
   if (rules.has_greater_than()) add("greater than", rules.greater_than());

@@ -12,7 +12,6 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
@@ -85,8 +84,9 @@ std::string FolderName(std::vector<std::string> overrides) {
   }
   // A leading '-' would read as a flag.
   readable.erase(0, readable.find_first_not_of('-'));
-  return absl::StrFormat("%s-%012x", readable.substr(0, kMaxReadableBytes),
-                         StableHash(exact) >> kDroppedHashBits);
+  return absl::StrCat(
+      readable.substr(0, kMaxReadableBytes), "-",
+      absl::Hex(StableHash(exact) >> kDroppedHashBits, absl::kZeroPad12));
 }
 
 enum class Standing : std::uint8_t { kRanked, kNan, kNoMetric, kFailed };

@@ -10,7 +10,7 @@ namespace sconce {
 
 absl::StatusOr<TestConfig> LoadRequest(const ConfigRequest& request) {
   TestConfig config;
-  const absl::Status status = LoadConfig(request, &config);
+  absl::Status status = LoadConfig(request, &config);
   if (!status.ok()) return status;
   return config;
 }
@@ -31,7 +31,7 @@ std::string Show(const absl::StatusOr<TestConfig>& config,
   const FieldDescriptor* found =
       TestConfig::descriptor()->FindFieldByName(field);
   return found->is_repeated() ||
-                 config->GetReflection()->HasField(*config, found)
+                 TestConfig::GetReflection()->HasField(*config, found)
              ? PrintValue(*config, *found, kWholeField)
              : "unset";
 }

@@ -85,7 +85,7 @@ class TextParser {
 
   std::string_view Identifier(bool dotted) {
     if (AtEnd() || absl::ascii_isdigit(rest_.front())) return {};
-    const auto end = std::ranges::find_if_not(rest_, [&](char c) {
+    const auto* const end = std::ranges::find_if_not(rest_, [&](char c) {
       return absl::ascii_isalnum(c) || c == '_' || (dotted && c == '.');
     });
     return Take(end - rest_.begin());
