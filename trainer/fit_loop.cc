@@ -64,7 +64,6 @@ int FitLoop::Run() {
                    Clock::now());
     }
   }
-  CountTime();
   // A run may be over before its first step, if its limit was lowered.
   LogRecord unlogged;
   Metrics metrics;
@@ -164,10 +163,10 @@ void FitLoop::SaveIfDue(bool stopping, const Metrics& line) {
   const Saver::Occasion occasion = {
       .scheduled = over() || saver_.IntervalPassed(Clock::now()),
       .stopping = stopping};
+  CountTime();
   if (!saver_.HasWork(occasion)) return;
   CheckLoss();
   CheckWeights();
-  CountTime();
   saver_.Save(occasion, line);
 }
 

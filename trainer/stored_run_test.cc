@@ -1,6 +1,7 @@
 // Every released format must keep opening. Each folder in testdata/ is a run of
 // StoredConfig that its release stopped at step 7. Never change one; for a new
-// format, add the folder that WritesTheCurrentFormat leaves in its outputs.
+// format, add the folder that WritesTheCurrentFormat leaves in its outputs,
+// less its log and lock.
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
+#include <limits>
 #include <new>
 #include <utility>
 
@@ -22,8 +23,7 @@ static_assert(std::endian::native == std::endian::little,
               "Tensor files are little-endian.");
 
 constexpr std::size_t kHugePageBytes = std::size_t{2} << 20;
-// Small enough to be in the processor's cache still when it is checksummed.
-constexpr std::size_t kPieceBytes = std::size_t{256} << 10;
+constexpr std::size_t kWhole = std::numeric_limits<std::size_t>::max();
 
 // Faulting in fresh memory costs more than copying into it, so large tensors
 // ask for huge pages, which need this alignment.
@@ -63,14 +63,14 @@ std::string ShapeText(at::IntArrayRef shape) {
 }
 
 absl::StatusOr<at::Tensor> FillTensor(
-    at::IntArrayRef shape, at::ScalarType type,
+    at::IntArrayRef shape, at::ScalarType type, std::size_t piece_bytes,
     absl::FunctionRef<absl::Status(std::span<char>)> fill) {
   const std::size_t bytes = ByteCount(shape, type).value_or(0);
   at::Tensor tensor = NewTensor(shape, type, bytes);
   std::span<char> rest(static_cast<char*>(tensor.mutable_data_ptr()), bytes);
   while (!rest.empty()) {
     const std::span<char> piece =
-        rest.first(std::min(rest.size(), kPieceBytes));
+        rest.first(std::min(rest.size(), piece_bytes));
     ABSL_RETURN_IF_ERROR(fill(piece));
     if (type == at::kBool) {
       // Kernels assume that a bool is 0 or 1.
@@ -85,8 +85,9 @@ absl::StatusOr<at::Tensor> ReadTensorAt(const ReadableFile& file,
                                         std::uint64_t offset,
                                         at::IntArrayRef shape,
                                         at::ScalarType type) {
-  return FillTensor(shape, type, [&](std::span<char> piece) {
-    return file.ReadAt(std::exchange(offset, offset + piece.size()), piece);
+  // In one call, which a file may share among threads.
+  return FillTensor(shape, type, kWhole, [&](std::span<char> memory) {
+    return file.ReadAt(offset, memory);
   });
 }
 

@@ -33,7 +33,7 @@ std::string ShapeText(at::IntArrayRef shape);
 // Makes a contiguous CPU tensor, calling `fill` for each piece of its memory in
 // order. `shape` must have a ByteCount.
 absl::StatusOr<at::Tensor> FillTensor(
-    at::IntArrayRef shape, at::ScalarType type,
+    at::IntArrayRef shape, at::ScalarType type, std::size_t piece_bytes,
     absl::FunctionRef<absl::Status(std::span<char>)> fill);
 
 // FillTensor with the bytes that start at `offset`.

@@ -22,6 +22,9 @@
 namespace sconce {
 namespace {
 
+// Small enough to be in the processor's cache still when it is checksummed.
+constexpr std::size_t kPieceBytes = std::size_t{256} << 10;
+
 using Entry = ZipReader::Entry;
 // By their names inside the archive's folder.
 using Records = absl::flat_hash_map<std::string_view, const Entry*>;
@@ -93,7 +96,7 @@ StorageRecord StorageIn(std::shared_ptr<ZipReader> zip, const Entry& entry) {
         ABSL_RETURN_IF_ERROR(zip->Start(entry));
         ABSL_ASSIGN_OR_RETURN(
             at::Tensor elements,
-            FillTensor({count}, type, [&](std::span<char> piece) {
+            FillTensor({count}, type, kPieceBytes, [&](std::span<char> piece) {
               return zip->Read(piece);
             }));
         ABSL_RETURN_IF_ERROR(zip->Finish());

@@ -87,7 +87,7 @@ TEST_F(TrainCommandTest, PrintsAConfigThatLoadsBack) {
   ASSERT_EQ(Train({"--print_config", "optimizer.lr=3e-4"}), 0);
   const std::string printed = out;
   EXPECT_THAT(printed, HasSubstr("lr: 0.0003"));
-  WriteTestFile("printed.txtpb", printed);
+  WriteTestFile("./printed.txtpb", printed);
   ASSERT_EQ(Train({"--config=printed.txtpb", "--print-config"}), 0);
   EXPECT_EQ(out, printed);
   EXPECT_FALSE(fs::exists("runs"));
@@ -105,7 +105,7 @@ TEST_F(TrainCommandTest, Helps) {
 }
 
 TEST_F(TrainCommandTest, BadInputExitsWith2AndMakesNoRun) {
-  WriteTestFile("typo.txtpb", "seed: 1\ntrainer { max_epoch: 3 }");
+  WriteTestFile("./typo.txtpb", "seed: 1\ntrainer { max_epoch: 3 }");
   const std::vector<std::pair<Arguments, std::string>> cases = {
       {{"--config=typo.txtpb"}, "typo.txtpb:2"},
       {{"--config=missing.txtpb"}, "missing.txtpb"},

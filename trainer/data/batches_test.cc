@@ -51,7 +51,8 @@ DataConfig Config(const std::string& text) {
 }
 
 TEST(PermutationTest, NeverChanges) {
-  EXPECT_THAT(AsNumbers(Permutation(8, 1, 2)), ElementsAre(0));
+  EXPECT_THAT(AsNumbers(Permutation(8, 1, 2)),
+              ElementsAre(6, 2, 4, 3, 5, 0, 1, 7));
 }
 
 TEST(SplitTest, PartsAreDisjointWholeAndSeeded) {
