@@ -1,9 +1,13 @@
 #include "sconce/checkpoint/background_saver.h"
 
+#include <algorithm>
+#include <cstddef>
+#include <span>
 #include <utility>
 
 #include "sconce/base/logging.h"
 #include "sconce/base/status.h"
+#include "sconce/checkpoint/pages.h"
 
 namespace sconce {
 
@@ -28,6 +32,21 @@ absl::Status BackgroundSaver::Start(const Checkpoint& live, Write write) {
   });
   if (!started.ok()) writing_ = false;
   return WithContext(started, "cannot start the thread that saves checkpoints");
+}
+
+absl::Status BackgroundSaver::Reserve(const Checkpoint& live) {
+  if (thread_.joinable()) return absl::OkStatus();
+  ABSL_ASSIGN_OR_RETURN(const std::span<char> memory,
+                        buffer_.MakeRoomFor(live));
+  return CatchAsStatus([&] {
+    thread_ = std::thread([memory] {
+      // A piece at a time, since each call holds up the process's own mmaps.
+      for (std::size_t at = 0; at < memory.size(); at += kHugePageBytes) {
+        MapPagesNow(
+            memory.subspan(at, std::min(kHugePageBytes, memory.size() - at)));
+      }
+    });
+  });
 }
 
 absl::Status BackgroundSaver::status() {

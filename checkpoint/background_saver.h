@@ -25,6 +25,9 @@ class BackgroundSaver {
   // next.
   absl::Status Start(const Checkpoint& live, Write write);
 
+  // Starts to map the memory for a copy of `live`, unless the thread is in use.
+  absl::Status Reserve(const Checkpoint& live);
+
   // The last write's error, if it has ended with one that `Wait` has yet to
   // return.
   absl::Status status();

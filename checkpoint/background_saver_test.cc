@@ -44,6 +44,23 @@ TEST_F(BackgroundSaverTest, AHeldWriterStillWritesTheEarlierValues) {
   EXPECT_EQ(MarkOf(store_.PathOf(1)), 1);
 }
 
+TEST_F(BackgroundSaverTest, ReservingTouchesNoFileAndDisturbsNoSave) {
+  const Checkpoint larger = {
+      .parts = {{kModelPart, {.tensors = {{"w", at::zeros({1 << 21})}}}}}};
+  ASSERT_OK(store_.Reserve(live_));
+  EXPECT_EQ(files_.operations(), 0);
+  files_.Hold();
+  ASSERT_OK(store_.Save(live_));
+  files_.WaitUntilHeld();
+  EXPECT_OK(store_.Reserve(larger));
+  files_.Release();
+  ASSERT_OK(store_.Wait());
+  EXPECT_EQ(MarkOf(store_.PathOf(1)), 1);
+
+  live_.parts[kModelPart].tensors.Set("hole", {});
+  EXPECT_THAT(store_.Reserve(live_), FailsWith(HasSubstr("hole")));
+}
+
 TEST_F(BackgroundSaverTest, ASaveWaitsForTheOneBeforeIt) {
   files_.Hold();
   ASSERT_OK(store_.Save(live_));

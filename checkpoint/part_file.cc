@@ -19,6 +19,7 @@
 #include "sconce/checkpoint/crc32c.h"
 #include "sconce/checkpoint/formats/safetensors.h"
 #include "sconce/checkpoint/manifest.h"
+#include "sconce/checkpoint/pages.h"
 
 namespace sconce {
 namespace {
@@ -128,6 +129,7 @@ class ChecksummingReader final : public ReadableFile {
     while (share.status.ok() && share.size < out.size()) {
       const std::span<char> chunk = out.subspan(
           share.size, std::min(kChunkBytes, out.size() - share.size));
+      MapPagesNow(chunk);
       share.status = file_.ReadAt(offset + share.size, chunk);
       share.crc = Crc32c({chunk.data(), chunk.size()}, share.crc);
       share.size += chunk.size();

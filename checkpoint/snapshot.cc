@@ -15,7 +15,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "sconce/base/status.h"
-#include "sconce/checkpoint/huge_pages.h"
+#include "sconce/checkpoint/pages.h"
 
 namespace sconce {
 namespace {
@@ -139,6 +139,14 @@ absl::Status SnapshotBuffer::Reserve(std::size_t bytes) {
   memory_ = {static_cast<char*>(start), capacity};
   PreferHugePages(memory_);
   return absl::OkStatus();
+}
+
+absl::StatusOr<std::span<char>> SnapshotBuffer::MakeRoomFor(
+    const Checkpoint& live) {
+  ABSL_ASSIGN_OR_RETURN(const Layout layout,
+                        CatchAsStatus([&] { return LayOut(live); }));
+  ABSL_RETURN_IF_ERROR(Reserve(layout.bytes));
+  return memory_.first(layout.bytes);
 }
 
 absl::StatusOr<Checkpoint> SnapshotBuffer::Take(const Checkpoint& live) {

@@ -23,6 +23,9 @@ class SnapshotBuffer {
   // ones stay tied. The result is valid until the next call.
   absl::StatusOr<Checkpoint> Take(const Checkpoint& live);
 
+  // Sets aside the memory that `Take` would fill, and returns it untouched.
+  absl::StatusOr<std::span<char>> MakeRoomFor(const Checkpoint& live);
+
  private:
   absl::Status Reserve(std::size_t bytes);
   void Free();

@@ -130,6 +130,10 @@ absl::StatusOr<Path> CheckpointStore::SaveAs(const Checkpoint& checkpoint,
   return path;
 }
 
+absl::Status CheckpointStore::Reserve(const Checkpoint& checkpoint) {
+  return saver_->Reserve(checkpoint);
+}
+
 absl::Status CheckpointStore::status() const { return saver_->status(); }
 
 absl::Status CheckpointStore::Wait() { return saver_->Wait(); }

@@ -77,6 +77,11 @@ class CheckpointStore {
                               const Path& folder = {},
                               SaveOptions options = {});
 
+  // Gets the memory for a save like `checkpoint` ready in the background.
+  // Without this, the first save waits for fresh pages, several times as long
+  // as the copy takes. Fails for a tensor that cannot be saved.
+  absl::Status Reserve(const Checkpoint& checkpoint);
+
   // The background error so far. Never blocks; cheap enough for every step.
   absl::Status status() const;
 

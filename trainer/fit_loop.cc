@@ -164,7 +164,10 @@ void FitLoop::SaveIfDue(bool stopping, const Metrics& line) {
       .scheduled = over() || saver_.IntervalPassed(Clock::now()),
       .stopping = stopping};
   CountTime();
-  if (!saver_.HasWork(occasion)) return;
+  if (!saver_.HasWork(occasion)) {
+    saver_.ReserveOnce();
+    return;
+  }
   CheckLoss();
   CheckWeights();
   saver_.Save(occasion, line);

@@ -1,15 +1,10 @@
 #include "sconce/checkpoint/formats/tensor_bytes.h"
 
 #include <ATen/ATen.h>
-#include <c10/core/CPUAllocator.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
 #include <limits>
-#include <new>
-#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -22,25 +17,7 @@ namespace {
 static_assert(std::endian::native == std::endian::little,
               "Tensor files are little-endian.");
 
-constexpr std::size_t kHugePageBytes = std::size_t{2} << 20;
 constexpr std::size_t kWhole = std::numeric_limits<std::size_t>::max();
-
-// Faulting in fresh memory costs more than copying into it, so large tensors
-// ask for huge pages, which need this alignment.
-at::Tensor NewTensor(at::IntArrayRef shape, at::ScalarType type,
-                     std::size_t bytes) {
-  if (bytes < kHugePageBytes) return at::empty(shape, type);
-  void* memory = nullptr;
-  if (posix_memalign(&memory, kHugePageBytes, bytes) != 0) {
-    throw std::bad_alloc();
-  }
-  at::Storage storage(at::Storage::use_byte_size_t(), bytes,
-                      at::DataPtr(memory, memory, &std::free, at::kCPU),
-                      c10::GetCPUAllocator(), /*resizable=*/true);
-  // Only a hint. Leaving out the tail keeps it from taking a whole huge page.
-  madvise(memory, bytes - (bytes % kHugePageBytes), MADV_HUGEPAGE);
-  return at::empty({0}, type).set_(std::move(storage), 0, shape);
-}
 
 }  // namespace
 
@@ -66,7 +43,7 @@ absl::StatusOr<at::Tensor> FillTensor(
     at::IntArrayRef shape, at::ScalarType type, std::size_t piece_bytes,
     absl::FunctionRef<absl::Status(std::span<char>)> fill) {
   const std::size_t bytes = ByteCount(shape, type).value_or(0);
-  at::Tensor tensor = NewTensor(shape, type, bytes);
+  at::Tensor tensor = at::empty(shape, type);
   std::span<char> rest(static_cast<char*>(tensor.mutable_data_ptr()), bytes);
   while (!rest.empty()) {
     const std::span<char> piece =

@@ -56,6 +56,15 @@ void Saver::Save(Occasion occasion, const Metrics& line) {
   if (!status.ok()) RescueAndThrow(status);
 }
 
+void Saver::ReserveOnce() {
+  if (std::exchange(reserved_, true) ||
+      !run_.config.trainer().enable_checkpointing()) {
+    return;
+  }
+  OrThrow(store_.Reserve(
+      CaptureRun(run_, run_.config.checkpoint().weights_only())));
+}
+
 void Saver::Finish() {
   if (const absl::Status status = store_.Wait(); !status.ok()) {
     RescueAndThrow(status);

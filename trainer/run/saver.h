@@ -44,6 +44,9 @@ class Saver {
   // one's, it tries once more to save the step before it throws.
   void Save(Occasion occasion, const Metrics& line);
 
+  // Call it after a step that is not saved, when the optimizer has its state.
+  void ReserveOnce();
+
   // Returns once all is on disk.
   void Finish();
 
@@ -62,6 +65,7 @@ class Saver {
   Console& console_;
   SaveOptions options_;
   std::vector<Named> requests_;
+  bool reserved_ = false;
   Clock::time_point last_save_ = Clock::now();
   // The score of the step that was last saved, for a second try.
   ScoredStep last_scored_;

@@ -63,11 +63,15 @@ Checkpoint TransformerState() {
 Figures Save(CheckpointStore& store) {
   Checkpoint state = TransformerState();
   Figures figures;
+  // As the trainer does after its first step. It would train during the wait.
+  const double reserving = Seconds([&] { OrThrow(store.Reserve(state)); });
+  OrThrow(store.Wait());
   for (const std::string which : {"first", "later"}) {
     ++state.step;
     figures[which + "_pause"] = Seconds([&] { OrThrow(store.Save(state)); });
     figures[which + "_background"] = Seconds([&] { OrThrow(store.Wait()); });
   }
+  figures["first_pause"] += reserving;
   return figures;
 }
 

@@ -1,4 +1,4 @@
-#include "sconce/checkpoint/huge_pages.h"
+#include "sconce/checkpoint/pages.h"
 
 #include <sys/mman.h>
 
@@ -13,6 +13,16 @@ void PreferHugePages(std::span<char> memory) {
     return;
   // Only a hint: a kernel that refuses it gives small pages.
   madvise(start, size / kHugePageBytes * kHugePageBytes, MADV_HUGEPAGE);
+}
+
+void MapPagesNow(std::span<char> memory) {
+  constexpr std::size_t kPageBytes = 4096;
+  // MADV_POPULATE_WRITE, which the pinned system headers are too old to have.
+  constexpr int kPopulateWrite = 23;
+  void* start = memory.data();
+  std::size_t size = memory.size();
+  if (std::align(kPageBytes, kPageBytes, start, size) == nullptr) return;
+  madvise(start, size, kPopulateWrite);
 }
 
 }  // namespace sconce

@@ -1,5 +1,5 @@
-#ifndef SCONCE_CHECKPOINT_HUGE_PAGES_H_
-#define SCONCE_CHECKPOINT_HUGE_PAGES_H_
+#ifndef SCONCE_CHECKPOINT_PAGES_H_
+#define SCONCE_CHECKPOINT_PAGES_H_
 
 #include <cstddef>
 #include <span>
@@ -12,6 +12,10 @@ inline constexpr std::size_t kHugePageBytes = std::size_t{2} << 20;
 // Faulting in small ones costs more than the copy that fills them.
 void PreferHugePages(std::span<char> memory);
 
+// Maps the pages of `memory` in one call, which is faster than a fault for
+// each. It changes no byte, and before Linux 5.14 does nothing.
+void MapPagesNow(std::span<char> memory);
+
 }  // namespace sconce
 
-#endif  // SCONCE_CHECKPOINT_HUGE_PAGES_H_
+#endif  // SCONCE_CHECKPOINT_PAGES_H_
