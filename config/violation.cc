@@ -27,8 +27,9 @@ std::vector<MessageRule>& RegisteredRules() {
 template <typename Number>
 bool IsInBounds(Number number, const FieldRules& rules) {
   // A float meets bounds rounded as it was, so that 0.1 is at most 0.1.
+  using Exact = long double;  // NOLINT(google-runtime-float): holds any int64.
   using Common =
-      std::conditional_t<std::is_same_v<Number, float>, float, long double>;
+      std::conditional_t<std::is_same_v<Number, float>, float, Exact>;
   const auto value = static_cast<Common>(number);
   const auto bound = [](double exact) { return static_cast<Common>(exact); };
   return (!rules.has_min() || value >= bound(rules.min())) &&

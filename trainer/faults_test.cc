@@ -164,7 +164,7 @@ TEST(FaultsTest, WithNoWholeCheckpointItStopsRatherThanStartAgain) {
 TEST(FaultsTest, ADamagedBestCheckpointIsNotTested) {
   const fs::path run_dir = NewTestFolder();
   const ExperimentConfig config =
-      TestConfig({"checkpoint.monitor=val/model/gain"});
+      TestConfig({"checkpoint.monitor=val/model/gain", "checkpoint.mode=min"});
   ASSERT_OK(FitUntilSignal(config, 9, {.run_dir = run_dir}));
   FlipAByte(run_dir / "checkpoints/step_000000004/model.safetensors");
   std::ostringstream out;
@@ -180,9 +180,11 @@ TEST(FaultsTest, NanNamesItsStepAndNeverReplacesAGoodCheckpoint) {
         {"model.nan_weight_at=10",
          "body.0.bias was no longer finite at step 10"}}) {
     const fs::path run_dir = NewTestFolder();
-    EXPECT_THAT(FitQuietly(TestConfig({fault, "checkpoint.every_n_steps=5"}),
-                           {.run_dir = run_dir}),
-                FailsWith(HasSubstr(message)));
+    EXPECT_THAT(
+        FitQuietly(
+            TestConfig({fault, "checkpoint={ every_n_steps: 5 top_k: 0 }"}),
+            {.run_dir = run_dir}),
+        FailsWith(HasSubstr(message)));
     EXPECT_THAT(CheckpointNames(run_dir), ElementsAre("step_000000005"));
     EXPECT_FALSE(fs::exists(run_dir / "model.safetensors"));
   }

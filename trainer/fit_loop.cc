@@ -15,10 +15,10 @@ namespace sconce::internal {
 namespace {
 
 [[noreturn]] void FailNonFinite(const std::string& what) {
-  throw StatusError(absl::AbortedError(absl::StrCat(
-      what,
-      "; nothing since then was saved. Try a lower optimizer.lr, or "
-      "trainer.gradient_clip_val")));
+  throw StatusError(absl::AbortedError(
+      absl::StrCat(what,
+                   "; nothing since then was saved. In a new run, try a lower "
+                   "optimizer.lr or trainer.gradient_clip_val")));
 }
 
 }  // namespace
@@ -70,7 +70,7 @@ int FitLoop::Run() {
   if (over()) ValidateOnce(unlogged, metrics);
   CheckLoss();
   CheckWeights();
-  saver_.Save({}, {});
+  saver_.Save(/*occasion=*/{}, /*line=*/{});
   saver_.Finish();
   return over() ? 0 : signal;
 }
@@ -160,9 +160,7 @@ int FitLoop::ReadInterrupts() {
 }
 
 void FitLoop::SaveIfDue(bool stopping, const Metrics& line) {
-  const Saver::Occasion occasion = {
-      .scheduled = over() || saver_.IntervalPassed(Clock::now()),
-      .stopping = stopping};
+  const Saver::Occasion occasion = saver_.Decide(over(), stopping, line);
   CountTime();
   if (!saver_.HasWork(occasion)) {
     saver_.ReserveOnce();

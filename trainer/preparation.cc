@@ -11,6 +11,7 @@
 #include "sconce/modules/updateable.h"
 #include "sconce/trainer/components.h"
 #include "sconce/trainer/data/batches.h"
+#include "sconce/trainer/idle_settings.h"
 #include "sconce/trainer/logging/taps.h"
 #include "sconce/trainer/plan.h"
 #include "sconce/trainer/random_state.h"
@@ -35,18 +36,6 @@ void ResolveSchedule(const std::optional<ResumePoint>& resume,
   if (total_steps.has_value()) {
     config.mutable_schedule()->set_total_steps(
         std::max<std::int64_t>(*total_steps, 1));
-  }
-}
-
-void WarnOfIdleSettings(const ExperimentConfig& config,
-                        std::optional<std::int64_t> total_steps,
-                        Console& console) {
-  if (!total_steps.has_value()) return;
-  for (const SurgeryConfig& surgery : config.surgery()) {
-    if (surgery.step() < *total_steps) continue;
-    console.Warn(absl::StrCat("the run ends at step ", *total_steps,
-                              ", before the surgery on ", surgery.path(),
-                              " at step ", surgery.step()));
   }
 }
 
@@ -112,7 +101,11 @@ void PrepareRun(const std::optional<ResumePoint>& resume, FileSystem& files,
           .batches_per_epoch();
   const auto total_steps = Plan(config.trainer()).TotalSteps(steps_per_epoch);
   ResolveSchedule(resume, total_steps, config);
-  WarnOfIdleSettings(config, total_steps, console);
+  const std::int64_t step = resume ? resume->checkpoint.step : 0;
+  for (const std::string& setting :
+       IdleSettings(config, step, steps_per_epoch)) {
+    console.Warn(setting);
+  }
 
   const auto build_model = [&] {
     if (!resume) return BuildModel(config, run.data->spec());
@@ -123,7 +116,6 @@ void PrepareRun(const std::optional<ResumePoint>& resume, FileSystem& files,
     });
     return model;
   };
-  const std::int64_t step = resume ? resume->checkpoint.step : 0;
   const bool is_branch =
       resume && resume->continuation == Continuation::kBranch;
   const bool has_surgery = std::ranges::any_of(
@@ -143,6 +135,8 @@ void PrepareRun(const std::optional<ResumePoint>& resume, FileSystem& files,
             run.learner->monitor(), spare.get());
   if (resume)
     InContextOf(*resume, [&] { RestoreRun(resume->checkpoint, run); });
+  // Its folder has none of the checkpoints that earned them.
+  if (is_branch) run.best_scores.clear();
   // So that a mistake in declaring state does not wait for the first save.
   CaptureRun(run, /*weights_only=*/false);
 }

@@ -82,6 +82,9 @@ void RehearseSurgery(const ExperimentConfig& config, Model& spare,
     if (due > 0) update(due - 1);
     ApplySurgeryDueAt(due, config.surgery(), spare);
     update(due);
+    TORCH_CHECK(
+        std::ranges::any_of(spare.parameters(), &at::Tensor::requires_grad),
+        "the surgery at step ", due, " leaves no parameter to train");
     OrThrow(WithContext(CatchAsStatus([&] {
                           TryOneBatch(spare, data, config.data().batch_size());
                         }),

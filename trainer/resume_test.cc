@@ -24,7 +24,7 @@ using ::testing::Not;
 using Overrides = std::vector<std::string>;
 
 class ResumeTest : public testing::Test {
- protected:
+ public:
   absl::StatusOr<RunSummary> Fit(const Overrides& overrides = {}) {
     out.str("");
     return FitQuietly(TestConfig(overrides), {.run_dir = run_dir, .out = &out});
@@ -118,7 +118,11 @@ TEST_F(ResumeTest, RemembersACallbacksPatienceAndItsStop) {
                       .callbacks = {std::make_shared<Impatient>()}};
   };
   ASSERT_OK(FitUntilSignal(config, 9, options()));
-  EXPECT_EQ(OrThrow(FitQuietly(config, options())).step, 12);
+  // One without state may join, in any place.
+  RunOptions joined = options();
+  joined.callbacks.insert(joined.callbacks.begin(),
+                          std::make_shared<Callback>());
+  EXPECT_EQ(OrThrow(FitQuietly(config, joined)).step, 12);
   fs::remove(run_dir / "summary.json");
   const RunSummary again = OrThrow(FitQuietly(config, options()));
   EXPECT_EQ(again.step, 12);
@@ -153,8 +157,9 @@ TEST_F(ResumeTest, AFinishedRunOnlyPrintsItsSummary) {
 TEST_F(ResumeTest, RaisedLimitsGoOnWithTheFirstSchedule) {
   ASSERT_OK(Fit());
   EXPECT_EQ(OrThrow(Fit({"trainer.max_epochs=5"})).step, 20);
-  EXPECT_THAT(out.str(), AllOf(HasSubstr("trainer.max_epochs: 3 -> 5"),
-                               Not(HasSubstr("total_steps"))));
+  EXPECT_THAT(out.str(),
+              AllOf(HasSubstr("trainer.max_epochs: 3 -> 5"),
+                    HasSubstr("warning: schedule.total_steps is 12")));
   ExpectSameResults(
       run_dir, Unbroken({"trainer.max_epochs=5", "schedule.total_steps=12"}));
 }
@@ -186,6 +191,8 @@ TEST_F(ResumeTest, RefusesChangesThatBreakTheStateAndLosesNothing) {
       {"optimizer=sgd", "optimizer: sconce.adamw -> sconce.sgd"},
       {"optimizer.lr=0.5", "optimizer.lr"},
       {"model=mlp", "model"},
+      {"trainer.gradient_clip_val=1", "trainer.resume_from_checkpoint can"},
+      {"trainer.enable_checkpointing=false", "enable_checkpointing"},
       {"model.weights=/other.pt", "model.weights"},
       {"checkpoint.mode=max", "checkpoint.mode"},
       {"data.path=/b", "other samples"},
@@ -198,6 +205,40 @@ TEST_F(ResumeTest, RefusesChangesThatBreakTheStateAndLosesNothing) {
   ASSERT_OK(Fit());
   ExpectSameResults(run_dir, Unbroken());
   EXPECT_THAT(Fit({"seed=8"}), FailsWith(HasSubstr("seed: 7 -> 8")));
+  EXPECT_THAT(Fit({"data.path=/b"}), FailsWith(HasSubstr("other samples")));
+}
+
+TEST_F(ResumeTest, FirstWeightsMayMoveButNotBeSwapped) {
+  const fs::path first = Unbroken({"seed=1"}) / "model.safetensors";
+  const fs::path other = NewTestFolder() / "model.safetensors";
+  StopAt(5, {"model.weights=" + first.string()});
+  EXPECT_THAT(Fit({"model.weights=" + other.string()}),
+              FailsWith(HasSubstr("model.weights")));
+  fs::rename(first, other);
+  EXPECT_OK(Fit({"model.weights=" + other.string()}));
+}
+
+TEST_F(ResumeTest, GoesOnFromACheckpointOnDemandAndKeepsEditsOfItsLog) {
+  const auto save = [](RunHandle& run) { run.RequestCheckpoint("named"); };
+  const auto crash = [](RunHandle&) { throw std::runtime_error("crash"); };
+  const Overrides rarely = {"checkpoint.every_n_epochs=100"};
+  EXPECT_THAT(
+      FitQuietly(TestConfig(rarely),
+                 {.run_dir = run_dir,
+                  .callbacks = {AfterStep(5, save), AfterStep(8, crash)}}),
+      FailsWith("crash"));
+  const fs::path log = run_dir / "metrics.jsonl";
+  WriteTestFile(log, "# a note\n" + ReadTestFile(log));
+  ASSERT_OK(Fit(rarely));
+  EXPECT_THAT(out.str(), HasSubstr("Resuming at step 5"));
+  EXPECT_EQ(ReadTestFile(log),
+            "# a note\n" + ReadTestFile(Unbroken() / "metrics.jsonl"));
+}
+
+TEST_F(ResumeTest, WarnsOfAnotherThreadCount) {
+  StopAt(5);
+  ASSERT_OK(Fit({"trainer.threads=2"}));
+  EXPECT_THAT(out.str(), HasSubstr("thread count was 1 and is now 2"));
 }
 
 TEST_F(ResumeTest, RefusesAChangeMadeInTheStoredConfigToo) {

@@ -93,10 +93,18 @@ class Trainer::Job {
     }
   }
 
-  int ChooseThreads() const {
+  int ChooseThreads() {
     const TrainerConfig& config = run_.config.trainer();
-    return config.has_threads() ? config.threads()
-                                : std::min(run_.threads, at::get_num_threads());
+    const int threads = config.has_threads()
+                            ? config.threads()
+                            : std::min(run_.threads, at::get_num_threads());
+    if (run_.progress.step == 0) run_.threads = threads;
+    if (threads != run_.threads) {
+      console_.Warn(absl::StrCat(
+          "the thread count was ", run_.threads, " and is now ", threads,
+          ", so rounding will differ from an unbroken run's"));
+    }
+    return threads;
   }
 
   void PrepareFolder() {
@@ -123,8 +131,8 @@ class Trainer::Job {
     PrepareFolder();
     console_.Say(internal::DescribeRun(run_.config, *run_.model, *run_.data,
                                        thread_count, run_dir()));
-    internal::MetricsLog log = OrThrow(internal::MetricsLog::Open(
-        files_, run_dir(), resumed_step_.value_or(0)));
+    internal::MetricsLog log = OrThrow(
+        internal::MetricsLog::Open(files_, run_dir(), run_.progress.step));
     CheckpointStore store(files_, run_dir() / internal::kCheckpointsName,
                           internal::RetentionOf(run_.config.checkpoint()));
     if (resumed_step_.has_value()) store.MarkResumedFrom(*resumed_step_);

@@ -28,7 +28,7 @@ struct RunOptions {
   // The run to start or to resume. Empty makes a new numbered folder under
   // trainer.default_root_dir.
   std::filesystem::path run_dir;
-  // Called in this order. A resumed run needs them in the same order.
+  // Called in this order. Those with state must keep their order on a resume.
   std::vector<std::shared_ptr<Callback>> callbacks;
   // State of your own, saved in each checkpoint and restored by `Create`.
   StateRegistry state;
@@ -36,6 +36,8 @@ struct RunOptions {
   Interrupts* interrupts = nullptr;
   // Gets the progress and the summary. Null is silent.
   std::ostream* out = &std::cout;
+  // Writes the checkpoints, metrics and weights. It may watch or fail the local
+  // disk's operations, but its paths must be local ones.
   FileSystem* files = &LocalFileSystem();
 };
 

@@ -32,7 +32,7 @@ using ::testing::Not;
 using Overrides = std::vector<std::string>;
 
 class TrainerTest : public testing::Test {
- protected:
+ public:
   // Each call is a new run, in `run_dir`.
   RunSummary Fit(const Overrides& overrides = {}, RunOptions options = {}) {
     options.run_dir = run_dir = NewTestFolder() / "run";
@@ -150,7 +150,8 @@ TEST_F(TrainerTest, RunsWithoutValidationOrTestData) {
 
 TEST_F(TrainerTest, TestsTheBestCheckpointAndKeepsTheLastWeights) {
   const RunSummary summary =
-      Fit({"checkpoint.monitor=val/model/gain", "trainer.max_epochs=4"});
+      Fit({"checkpoint.monitor=val/model/gain", "checkpoint.mode=min",
+           "trainer.max_epochs=4"});
   EXPECT_THAT(SavedSteps(), ElementsAre(4, 12, 16));
   EXPECT_EQ(summary.tested_step, 4);
   EXPECT_EQ(summary.metrics.at("test/model/updates"), 4);
@@ -167,17 +168,46 @@ TEST_F(TrainerTest, TestsTheBestCheckpointAndKeepsTheLastWeights) {
             12);
 }
 
-TEST_F(TrainerTest, SavesByStepEpochOrMinutes) {
-  Fit({"checkpoint.top_k=-1", "checkpoint.every_n_steps=5"});
-  EXPECT_THAT(SavedSteps(), ElementsAre(5, 10, 12));
-  Fit({"checkpoint.top_k=-1", "checkpoint.every_n_epochs=2"});
-  EXPECT_THAT(SavedSteps(), ElementsAre(8, 12));
-  Fit({"checkpoint.top_k=-1", "checkpoint.every_n_minutes=1e-12"});
-  EXPECT_EQ(SavedSteps().size(), kTestSteps);
-  Fit({"checkpoint.top_k=-1", "checkpoint.every_n_minutes=1e300"});
+TEST_F(TrainerTest, SavesByStepEpochOrMinutesAndAtEachNewBest) {
+  // The gain rises, so the first validation is the best, or each is.
+  const auto fit = [&](const std::string& fields) {
+    return Fit({"checkpoint={ monitor: 'val/model/gain' " + fields + " }"});
+  };
+  fit("mode: MIN top_k: -1 every_n_steps: 5");
+  EXPECT_THAT(SavedSteps(), ElementsAre(4, 5, 10, 12));
+  fit("mode: MAX top_k: -1 every_n_minutes: 1e300");
+  EXPECT_THAT(SavedSteps(), ElementsAre(4, 8, 12));
+  fit("mode: MIN top_k: 2 every_n_steps: 5");
+  EXPECT_THAT(SavedSteps(), ElementsAre(4, 8, 10, 12));
+  fit("mode: MIN top_k: 0 every_n_minutes: 1e300");
   EXPECT_THAT(SavedSteps(), ElementsAre(12));
+  fit("mode: MIN top_k: -1 every_n_epochs: 2");
+  EXPECT_THAT(SavedSteps(), ElementsAre(8, 12));
+  // What the clock alone saved is not ranked.
+  EXPECT_EQ(fit("mode: MIN top_k: -1 every_n_epochs: 2 every_n_minutes: 1e-12")
+                .tested_step,
+            8);
+  EXPECT_EQ(SavedSteps().size(), kTestSteps);
   Fit({"trainer.enable_checkpointing=false"});
   EXPECT_THAT(SavedSteps(), IsEmpty());
+}
+
+TEST_F(TrainerTest, WarnsOfSettingsThatWillHaveNoEffect) {
+  const std::vector<std::pair<Overrides, std::string>> cases = {
+      {{R"(surgery=[{step: 12 path: "body.0" freeze: true}])"}, "surgery[0]"},
+      {{R"(taps=[{path: "body.0" from_step: 1 until_step: 2}])"}, "taps[0]"},
+      {{R"(taps=[{path: "body.0" from_step: 13}])"}, "taps[0]"},
+      {{"schedule.total_steps=5"}, "schedule.total_steps"},
+      {{"trainer.enable_checkpointing=false", "checkpoint.top_k=2"},
+       "checkpoint"}};
+  for (const auto& [overrides, name] : cases) {
+    std::ostringstream out;
+    Fit(overrides, {.out = &out});
+    EXPECT_THAT(out.str(), HasSubstr("warning: " + name));
+  }
+  std::ostringstream out;
+  Fit({R"(taps=[{path: "body.0" from_step: 4 until_step: 5}])"}, {.out = &out});
+  EXPECT_THAT(out.str(), Not(HasSubstr("warning")));
 }
 
 TEST_F(TrainerTest, CheckpointsOnDemandAreNeverRotatedAway) {
@@ -346,8 +376,10 @@ TEST_F(TrainerTest, RefusesBadInputBeforeItMakesAFolder) {
       {{"model=mlp", "model.num_classes=2"}, "num_classes"},
       {{"model.weights=/missing.pt"}, "/missing.pt"},
       {{"data.val_fraction=0.9"}, "data: val_fraction"},
-      {{"checkpoint.monitor=val/acuracy"}, "it has train/loss, val/accuracy"},
-      {{"checkpoint.monitor=val/accuracy", "data.val_fraction=0"},
+      {{"checkpoint.monitor=val/acuracy", "checkpoint.mode=max"},
+       "it has train/loss, val/accuracy"},
+      {{"checkpoint.monitor=val/accuracy", "checkpoint.mode=max",
+        "data.val_fraction=0"},
        "checkpoint.monitor"},
       {{"trainer.max_epochs=-1"}, "schedule: total_steps"},
       {{R"(optimizer.groups=[{match: "head"}])"}, "optimizer: groups[0].match"},
@@ -355,6 +387,8 @@ TEST_F(TrainerTest, RefusesBadInputBeforeItMakesAFolder) {
       {{R"(surgery=[{step: 9 path: "bdy" freeze: true}])"}, "surgery[0]"},
       {{R"(surgery=[{step: 9 path: "body.0" replace { identity {} }}])"},
        "after the surgery at step 9"},
+      {{R"(surgery=[{step: 9 path: "*" freeze: true}])"},
+       "no parameter to train"},
       {{R"(sweep.axis=[{path: "seed" values: "1"}])"}, "sweep"},
   };
   const fs::path folder = NewTestFolder() / "run";

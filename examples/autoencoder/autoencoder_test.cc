@@ -34,7 +34,7 @@ ExperimentConfig Example(const std::string& name,
 }
 
 class AutoencoderTest : public testing::Test {
- protected:
+ public:
   void SetUp() override {
     ASSERT_OK(
         FitQuietly(Example("teacher", {}), {.run_dir = root / "teacher"}));

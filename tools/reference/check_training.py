@@ -13,6 +13,7 @@ import math
 import subprocess
 import tempfile
 from collections.abc import Callable
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,7 @@ BATCH_SIZE = 64
 
 
 def dense_stack(*widths: int) -> Any:
-    return nn.ModuleList(nn.Linear(a, b) for a, b in zip(widths, widths[1:], strict=False))
+    return nn.ModuleList(nn.Linear(a, b) for a, b in pairwise(widths))
 
 
 def make_mlp() -> Any:

@@ -5,6 +5,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "sconce/base/status.h"
 #include "sconce/config/help.h"
 #include "sconce/config/load.h"
 #include "sconce/config/print.h"
@@ -52,9 +53,14 @@ absl::StatusOr<ConfigRequest> RequestOf(const CommandLine& line) {
   ConfigRequest request = {.files = line.configs, .overrides = line.overrides};
   if (line.command != Command::kFit && request.files.empty()) {
     ABSL_ASSIGN_OR_RETURN(const Path run_dir, RunToEvaluate(line));
-    if (!run_dir.empty()) request.files = {run_dir / internal::kConfigName};
+    if (!run_dir.empty()) {
+      request.files = {run_dir / internal::kConfigName};
+    } else if (const auto text =
+                   internal::ConfigOfCheckpoint(line.checkpoint)) {
+      request.texts = {{line.checkpoint, *text}};
+    }
   }
-  if (request.files.empty()) {
+  if (request.files.empty() && request.texts.empty()) {
     request.texts = {{"digits.txtpb", std::string(DefaultConfigText())}};
   }
   return request;
@@ -90,6 +96,11 @@ int Evaluate(const ExperimentConfig& config, const CommandLine& line,
   if (!line.checkpoint.empty()) request.checkpoint = line.checkpoint;
   const auto result = internal::EvaluateSaved(config, request);
   if (!result.ok()) return surroundings.Fail(result.status(), kBadInput);
+  if (result->data_differs) {
+    surroundings.errors
+        << "warning: the checkpoint was trained with other data or another "
+           "split, so it may have seen these samples\n";
+  }
   surroundings.out << "Weights: " << result->source << '\n';
   for (const auto& metric : result->metrics) {
     surroundings.out << "  " << internal::FormatMetrics({metric}) << '\n';
@@ -107,7 +118,7 @@ int Run(std::span<const std::string> arguments,
     surroundings.out << Usage();
     return kDone;
   }
-  const auto request = RequestOf(*line);
+  const auto request = CatchAsStatus([&] { return RequestOf(*line); });
   if (!request.ok()) return surroundings.Fail(request.status(), kBadInput);
   ExperimentConfig config;
   const absl::Status loaded = LoadConfig(*request, &config);
@@ -120,6 +131,11 @@ int Run(std::span<const std::string> arguments,
     return kDone;
   }
   if (line->command != Command::kFit) {
+    surroundings.out << "Config:  "
+                     << (request->files.empty()
+                             ? request->texts.back().name
+                             : request->files.back().string())
+                     << '\n';
     return Evaluate(config, *line, surroundings);
   }
   if (config.has_sweep()) {

@@ -30,7 +30,7 @@ Interrupts& Terminated() {
 }
 
 class TrainCommandTest : public testing::Test {
- protected:
+ public:
   TrainCommandTest() { fs::current_path(NewTestFolder()); }
 
   int Train(const Arguments& arguments, Interrupts& (*listen)() = nullptr) {
@@ -76,11 +76,15 @@ TEST_F(TrainCommandTest, WeightsInARunAreEvaluatedWithItsConfig) {
       << errors;
   const std::string expected = internal::FormatMetrics(
       {{"val/loss", SummaryOf("run").metrics.at("val/loss")}});
-  for (const std::string path :
-       {"run", "run/model.safetensors", "run/checkpoints/step_000000003/"}) {
+  fs::copy("run/checkpoints/step_000000003", "copy");
+  for (const std::string path : {"run", "run/model.safetensors",
+                                 "run/checkpoints/step_000000003/", "copy"}) {
     ASSERT_EQ(Train({"validate", "--checkpoint=" + path}), 0) << errors;
     EXPECT_THAT(out, HasSubstr(expected));
+    EXPECT_EQ(errors, "");
   }
+  ASSERT_EQ(Train({"test", "--run_dir=run", "seed=6"}), 0);
+  EXPECT_THAT(errors, HasSubstr("another split"));
 }
 
 TEST_F(TrainCommandTest, PrintsAConfigThatLoadsBack) {
@@ -121,6 +125,7 @@ TEST_F(TrainCommandTest, BadInputExitsWith2AndMakesNoRun) {
       {{"data.batch_size=99999999999"}, "data.batch_size"},
       {{"model.in_features=10"}, "in_features is 10"},
       {{"data=idx", "data.path=nowhere"}, "nowhere"},
+      {{"checkpoint.monitor=val/accuracy"}, "set mode to MIN or MAX"},
       {{"test"}, "no weights to evaluate"},
       {{"test", "--run_dir=nowhere"}, "not a run's folder"},
       {{R"(sweep.axis=[{path: "optimizer.lr" values: ["1", "-1"]}])"},
@@ -131,6 +136,10 @@ TEST_F(TrainCommandTest, BadInputExitsWith2AndMakesNoRun) {
     EXPECT_LE(std::ranges::count(errors, '\n'), 2) << errors;
   }
   EXPECT_FALSE(fs::exists("runs"));
+  EXPECT_EQ(Train({"model.in_features=3",
+                   R"(sweep.axis=[{path: "seed" values: "1"}])"}),
+            2);
+  EXPECT_TRUE(fs::is_empty("runs"));
 }
 
 TEST_F(TrainCommandTest, AFailureExitsWith1AndASignalWithItsNumber) {
@@ -158,8 +167,11 @@ TEST_F(TrainCommandTest, ASweepRanksItsRunsAndResumes) {
 
   Arguments misspelt = sweep("'0.3'");
   misspelt.emplace_back("sweep.metric=val/los");
-  EXPECT_EQ(Train(misspelt), 2);
+  EXPECT_EQ(Train(misspelt), 1);
   EXPECT_THAT(errors, HasSubstr("val/loss"));
+
+  EXPECT_EQ(Train({"--run_dir=sweep"}), 2);
+  EXPECT_THAT(errors, HasSubstr(".sweep"));
 }
 
 }  // namespace

@@ -1,7 +1,8 @@
 #include "sconce/tools/train_cli/sweep.h"
 
-#include <algorithm>
+#include <cstddef>
 #include <string>
+#include <system_error>
 #include <utility>
 #include <vector>
 
@@ -10,6 +11,7 @@
 #include "absl/strings/str_join.h"
 #include "sconce/base/files.h"
 #include "sconce/base/status.h"
+#include "sconce/config/print.h"
 #include "sconce/config/sweep.h"
 #include "sconce/trainer/run/folder.h"
 #include "sconce/trainer/trainer.h"
@@ -53,63 +55,83 @@ absl::StatusOr<Path> ChooseFolder(const ExperimentConfig& config, Path given) {
       given.string(), ": holds a single run; choose another --run_dir"));
 }
 
-// Returns the exit status for the ranking itself.
-int Report(const SweepConfig& sweep, const std::vector<SweepResult>& results,
-           const Path& folder, const Surroundings& surroundings) {
+// Keeps a single run from being started in the sweep's folder.
+absl::Status Mark(const Path& folder, const SweepConfig& sweep) {
+  return WriteFileAtomically(LocalFileSystem(), folder / internal::kSweepName,
+                             PrintConfig(sweep));
+}
+
+absl::Status CheckHasMetric(const Metrics& metrics, const std::string& name) {
+  if (metrics.contains(name)) return absl::OkStatus();
+  const auto key = [](std::string* out, const auto& metric) {
+    out->append(metric.first);
+  };
+  return absl::NotFoundError(
+      absl::StrCat("sweep.metric: the first run has no \"", name, "\"; it has ",
+                   absl::StrJoin(metrics, ", ", key)));
+}
+
+absl::Status Report(const SweepConfig& sweep,
+                    const std::vector<SweepResult>& results, const Path& folder,
+                    std::ostream& out) {
   const std::string table = RankedSweepTable(sweep, results);
-  surroundings.out << '\n' << table;
-  const absl::Status written =
-      WriteFileAtomically(LocalFileSystem(), folder / "ranking.txt", table);
-  if (!written.ok()) return surroundings.Fail(written, kFailed);
-  const auto best = RankSweep(sweep, results).front().metrics;
-  if (!best.ok() || best->contains(sweep.metric())) return kDone;
-  return surroundings.Fail(
-      absl::NotFoundError(absl::StrCat(
-          "sweep.metric: no run has \"", sweep.metric(), "\"; they have ",
-          absl::StrJoin(*best, ", ",
-                        [](std::string* out, const auto& metric) {
-                          out->append(metric.first);
-                        }))),
-      kBadInput);
+  out << '\n' << table;
+  return WriteFileAtomically(LocalFileSystem(), folder / "ranking.txt", table);
 }
 
 }  // namespace
 
 int RunSweep(const ConfigRequest& request, const ExperimentConfig& config,
-             Path folder, const Surroundings& surroundings) {
+             const Path& folder, const Surroundings& surroundings) {
   const auto planned = PlanRuns(request, config.sweep());
   if (!planned.ok()) {
     return surroundings.Fail(WithContext(planned.status(), "sweep"), kBadInput);
   }
-  const auto root = ChooseFolder(config, std::move(folder));
+  const auto root = ChooseFolder(config, folder);
   if (!root.ok()) return surroundings.Fail(root.status(), kBadInput);
 
-  int exit_status = kDone;
+  bool any_started = false;
+  std::size_t finished = 0;
   std::vector<SweepResult> results;
   for (const auto& [run, run_config] : *planned) {
     surroundings.out << "\n== " << results.size() + 1 << " of "
                      << planned->size() << ": "
                      << absl::StrJoin(run.overrides, " ") << '\n';
-    const auto trainer =
-        Trainer::Create(run_config, {.run_dir = *root / run.folder,
-                                     .interrupts = surroundings.interrupts(),
-                                     .out = &surroundings.out});
-    const auto summary = trainer.ok() ? (*trainer)->Fit() : trainer.status();
+    const auto summary = [&]() -> absl::StatusOr<RunSummary> {
+      ABSL_ASSIGN_OR_RETURN(
+          const auto trainer,
+          Trainer::Create(run_config, {.run_dir = *root / run.folder,
+                                       .interrupts = surroundings.interrupts(),
+                                       .out = &surroundings.out}));
+      any_started = true;
+      ABSL_RETURN_IF_ERROR(Mark(*root, config.sweep()));
+      return trainer->Fit();
+    }();
     if (!summary.ok()) {
-      exit_status = std::max(
-          exit_status, surroundings.Fail(summary.status(),
-                                         trainer.ok() ? kFailed : kBadInput));
+      surroundings.Fail(summary.status(), kFailed);
       results.push_back({run, summary.status()});
-    } else if (summary->signal != 0) {
+      continue;
+    }
+    if (summary->signal != 0) {
       surroundings.out << "To go on with the whole sweep, use --run_dir="
                        << root->string() << '\n';
       return kFirstSignalStatus + summary->signal;
-    } else {
-      results.push_back({run, summary->metrics});
     }
+    const absl::Status ranks =
+        CheckHasMetric(summary->metrics, config.sweep().metric());
+    if (++finished == 1 && !ranks.ok())
+      return surroundings.Fail(ranks, kFailed);
+    results.push_back({run, summary->metrics});
   }
-  return std::max(exit_status,
-                  Report(config.sweep(), results, *root, surroundings));
+  if (!any_started) {
+    std::error_code ignored;
+    if (folder.empty()) std::filesystem::remove(*root, ignored);
+    return kBadInput;
+  }
+  const absl::Status reported =
+      Report(config.sweep(), results, *root, surroundings.out);
+  if (!reported.ok()) return surroundings.Fail(reported, kFailed);
+  return finished == results.size() ? kDone : kFailed;
 }
 
 }  // namespace sconce::train_cli

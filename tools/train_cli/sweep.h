@@ -13,7 +13,8 @@ namespace sconce::train_cli {
 // `folder`, and prints their ranking. `config` is what `request` loads. Returns
 // the exit status.
 int RunSweep(const ConfigRequest& request, const ExperimentConfig& config,
-             std::filesystem::path folder, const Surroundings& surroundings);
+             const std::filesystem::path& folder,
+             const Surroundings& surroundings);
 
 }  // namespace sconce::train_cli
 

@@ -15,6 +15,8 @@ struct DataFingerprint {
   std::vector<std::int64_t> sizes;
   // Of up to 64 training samples, evenly spaced.
   std::uint32_t crc32c = 0;
+
+  bool operator==(const DataFingerprint&) const = default;
 };
 
 // Call it before the data's first UpdateStep.

@@ -1,14 +1,14 @@
 #ifndef SCONCE_TRAINER_DATA_GZIP_H_
 #define SCONCE_TRAINER_DATA_GZIP_H_
 
+#include <zlib.h>
+
 #include <cstddef>
 #include <memory>
 #include <span>
 #include <string_view>
 
 #include "absl/status/statusor.h"
-
-struct z_stream_s;
 
 namespace sconce {
 
@@ -30,7 +30,7 @@ class MaybeGzipReader {
   std::string_view rest_;
   std::size_t most_bytes_;
   // Null for plain bytes.
-  std::unique_ptr<z_stream_s> stream_;
+  std::unique_ptr<z_stream> stream_;
   bool between_members_ = false;
 };
 

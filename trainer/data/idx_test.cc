@@ -77,7 +77,7 @@ TEST(IdxFormatTest, RefusesOtherBadFiles) {
 }
 
 class IdxDataTest : public testing::Test {
- protected:
+ public:
   IdxDataTest() {
     Write("train-images-idx3-ubyte.gz",
           Gzipped(Idx(0x08, {2, 1, 2}, "\0\xff\x33\x33"s)));

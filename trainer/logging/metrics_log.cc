@@ -2,6 +2,7 @@
 
 #include <limits>
 #include <nlohmann/json.hpp>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -21,10 +22,11 @@ namespace {
 using Json = nlohmann::ordered_json;
 using Path = std::filesystem::path;
 
-bool IsWholeLineUpTo(std::string_view line, std::int64_t step) {
+std::optional<double> StepOf(std::string_view line) {
   const Json object = Json::parse(line, nullptr, /*allow_exceptions=*/false);
   const auto found = object.find("step");
-  return found != object.end() && found->is_number_integer() && *found <= step;
+  if (found == object.end() || !found->is_number()) return std::nullopt;
+  return found->get<double>();
 }
 
 absl::Status TrimLines(FileSystem& files, const Path& path, std::int64_t step) {
@@ -35,9 +37,16 @@ absl::Status TrimLines(FileSystem& files, const Path& path, std::int64_t step) {
   }
   ABSL_RETURN_IF_ERROR(text.status());
   std::string kept;
+  std::size_t end_of_last_step = 0;
   for (const std::string_view line : absl::StrSplit(*text, '\n')) {
-    if (IsWholeLineUpTo(line, step)) kept.append(line).push_back('\n');
+    const std::optional<double> its_step = StepOf(line);
+    if (its_step > static_cast<double>(step)) continue;
+    kept.append(line).push_back('\n');
+    if (its_step.has_value()) end_of_last_step = kept.size();
   }
+  // A line that is not ours is torn if it is at the end, and else someone's
+  // edit.
+  kept.resize(end_of_last_step);
   if (kept == *text) return absl::OkStatus();
   return WriteFileAtomically(files, path, kept);
 }

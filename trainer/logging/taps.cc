@@ -14,6 +14,11 @@ absl::Status CheckTap(const TapConfig& tap) {
   if (!tap.statistics() && !tap.save()) {
     return absl::InvalidArgumentError("needs statistics or save");
   }
+  if (tap.gradients() &&
+      (tap.path() == "trainer/backward" || tap.path() == "trainer/update")) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(tap.path(), " has no gradients"));
+  }
   if (tap.has_until_step() && tap.until_step() < tap.from_step()) {
     return absl::InvalidArgumentError("until_step comes before from_step");
   }

@@ -15,7 +15,10 @@ namespace sconce {
 namespace {
 
 void CountStep(at::TensorList steps) {
-  if (!steps.front().is_cpu()) return at::_foreach_add_(steps, 1);
+  if (!steps.front().is_cpu()) {
+    at::_foreach_add_(steps, 1);
+    return;
+  }
   // On the CPU that call costs a dispatch for each tensor.
   for (const at::Tensor& step : steps) ++*step.mutable_data_ptr<float>();
 }

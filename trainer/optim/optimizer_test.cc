@@ -61,7 +61,7 @@ struct Pair {
 };
 
 template <typename Stock, typename Options>
-auto StockOf(Options options) {
+auto StockOf(const Options& options) {
   return
       [=](const Tensors& all) { return std::make_unique<Stock>(all, options); };
 }

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <span>
 #include <string_view>
+#include <system_error>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -47,9 +48,15 @@ bool Covers(std::span<const std::string_view> entries, std::string_view path) {
 // A run needs its first weights only once, so they may move or go.
 bool WeightsMovedOrWent(const ConfigChange& change) {
   using Path = std::filesystem::path;
-  return change.path.ends_with(".weights") &&
-         (change.after == "unset" ||
-          Path(change.before).filename() == Path(change.after).filename());
+  if (!change.path.ends_with(".weights")) return false;
+  if (change.after == "unset") return true;
+  if (Path(change.before).filename() != Path(change.after).filename())
+    return false;
+  // The value is "PATH" or "PATH:module", in quotes.
+  const std::string before = change.before.substr(1, change.before.size() - 2);
+  std::error_code ignored;
+  return !std::filesystem::exists(before, ignored) &&
+         !std::filesystem::exists(before.substr(0, before.rfind(':')), ignored);
 }
 
 void DropWhatIsYetToCome(std::int64_t step, ExperimentConfig& config) {

@@ -5,6 +5,8 @@
 #include "absl/strings/str_cat.h"
 #include "sconce/base/status.h"
 #include "sconce/checkpoint/store.h"
+#include "sconce/config/load.h"
+#include "sconce/config/print.h"
 #include "sconce/modules/updateable.h"
 #include "sconce/modules/weights.h"
 #include "sconce/trainer/components.h"
@@ -13,6 +15,7 @@
 #include "sconce/trainer/run/folder.h"
 #include "sconce/trainer/run/saved_model.h"
 #include "sconce/trainer/run/saver.h"
+#include "sconce/trainer/run/state.h"
 #include "sconce/trainer/threads.h"
 
 namespace sconce::internal {
@@ -34,8 +37,11 @@ Path ChooseWeights(const ExperimentConfig& config,
   }
   TORCH_CHECK(OrThrow(IsRunFolder(files, request.run_dir)),
               request.run_dir.string(), ": is not a run's folder");
+  // The scores are those of the run's own metric.
+  ExperimentConfig stored;
+  OrThrow(LoadConfig({.files = {request.run_dir / kConfigName}}, &stored));
   const CheckpointStore store(files, request.run_dir / kCheckpointsName,
-                              RetentionOf(config.checkpoint()));
+                              RetentionOf(stored.checkpoint()));
   if (request.checkpoint == "best") {
     const RankedCheckpoints ranked = OrThrow(store.Best());
     if (!ranked.damaged.empty()) OrThrow(ranked.damaged.front().cause);
@@ -61,7 +67,24 @@ std::shared_ptr<Model> LoadModel(const ExperimentConfig& config,
                           run_dir.empty() ? weights.parent_path() : run_dir);
 }
 
+std::optional<Checkpoint> TrainerPartOf(const Path& path) {
+  auto checkpoint =
+      ReadCheckpoint(LocalFileSystem(), path, {.parts = {kTrainerPart}});
+  if (absl::IsDataLoss(checkpoint.status()) &&
+      ReadCheckpointInfo(LocalFileSystem(), path).ok()) {
+    OrThrow(checkpoint.status());
+  }
+  if (!checkpoint.ok()) return std::nullopt;
+  return *std::move(checkpoint);
+}
+
 }  // namespace
+
+std::optional<std::string> ConfigOfCheckpoint(const Path& path) {
+  const std::optional<Checkpoint> saved = TrainerPartOf(path);
+  if (!saved.has_value()) return std::nullopt;
+  return PrintConfig(ConfigIn(*saved));
+}
 
 absl::StatusOr<SavedMetrics> EvaluateSaved(const ExperimentConfig& config,
                                            const SavedEvaluation& request) {
@@ -69,6 +92,9 @@ absl::StatusOr<SavedMetrics> EvaluateSaved(const ExperimentConfig& config,
     FileSystem& files = LocalFileSystem();
     const Path weights = ChooseWeights(config, request, files);
     const std::shared_ptr<DataModule> data = BuildData(config);
+    const std::optional<Checkpoint> saved = TrainerPartOf(weights);
+    const bool data_differs =
+        saved && FingerprintIn(*saved) != FingerprintOf(*data);
     const bool is_test = request.split == SavedEvaluation::Split::kTest;
     const auto& split = is_test ? data->splits().test : data->splits().val;
     TORCH_CHECK(split != nullptr, "data: has no ",
@@ -86,7 +112,8 @@ absl::StatusOr<SavedMetrics> EvaluateSaved(const ExperimentConfig& config,
         .source = weights.empty() ? config.model().weights() : weights.string(),
         .metrics = Evaluate(
             *model, *split,
-            {.prefix = is_test ? "test/" : "val/", .batch_size = batch_size})};
+            {.prefix = is_test ? "test/" : "val/", .batch_size = batch_size}),
+        .data_differs = data_differs};
   });
 }
 

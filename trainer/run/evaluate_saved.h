@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -27,7 +28,14 @@ struct SavedMetrics {
   // Where the weights came from.
   std::string source;
   Metrics metrics;
+  // The checkpoint was trained on other data, or on another split of these.
+  bool data_differs = false;
 };
+
+// The config, as text, of the run that saved the checkpoint at `path`. Nothing
+// if it is not one of the trainer's checkpoints; it throws for a damaged one.
+std::optional<std::string> ConfigOfCheckpoint(
+    const std::filesystem::path& path);
 
 absl::StatusOr<SavedMetrics> EvaluateSaved(const ExperimentConfig& config,
                                            const SavedEvaluation& request);

@@ -34,7 +34,7 @@ absl::Status CheckNothingToReplace(FileSystem& files, const Path& path) {
   }
   for (const char* name :
        {kVersionName, kConfigName, kSummaryName, kWeightsName, kCheckpointsName,
-        kNonModulesName, kMetricsName, kLoggedName}) {
+        kNonModulesName, kMetricsName, kLoggedName, kSweepName}) {
     ABSL_ASSIGN_OR_RETURN(const FileKind entry, files.KindOf(path / name));
     if (entry == FileKind::kMissing) continue;
     return absl::AlreadyExistsError(
@@ -84,7 +84,7 @@ absl::StatusOr<Path> MakeNumberedFolder(FileSystem& files, const Path& root,
   }
   // Another process may take a number first.
   for (;; ++number) {
-    const Path path = root / absl::StrCat(prefix, number);
+    Path path = root / absl::StrCat(prefix, number);
     const absl::Status made = files.MakeFolder(path);
     if (absl::IsAlreadyExists(made)) continue;
     ABSL_RETURN_IF_ERROR(made);

@@ -20,6 +20,8 @@ inline constexpr char kWeightsName[] = "model.safetensors";
 inline constexpr char kCheckpointsName[] = "checkpoints";
 inline constexpr char kNonModulesName[] = "non_modules";
 inline constexpr char kLogName[] = "train.log";
+// Marks a sweep's folder, which holds runs and is none.
+inline constexpr char kSweepName[] = ".sweep";
 
 // Whether `path` is a run's folder. One from a newer format is an error.
 absl::StatusOr<bool> IsRunFolder(FileSystem& files,

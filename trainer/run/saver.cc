@@ -1,12 +1,40 @@
 #include "sconce/trainer/run/saver.h"
 
+#include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "absl/status/status_macros.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "sconce/base/status.h"
+#include "sconce/config/validate.h"
 
 namespace sconce::internal {
+namespace {
+
+// A default of MIN would quietly keep an accuracy's worst checkpoint.
+absl::Status CheckMode(const CheckpointConfig& config) {
+  if (config.has_mode() || absl::StrContains(config.monitor(), "loss")) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(
+      absl::StrCat("set mode to MIN or MAX, to say which end of ",
+                   config.monitor(), " is best"));
+}
+
+[[maybe_unused]] const bool kChecked = RegisterConfigCheck(CheckMode);
+
+double LowerIsBetter(double score, const CheckpointConfig& config) {
+  return config.mode() == CheckpointConfig::MAX ? -score : score;
+}
+
+// A run that keeps all still has one best.
+int PlacesOf(const CheckpointConfig& config) {
+  return config.top_k() < 0 ? 1 : config.top_k();
+}
+
+}  // namespace
 
 RetentionPolicy RetentionOf(const CheckpointConfig& config) {
   return {.top_k = config.top_k(),
@@ -24,16 +52,24 @@ void Saver::Request(std::string name, std::filesystem::path folder) {
   requests_.push_back({std::move(name), std::move(folder)});
 }
 
-bool Saver::IntervalPassed(Clock::time_point now) const {
+Saver::Occasion Saver::Decide(bool over, bool stopping,
+                              const Metrics& line) const {
+  using Minutes = std::chrono::duration<double, std::ratio<60>>;
+  if (!run_.config.trainer().enable_checkpointing()) return {};
+  const CheckpointConfig& config = run_.config.checkpoint();
+  return {
+      .timed = config.has_every_n_minutes() &&
+               Clock::now() - last_save_ >= Minutes(config.every_n_minutes()),
+      .ranked = over || IntervalPassed() || EntersTopK(line),
+      // A run does not resume from a named checkpoint, so it gets its own.
+      .complete = stopping || !requests_.empty()};
+}
+
+bool Saver::IntervalPassed() const {
   const CheckpointConfig& config = run_.config.checkpoint();
   const Progress& progress = run_.progress;
   if (config.has_every_n_steps() &&
       progress.step % config.every_n_steps() == 0) {
-    return true;
-  }
-  using Minutes = std::chrono::duration<double, std::ratio<60>>;
-  if (config.has_every_n_minutes() &&
-      now - last_save_ >= Minutes(config.every_n_minutes())) {
     return true;
   }
   if (!progress.ends_epoch()) return false;
@@ -43,10 +79,31 @@ bool Saver::IntervalPassed(Clock::time_point now) const {
   return !config.has_every_n_steps() && !config.has_every_n_minutes();
 }
 
+bool Saver::EntersTopK(const Metrics& line) const {
+  const CheckpointConfig& config = run_.config.checkpoint();
+  const auto score = line.find(config.monitor());
+  if (config.has_every_n_epochs() || score == line.end() ||
+      run_.validated_step != run_.progress.step || std::isnan(score->second)) {
+    return false;
+  }
+  const auto& best = run_.best_scores;
+  const auto rank =
+      std::ranges::upper_bound(best, LowerIsBetter(score->second, config));
+  return rank - best.begin() < PlacesOf(config);
+}
+
+void Saver::NoteScore(double score) {
+  last_scored_ = {run_.progress.step, score};
+  if (std::isnan(score)) return;
+  const CheckpointConfig& config = run_.config.checkpoint();
+  auto& best = run_.best_scores;
+  best.push_back(LowerIsBetter(score, config));
+  std::ranges::sort(best);
+  best.resize(std::min<std::size_t>(best.size(), PlacesOf(config)));
+}
+
 bool Saver::HasWork(Occasion occasion) const {
-  return ((occasion.scheduled || occasion.stopping) &&
-          run_.config.trainer().enable_checkpointing()) ||
-         !requests_.empty() || !store_.status().ok();
+  return occasion.any() || !requests_.empty() || !store_.status().ok();
 }
 
 void Saver::Save(Occasion occasion, const Metrics& line) {
@@ -72,18 +129,13 @@ void Saver::Finish() {
 }
 
 absl::Status Saver::SaveStep(Occasion occasion, const Metrics& line) {
-  if (!run_.config.trainer().enable_checkpointing() ||
-      !(occasion.scheduled || occasion.stopping)) {
-    return absl::OkStatus();
-  }
+  if (!occasion.any()) return absl::OkStatus();
   const CheckpointConfig& config = run_.config.checkpoint();
-  Checkpoint checkpoint =
-      CaptureRun(run_, config.weights_only() && !occasion.stopping);
-  // Were a stop's own checkpoint ranked, the stop could change which is best.
-  if (const auto score = line.find(config.monitor());
-      occasion.scheduled && score != line.end()) {
-    last_scored_ = {checkpoint.step, score->second};
+  if (occasion.ranked && line.contains(config.monitor())) {
+    NoteScore(line.at(config.monitor()));
   }
+  Checkpoint checkpoint =
+      CaptureRun(run_, config.weights_only() && !occasion.complete);
   if (last_scored_.step == checkpoint.step) {
     checkpoint.score = last_scored_.score;
   }
@@ -107,7 +159,7 @@ absl::Status Saver::SaveNamed() {
 void Saver::RescueAndThrow(const absl::Status& error) {
   store_.Wait().IgnoreError();
   const bool rescued = run_.config.trainer().enable_checkpointing() &&
-                       SaveStep({.stopping = true}, {}).ok() &&
+                       SaveStep({.complete = true}, {}).ok() &&
                        store_.Wait().ok();
   throw StatusError(absl::Status(
       error.code(),

@@ -23,12 +23,17 @@ class Saver {
  public:
   using Clock = std::chrono::steady_clock;
 
-  // Why a step is saved.
+  // Why a step is saved; for no reason, it is not.
   struct Occasion {
-    // An interval has passed, or the run has ended.
-    bool scheduled = false;
-    // The run is about to stop early, so all of its state is needed.
-    bool stopping = false;
+    // The clock's interval has passed.
+    bool timed = false;
+    // An interval of steps or epochs, the run's end, or a new best. Only these
+    // are ranked, so that neither timing nor a stop changes which is best.
+    bool ranked = false;
+    // The run may not get further, so all of its state is needed.
+    bool complete = false;
+
+    bool any() const { return timed || ranked || complete; }
   };
 
   // `sync_logs` runs before each checkpoint appears, on another thread.
@@ -37,10 +42,11 @@ class Saver {
 
   void Request(std::string name, std::filesystem::path folder);
 
-  bool IntervalPassed(Clock::time_point now) const;
+  // `line` is what this step logged.
+  Occasion Decide(bool over, bool stopping, const Metrics& line) const;
   bool HasWork(Occasion occasion) const;
 
-  // `line` is what this step logged. After a failure, this save's or an earlier
+  // After a failure, this save's or an earlier
   // one's, it tries once more to save the step before it throws.
   void Save(Occasion occasion, const Metrics& line);
 
@@ -56,6 +62,9 @@ class Saver {
     std::filesystem::path folder;
   };
 
+  bool IntervalPassed() const;
+  bool EntersTopK(const Metrics& line) const;
+  void NoteScore(double score);
   absl::Status SaveStep(Occasion occasion, const Metrics& line);
   absl::Status SaveNamed();
   [[noreturn]] void RescueAndThrow(const absl::Status& error);

@@ -35,10 +35,15 @@ void CheckSameRun(const ExperimentConfig& former,
   const auto breaking =
       BreakingChanges(former, config, step, Continuation::kResume);
   if (breaking.empty()) return;
-  Refuse(run_dir, absl::StrCat("holds a run that cannot go on with ",
-                               FormatChanges(breaking),
-                               "\nGive it its own config, or choose another "
-                               "--run_dir."));
+  const bool can_branch =
+      BreakingChanges(former, config, step, Continuation::kBranch).empty();
+  Refuse(run_dir,
+         absl::StrCat(
+             "holds a run that cannot go on with ", FormatChanges(breaking),
+             "\nGive it its own config.txtpb, or choose another --run_dir",
+             can_branch ? ", where trainer.resume_from_checkpoint can take up "
+                          "one of its checkpoints/."
+                        : "."));
 }
 
 std::optional<ExperimentConfig> StoredConfig(FileSystem& files,
@@ -84,6 +89,11 @@ std::optional<ResumePoint> NewestOf(const Path& run_dir,
       Open(*std::move(newest.checkpoint), newest.path, Continuation::kResume);
   CheckSameRun(point.former, config, point.checkpoint.step, run_dir);
 
+  if (!config.trainer().enable_checkpointing()) {
+    Refuse(run_dir,
+           "holds checkpoints, which trainer.enable_checkpointing=false would "
+           "leave behind the run");
+  }
   const std::string& asked = config.trainer().resume_from_checkpoint();
   std::error_code ignored;
   if (!asked.empty() &&
@@ -126,9 +136,16 @@ Start FindStartIn(const Path& run_dir, const ExperimentConfig& config,
   const bool is_over = summary.ok() && IsOver(*summary, config);
   if (const auto stored = StoredConfig(files, run_dir)) {
     CheckSameRun(*stored, config, is_over ? summary->step : 0, run_dir);
+    // Whether other data are the same, only a checkpoint can tell.
+    if (is_over && DiffConfigs(stored->data(), config.data()).empty()) {
+      return {.finished = *summary};
+    }
   }
-  if (is_over) return {.finished = *summary};
   if (auto resume = NewestOf(run_dir, config, files, console)) {
+    if (absl::IsDataLoss(summary.status())) {
+      console.Warn(absl::StrCat(summary.status().message(),
+                                "; it will be written again"));
+    }
     return {.resume = std::move(resume)};
   }
   // Starting again must not replace a run that had finished.

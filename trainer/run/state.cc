@@ -14,7 +14,6 @@ namespace sconce::internal {
 namespace {
 
 constexpr char kOptimizerPart[] = "optimizer";
-constexpr char kTrainerPart[] = "trainer";
 constexpr char kUserPart[] = "user";
 
 void DeclareFingerprint(DataFingerprint& fingerprint, StateRegistry& state) {
@@ -40,24 +39,33 @@ void DeclareMetrics(Metrics& metrics, StateRegistry& state) {
       });
 }
 
+// Only these are numbered, so that others may come and go.
+bool HasState(Callback& callback) {
+  StateRegistry declared;
+  callback.DeclareState(declared);
+  return !OrThrow(declared.Restore({}, Strictness::kLenient)).missed.empty();
+}
+
 // These names are part of the format: a new one needs a migration.
-void DeclareTrainer(RunState& run, DataFingerprint& fingerprint,
-                    StateRegistry& state) {
+void DeclareTrainer(RunState& run, StateRegistry& state) {
   state.Add("step", &run.progress.step);
   state.Add("epoch", &run.progress.epoch);
   state.Add("position", &run.progress.position);
+  state.Add("best_scores", &run.best_scores);
   state.Add("validated_step", &run.validated_step);
   state.Add("stop_requested", &run.stop_requested);
   state.Add("train_seconds", &run.train_seconds);
   state.Add("threads", &run.threads);
   state.Add("random/cpu", RandomState, SetRandomState);
   DeclareMetrics(run.latest, state);
-  DeclareFingerprint(fingerprint, state);
   run.loss.DeclareState(state.Scope("loss"));
   DeclareTreeState(*run.data, state.Scope("data"));
-  for (std::size_t i = 0; i < run.callbacks.size(); ++i) {
-    StateRegistry scope = state.Scope(absl::StrCat("given_callbacks/", i));
-    run.callbacks[i]->DeclareState(scope);
+  int with_state = 0;
+  for (const auto& callback : run.callbacks) {
+    if (!HasState(*callback)) continue;
+    StateRegistry scope =
+        state.Scope(absl::StrCat("given_callbacks/", with_state++));
+    callback->DeclareState(scope);
   }
 }
 
@@ -77,8 +85,9 @@ Checkpoint CaptureRun(RunState& run, bool weights_only) {
   StateRegistry state;
   std::string config = PrintConfig(run.config);
   state.Add("config", &config);
+  DeclareFingerprint(run.fingerprint, state);
   if (!weights_only) {
-    DeclareTrainer(run, run.fingerprint, state);
+    DeclareTrainer(run, state);
     checkpoint.parts[kOptimizerPart].tensors = run.learner->optimizer().State();
     CapturePart(run.user_state, kUserPart, checkpoint);
   }
@@ -118,7 +127,8 @@ void RestoreRun(const Checkpoint& checkpoint, RunState& run) {
   std::string former_config;
   DataFingerprint former_fingerprint;
   state.Add("config", &former_config);
-  DeclareTrainer(run, former_fingerprint, state);
+  DeclareFingerprint(former_fingerprint, state);
+  DeclareTrainer(run, state);
   RestorePart(checkpoint, kTrainerPart, state);
 }
 

@@ -20,6 +20,9 @@
 
 namespace sconce::internal {
 
+// The part that ConfigIn and FingerprintIn need.
+inline constexpr char kTrainerPart[] = "trainer";
+
 struct RunState {
   ExperimentConfig config;
   std::shared_ptr<DataModule> data;
@@ -33,10 +36,12 @@ struct RunState {
   LossMean loss;
   // The last training loss that was logged, and the last validation's values.
   Metrics latest;
+  // Of the best checkpoints so far, best first; negated if higher is better.
+  std::vector<double> best_scores;
   std::int64_t validated_step = -1;
   bool stop_requested = false;
   double train_seconds = 0;
-  // The count chosen at the first start, which later ones keep.
+  // The count used at the first start, which later ones keep if they can.
   int threads = 1;
 };
 
