@@ -28,16 +28,17 @@ bool CoversALoggedStep(const TapConfig& tap, const TrainerConfig& trainer,
 }  // namespace
 
 std::vector<std::string> IdleSettings(const ExperimentConfig& config,
-                                      std::int64_t step,
+                                      std::int64_t first_step,
                                       std::int64_t steps_per_epoch) {
   const std::int64_t end =
       Plan(config.trainer())
           .TotalSteps(steps_per_epoch)
           .value_or(std::numeric_limits<std::int64_t>::max());
   std::vector<std::string> found;
-  if (step > 0 && step >= end) {
-    found.push_back(absl::StrCat(
-        "step ", step, " is at or past the limits, so nothing is trained"));
+  if (first_step > 0 && first_step >= end) {
+    found.push_back(
+        absl::StrCat("step ", first_step,
+                     " is at or past the limits, so nothing is trained"));
   } else if (config.schedule().has_total_steps() &&
              config.schedule().total_steps() < end) {
     found.push_back(absl::StrCat("schedule.total_steps is ",

@@ -10,10 +10,10 @@
 namespace sconce::internal {
 
 // A sentence for each setting that will do nothing, or not what it seems to, in
-// a run that has taken `step` steps. They are no errors, since a limit may be
+// a run that began at `first_step`. They are no errors, since a limit may be
 // raised later.
 std::vector<std::string> IdleSettings(const ExperimentConfig& config,
-                                      std::int64_t step,
+                                      std::int64_t first_step,
                                       std::int64_t steps_per_epoch);
 
 }  // namespace sconce::internal

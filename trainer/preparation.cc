@@ -102,8 +102,10 @@ void PrepareRun(const std::optional<ResumePoint>& resume, FileSystem& files,
   const auto total_steps = Plan(config.trainer()).TotalSteps(steps_per_epoch);
   ResolveSchedule(resume, total_steps, config);
   const std::int64_t step = resume ? resume->checkpoint.step : 0;
+  const bool is_branch =
+      resume && resume->continuation == Continuation::kBranch;
   for (const std::string& setting :
-       IdleSettings(config, step, steps_per_epoch)) {
+       IdleSettings(config, is_branch ? step : 0, steps_per_epoch)) {
     console.Warn(setting);
   }
 
@@ -116,8 +118,6 @@ void PrepareRun(const std::optional<ResumePoint>& resume, FileSystem& files,
     });
     return model;
   };
-  const bool is_branch =
-      resume && resume->continuation == Continuation::kBranch;
   const bool has_surgery = std::ranges::any_of(
       config.surgery(), [&](const auto& item) { return item.step() >= step; });
   const std::shared_ptr<Model> spare =
