@@ -116,15 +116,25 @@ DataSpec SpecOf(const Samples& samples) {
           .num_classes = samples.labels.values.max().item<std::int64_t>() + 1};
 }
 
+// One pass, where a cast and a division would each wake the other threads.
+at::Tensor AsFloats(const at::Tensor& gathered) {
+  if (gathered.scalar_type() != at::kByte) return gathered.to(at::kFloat);
+  const at::Tensor bytes = gathered.contiguous();
+  at::Tensor floats = at::empty(bytes.sizes(), at::kFloat);
+  const auto* const first = bytes.const_data_ptr<std::uint8_t>();
+  std::transform(
+      first, first + bytes.numel(), floats.mutable_data_ptr<float>(),
+      [](std::uint8_t byte) { return static_cast<float>(byte) / 255; });
+  return floats;
+}
+
 // Bytes stay bytes until gathered: a quarter of the memory, and of its traffic.
 std::shared_ptr<Dataset> AsDataset(const Samples& samples) {
   return std::make_shared<TensorDataset>(
       TensorDict{{"input", samples.images.values},
                  {"target", samples.labels.values}},
       [](const BatchRequest& /*request*/, TensorDict& batch) {
-        const bool bytes = batch.at("input").scalar_type() == at::kByte;
-        const at::Tensor input = batch.at("input").to(at::kFloat);
-        batch.Set("input", bytes ? input.div_(255) : input);
+        batch.Set("input", AsFloats(batch.at("input")));
       });
 }
 
