@@ -24,15 +24,15 @@ class BaseTest : public ::testing::Test {
 };
 
 TEST_F(BaseTest, AFileBuildsOnItsBasesInOrder) {
-  Write("shared/one.txtpb",
+  Write("common/one.txtpb",
         "kinds { i32: 1 i64: 1 u32: 1 } model { weights: 'w' }");
-  Write("shared/two.json",
+  Write("common/two.json",
         R"({"base": "one.txtpb", "kinds": {"i64": 2, "u32": 2}})");
-  Write("run/main.txtpb", "kinds { u32: 3 } base: '../shared/two.json'");
+  Write("run/main.txtpb", "kinds { u32: 3 } base: '../common/two.json'");
   const auto config = LoadFile("run/main.txtpb");
   ASSERT_OK(config);
   EXPECT_EQ(Show(config, "kinds"), "{ i32: 1 i64: 2 u32: 3 }");
-  EXPECT_EQ(config->model().weights(), folder_ / "shared/w");
+  EXPECT_EQ(config->model().weights(), folder_ / "common/w");
 }
 
 TEST_F(BaseTest, ASharedBaseIsMergedOnce) {

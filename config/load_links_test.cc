@@ -92,7 +92,7 @@ TEST(LinkTest, AChangeInsideALinkedValueAppliesOnTopOfIt) {
 }
 
 TEST(LinkTest, ALinkedPathIsAbsolute) {
-  EXPECT_EQ(Show(Load({"name: ${data.cache}"}), "name"), R"("/work/cache")");
+  EXPECT_EQ(Show(Load({"name: ${data.cache}"}), "name"), R"("/project/cache")");
 }
 
 TEST(LinkTest, RefusesCycles) {

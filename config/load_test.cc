@@ -142,7 +142,7 @@ TEST(PathTest, ExpandsTheHomeFolder) {
   EXPECT_EQ(Show(Load({"model { weights: '~/w' }"}), "model"),
             R"({ weights: "/home/u/w" })");
   EXPECT_EQ(Show(Load({}, {"model.weights=~w"}), "model"),
-            R"({ weights: "/work/~w" })");
+            R"({ weights: "/project/~w" })");
 }
 
 TEST(EncodingTest, ReadsWhatEditorsSave) {

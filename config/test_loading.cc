@@ -17,7 +17,8 @@ absl::StatusOr<TestConfig> LoadRequest(const ConfigRequest& request) {
 
 absl::StatusOr<TestConfig> Load(const std::vector<std::string>& texts,
                                 const std::vector<std::string>& overrides) {
-  ConfigRequest request = {.overrides = overrides, .working_folder = "/work"};
+  ConfigRequest request = {.overrides = overrides,
+                           .working_folder = "/project"};
   char name = 'a';
   for (const std::string& text : texts) {
     request.texts.push_back({.name = std::string(1, name++), .text = text});

@@ -15,7 +15,7 @@ namespace sconce {
 
 absl::StatusOr<TestConfig> LoadRequest(const ConfigRequest& request);
 
-// Loads texts named "a", "b" and so on, with "/work" as the working folder.
+// Loads texts named "a", "b" and so on, with "/project" as the working folder.
 absl::StatusOr<TestConfig> Load(const std::vector<std::string>& texts,
                                 const std::vector<std::string>& overrides = {});
 
