@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <numeric>
+#include <string>
 #include <vector>
 
 namespace sconce {
@@ -14,6 +15,17 @@ struct DataSpec {
   std::vector<std::int64_t> input_shape;
   // "target" holds classes from 0 to num_classes - 1. 0 if it holds no classes.
   std::int64_t num_classes = 0;
+  // One for each class, or none.
+  std::vector<std::string> class_names;
+  // For regression, "target" is [samples, target_names.size()], in its own
+  // units, and a model's "prediction" is too.
+  std::vector<std::string> target_names;
+  // Of each of those targets, over the training samples.
+  std::vector<double> target_means;
+  std::vector<double> target_deviations;
+  // "input" holds token ids below this, and "target" the token after each. 0 if
+  // they hold no tokens.
+  std::int64_t vocabulary_size = 0;
 
   // The number of values in one sample of "input".
   std::int64_t input_size() const {

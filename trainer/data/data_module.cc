@@ -1,5 +1,7 @@
 #include "sconce/trainer/data/data_module.h"
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <utility>
@@ -23,6 +25,10 @@ class Subset : public Dataset {
         indices_(std::move(indices)) {}
 
   std::int64_t size() const override { return indices_.size(0); }
+
+  bool worth_prefetching() const override {
+    return source_->worth_prefetching();
+  }
 
   TensorDict Gather(const BatchRequest& request) override {
     BatchRequest mapped = request;
@@ -86,7 +92,18 @@ DataModule::DataModule(DataSpec spec, DataSplits splits)
     if (*split != nullptr && (*split)->size() == 0) split->reset();
     if (*split != nullptr) AddObject(name, *split);
   }
-  TORCH_CHECK(splits_.train != nullptr, "there are no training samples");
+  for (const auto& [name, dataset] : splits_.named_train) {
+    TORCH_CHECK(dataset != nullptr && dataset->size() > 0, "the data set \"",
+                name, "\" has no samples");
+    AddObject("train_" + name, dataset);
+  }
+  if (splits_.stream != nullptr) AddObject("stream", splits_.stream);
+  const std::array<bool, 3> given = {splits_.train != nullptr,
+                                     !splits_.named_train.empty(),
+                                     splits_.stream != nullptr};
+  const auto kinds = std::ranges::count(given, true);
+  TORCH_CHECK(kinds > 0, "there are no training samples");
+  TORCH_CHECK(kinds == 1, "give only one of train, named_train and stream");
 }
 
 }  // namespace sconce

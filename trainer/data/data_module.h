@@ -2,13 +2,17 @@
 #define SCONCE_TRAINER_DATA_DATA_MODULE_H_
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "sconce/modules/data_spec.h"
 #include "sconce/modules/object.h"
 #include "sconce/trainer/data/dataset.h"
+#include "sconce/trainer/data/fitted_data.h"
+#include "sconce/trainer/data/stream.h"
 
 namespace sconce {
 
@@ -17,6 +21,9 @@ struct SplitPlan {
   std::uint64_t seed = 0;
   double val_fraction = 0.1;
   std::optional<double> test_fraction;
+  // Set when the model has been trained already. Its scaling and vocabularies
+  // must then be used, and not fitted again.
+  std::shared_ptr<const FittedData> fitted;
 };
 
 // `val` and `test` may be null.
@@ -24,6 +31,11 @@ struct DataSplits {
   std::shared_ptr<Dataset> train;
   std::shared_ptr<Dataset> val;
   std::shared_ptr<Dataset> test;
+  // In place of `train`: data sets that each give a batch at every step. Its
+  // tensors are named "NAME/input" and so on.
+  std::map<std::string, std::shared_ptr<Dataset>> named_train;
+  // In place of both.
+  std::shared_ptr<Stream> stream;
 };
 
 // Draws disjoint splits from `samples`. With a `test` set given, it draws only
@@ -43,6 +55,9 @@ class DataModule : public Object {
 
   const DataSpec& spec() const { return spec_; }
   const DataSplits& splits() const { return splits_; }
+
+  // What was fitted to the training samples, for NewInputs to read others with.
+  virtual TensorFile Preprocessing() const { return {}; }
 
  private:
   DataSpec spec_;

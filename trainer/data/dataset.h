@@ -27,6 +27,11 @@ class Dataset : public Object {
   // By custom the names are "input" and "target". The trainer moves the tensors
   // to its device. It may throw.
   virtual TensorDict Gather(const BatchRequest& request) = 0;
+
+  // True lets worker threads gather batches ahead, several at once. Gather must
+  // then be thread-safe and a function of its request alone. That pays when it
+  // decodes or reads files, and not when it copies rows in memory.
+  virtual bool worth_prefetching() const { return false; }
 };
 
 }  // namespace sconce

@@ -8,9 +8,9 @@ namespace sconce::internal {
 
 DataFingerprint FingerprintOf(DataModule& data) {
   constexpr std::int64_t kSamples = 64;
-  const auto& [train, val, test] = data.splits();
+  const auto& train = data.splits().train;
   DataFingerprint fingerprint;
-  for (const auto& split : {train, val, test}) {
+  for (const auto& split : {train, data.splits().val, data.splits().test}) {
     fingerprint.sizes.push_back(split == nullptr ? 0 : split->size());
   }
   const std::int64_t count = std::min(kSamples, train->size());

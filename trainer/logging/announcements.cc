@@ -31,7 +31,7 @@ std::int64_t SizeOf(const std::shared_ptr<Dataset>& split) {
 std::string DescribeRun(const ExperimentConfig& config, const Model& model,
                         const DataModule& data, int threads,
                         const std::filesystem::path& run_dir) {
-  const auto& [train, val, test] = data.splits();
+  const DataSplits& splits = data.splits();
   return absl::StrFormat(
       "Run:   %s\n"
       "Model: %s, %d parameters, on %s with %d thread%s\n"
@@ -39,7 +39,7 @@ std::string DescribeRun(const ExperimentConfig& config, const Model& model,
       run_dir.string(), OrThrow(SlotChoice(config.model()))->name(),
       CountParameters(model), model.device().str(), threads,
       threads == 1 ? "" : "s", OrThrow(SlotChoice(config.data()))->name(),
-      SizeOf(train), SizeOf(val), SizeOf(test));
+      SizeOf(splits.train), SizeOf(splits.val), SizeOf(splits.test));
 }
 
 std::string DescribeSummary(const RunSummary& summary, bool has_checkpoints,

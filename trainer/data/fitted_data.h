@@ -1,0 +1,19 @@
+#ifndef SCONCE_TRAINER_DATA_FITTED_DATA_H_
+#define SCONCE_TRAINER_DATA_FITTED_DATA_H_
+
+#include "sconce/checkpoint/formats/tensor_file.h"
+#include "sconce/modules/data_spec.h"
+
+namespace sconce {
+
+// What a run learnt from its training data, apart from the weights. It is
+// stored with the run, so that new inputs are read as those were.
+struct FittedData {
+  DataSpec spec;
+  // Scaling, vocabularies and the like, as DataModule::Preprocessing gave them.
+  TensorFile preprocessing;
+};
+
+}  // namespace sconce
+
+#endif  // SCONCE_TRAINER_DATA_FITTED_DATA_H_
