@@ -27,7 +27,7 @@ template <typename ConfigProto>
 class Adam : public Optimizer, public Configurable<ConfigProto> {
  public:
   explicit Adam(const ConfigProto& config)
-      : Optimizer({config.lr(), config.weight_decay()}),
+      : Optimizer({config.lr(), config.weight_decay()}, config.beta1()),
         Configurable<ConfigProto>(config) {}
 
  private:
@@ -48,11 +48,11 @@ class Adam : public Optimizer, public Configurable<ConfigProto> {
       }
     };
     const ConfigProto& config = this->config();
-    kernel(
-        bucket.parameters, bucket.gradients, bucket.state[0], bucket.state[1],
-        /*max_exp_avg_sqs*/ at::TensorList(), steps, rates.lr, config.beta1(),
-        config.beta2(), rates.weight_decay, config.eps(), /*amsgrad*/ false,
-        /*maximize*/ false);
+    kernel(bucket.parameters, bucket.gradients, bucket.state[0],
+           bucket.state[1],
+           /*max_exp_avg_sqs*/ at::TensorList(), steps, rates.lr, momentum(),
+           config.beta2(), rates.weight_decay, config.eps(), /*amsgrad*/ false,
+           /*maximize*/ false);
   }
 };
 SCONCE_REGISTER(Optimizer, Adam<AdamConfig>);

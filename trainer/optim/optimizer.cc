@@ -114,6 +114,14 @@ absl::Status Optimizer::CheckGroups() const {
 }
 
 void Optimizer::Step(double lr_factor) {
+  std::vector<double> rates = learning_rates();
+  for (double& rate : rates) rate *= lr_factor;
+  Step(rates);
+}
+
+void Optimizer::Step(std::span<const double> rates) {
+  TORCH_CHECK(rates.size() == rates_.size(), "the optimizer takes ",
+              rates_.size(), " rates, not ", rates.size());
   const at::NoGradGuard no_grad;
   std::vector<std::pair<std::size_t, Bucket>> buckets;
   for (Parameter& parameter : parameters_) {
@@ -138,9 +146,16 @@ void Optimizer::Step(double lr_factor) {
       (list++)->push_back(tensor);
   }
   for (const auto& [group, bucket] : buckets) {
-    Update(bucket, {.lr = rates_[group].lr * lr_factor,
-                    .weight_decay = rates_[group].weight_decay});
+    Update(bucket,
+           {.lr = rates[group], .weight_decay = rates_[group].weight_decay});
   }
+}
+
+void Optimizer::set_momentum(double momentum) {
+  TORCH_CHECK(has_momentum(), "the optimizer has no momentum to set");
+  TORCH_CHECK(momentum >= 0 && momentum < 1,
+              "a momentum must be at least 0 and below 1, not ", momentum);
+  momentum_ = momentum;
 }
 
 void Optimizer::ZeroGrad() {

@@ -3,6 +3,8 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -39,6 +41,14 @@ class Optimizer {
 
   // Updates each parameter that has a gradient, at its rate times `lr_factor`.
   void Step(double lr_factor = 1);
+  // The same at these rates, one for each of `learning_rates()`.
+  void Step(std::span<const double> rates);
+
+  // Whether there is a momentum to set: Adam's beta1, or a momentum that was
+  // configured above 0.
+  bool has_momentum() const { return momentum_.has_value(); }
+  // For the steps to come. It is not part of `State`.
+  void set_momentum(double momentum);
 
   // Drops the gradients.
   void ZeroGrad();
@@ -64,7 +74,12 @@ class Optimizer {
     std::vector<std::vector<at::Tensor>> state;
   };
 
-  explicit Optimizer(Rates rates) : rates_{rates} {}
+  // A subclass that gives its `momentum`, and reads `momentum()` in each
+  // update, lets a schedule cycle it.
+  explicit Optimizer(Rates rates, std::optional<double> momentum = std::nullopt)
+      : rates_{rates}, momentum_(momentum) {}
+
+  double momentum() const { return momentum_.value_or(0); }
 
   // A parameter's state before its first update. `zeros_like` gives a tensor
   // the parameter's strides.
@@ -97,6 +112,7 @@ class Optimizer {
   void PrepareState(Parameter& parameter) const;
 
   std::vector<Rates> rates_;
+  std::optional<double> momentum_;
   // The patterns of each group, whose rates follow the first in `rates_`.
   std::vector<std::vector<std::string>> patterns_;
   std::vector<Parameter> parameters_;

@@ -130,6 +130,17 @@ INSTANTIATE_TEST_SUITE_P(
                  optim::SGDOptions(0.01).momentum(0.9).nesterov(true))},
         Pair{"Adam", "adam { lr: 0.01 weight_decay: 0.1 }",
              StockOf<optim::Adam>(optim::AdamOptions(0.01).weight_decay(0.1))},
+        Pair{"RmspropByDefault", "rmsprop {}",
+             StockOf<optim::RMSprop>(optim::RMSpropOptions())},
+        Pair{"Rmsprop",
+             "rmsprop { lr: 0.001 alpha: 0.9 eps: 1e-3 momentum: 0.5 "
+             "centered: true weight_decay: 0.1 }",
+             StockOf<optim::RMSprop>(optim::RMSpropOptions(0.001)
+                                         .alpha(0.9)
+                                         .eps(1e-3)
+                                         .momentum(0.5)
+                                         .centered(true)
+                                         .weight_decay(0.1))},
         Pair{"AdamWByDefault", "adamw {}",
              StockOf<optim::AdamW>(optim::AdamWOptions())},
         Pair{"AdamW",
@@ -164,6 +175,37 @@ TEST(OptimizerTest, TheFirstMatchingGroupGivesTheRateAndDecay) {
   EXPECT_DOUBLE_EQ(all.at("head.weight").item<double>(), 0.9);
   EXPECT_DOUBLE_EQ(all.at("encoder.bias").item<double>(), 0.95);
   EXPECT_DOUBLE_EQ(all.at("encoder.weight").item<double>(), 0.99);
+}
+
+TEST(OptimizerTest, TakesAnAbsoluteRateForEachGroup) {
+  const TensorDict all = Ones({"body", "head"});
+  const auto optimizer = Make(R"(sgd { lr: 0 } groups { match: "head" })", all);
+  optimizer->Step(std::vector{0.25, 0.5});
+  EXPECT_EQ(all.at("body").item<double>(), 0.75);
+  EXPECT_EQ(all.at("head").item<double>(), 0.5);
+  EXPECT_THROW(optimizer->Step(std::vector{0.25}), c10::Error);
+}
+
+TEST(OptimizerTest, ASetMomentumActsAsAConfiguredOne) {
+  for (const std::string start :
+       {"sgd { momentum: ", "rmsprop { momentum: ", "adam { beta1: "}) {
+    const TensorDict set = SomeParameters();
+    const TensorDict configured = SomeParameters();
+    const auto first = Make(start + "0.9 }", set);
+    const auto second = Make(start + "0.5 }", configured);
+    ASSERT_TRUE(first->has_momentum());
+    first->set_momentum(0.5);
+    for (int step = 0; step < 3; ++step) {
+      GiveGradients(set, step);
+      GiveGradients(configured, step);
+      first->Step();
+      second->Step();
+    }
+    EXPECT_TRUE(set.at("linear.bias").equal(configured.at("linear.bias")))
+        << start;
+  }
+  EXPECT_FALSE(Make("sgd {}", {})->has_momentum());
+  EXPECT_THROW(Make("rmsprop {}", {})->set_momentum(0.5), c10::Error);
 }
 
 TEST(OptimizerTest, APatternThatTakesNothingIsAnError) {

@@ -1,6 +1,8 @@
 #include <ATen/ops/_fused_sgd.h>
 #include <ATen/ops/zeros_like.h>
 
+#include <optional>
+
 #include "sconce/config/validate.h"
 #include "sconce/registry/registry.h"
 #include "sconce/trainer/optim/optimizer.h"
@@ -21,25 +23,25 @@ class Sgd : public Optimizer {
   using Config = SgdConfig;
 
   explicit Sgd(const Config& config)
-      : Optimizer({config.lr(), config.weight_decay()}),
-        momentum_(config.momentum()),
+      : Optimizer({config.lr(), config.weight_decay()},
+                  config.momentum() > 0 ? std::optional(config.momentum())
+                                        : std::nullopt),
         nesterov_(config.nesterov()) {}
 
  private:
   TensorDict InitialState(const at::Tensor& parameter) const override {
-    if (momentum_ == 0) return {};
+    if (!has_momentum()) return {};
     return {{"momentum_buffer", at::zeros_like(parameter)}};
   }
 
   // Without dampening, a buffer of zeros makes the first step like any other.
   void Update(const Bucket& bucket, Rates rates) override {
     at::_fused_sgd_(bucket.parameters, bucket.gradients,
-                    momentum_ == 0 ? at::TensorList() : bucket.state[0],
-                    rates.weight_decay, momentum_, rates.lr, /*dampening=*/0,
+                    momentum() == 0 ? at::TensorList() : bucket.state[0],
+                    rates.weight_decay, momentum(), rates.lr, /*dampening=*/0,
                     nesterov_, /*maximize=*/false, /*is_first_step=*/false);
   }
 
-  double momentum_;
   bool nesterov_;
 };
 SCONCE_REGISTER(Optimizer, Sgd);
