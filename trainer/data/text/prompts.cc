@@ -1,0 +1,55 @@
+#include "sconce/trainer/data/text/prompts.h"
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "sconce/base/status.h"
+#include "sconce/trainer/data/mapped_file.h"
+
+namespace sconce::internal {
+
+absl::StatusOr<TextFile> TextFile::Open(const std::string& path) {
+  ABSL_ASSIGN_OR_RETURN(const auto file, MappedFile::Open(path));
+  return TextFile{absl::StripPrefix(file->bytes(), "\xef\xbb\xbf"), file};
+}
+
+absl::Status Prompts::Read(std::string_view prompt, const std::string& path,
+                           Encoder encode) {
+  const auto add = [&](std::string_view text, std::int64_t line) {
+    const absl::StatusOr<at::Tensor> ids = encode(text, line);
+    if (ids.ok() && ids->numel() > 0) rows_.push_back(*ids);
+    return ids.status();
+  };
+  const std::string source = prompt.empty() ? path : "prompt";
+  if (prompt.empty()) {
+    ABSL_ASSIGN_OR_RETURN(const TextFile file, TextFile::Open(path));
+    const std::string lines =
+        absl::StrReplaceAll(file.text, {{"\r\n", "\n"}, {"\r", "\n"}});
+    std::int64_t line = 0;
+    for (const std::string_view text : absl::StrSplit(lines, '\n')) {
+      ++line;
+      if (text.empty()) continue;
+      ABSL_RETURN_IF_ERROR(WithContext(add(text, line), source));
+    }
+  } else {
+    ABSL_RETURN_IF_ERROR(WithContext(add(prompt, 1), source));
+  }
+  if (!rows_.empty()) return absl::OkStatus();
+  return absl::InvalidArgumentError(source + ": has nothing to continue");
+}
+
+TensorDict Prompts::Gather(const BatchRequest& request) {
+  const auto indices = request.indices.accessor<const std::int64_t, 1>();
+  std::vector<at::Tensor> rows(indices.size(0));
+  for (std::size_t i = 0; i < rows.size(); ++i) rows[i] = rows_.at(indices[i]);
+  return {{"input", at::stack(rows)}};
+}
+
+absl::Status CheckNoPrompt(std::string_view prompt) {
+  if (prompt.empty()) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      "prompt: training has no use for one; give it when you predict");
+}
+
+}  // namespace sconce::internal
