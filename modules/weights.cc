@@ -13,6 +13,7 @@
 #include "sconce/modules/find.h"
 #include "sconce/modules/history.h"
 #include "sconce/modules/modes.h"
+#include "sconce/modules/published_files.h"
 #include "sconce/modules/tree.h"
 #include "sconce/modules/updateable.h"
 
@@ -79,15 +80,26 @@ StepPoint LastStepOf(const TensorFile& file) {
           .step = std::max<std::int64_t>(point.step - 1, 0)};
 }
 
+absl::StatusOr<LoadReport> Assign(torch::nn::Module& module,
+                                  const TensorFile& file,
+                                  Strictness strictness) {
+  const auto* const published = dynamic_cast<const PublishedWeights*>(&module);
+  if (published == nullptr) {
+    return AssignTensors(file.tensors, StateDict(module), strictness);
+  }
+  return internal::AssignPublished(file.tensors, StateDict(module),
+                                   published->published_layout(), strictness);
+}
+
 absl::StatusOr<LoadReport> Load(torch::nn::Module& module,
                                 const TensorFile& file, Strictness strictness) {
   ABSL_ASSIGN_OR_RETURN(const HistoryRecord history, HistoryIn(file));
   ABSL_RETURN_IF_ERROR(internal::Relive(module, history, LastStepOf(file)));
-  auto report = AssignTensors(file.tensors, StateDict(module), strictness);
+  auto report = Assign(module, file, strictness);
   if (const StepPoint point = PointOf(file); !report.ok() && point.step > 0) {
     // They may have been saved after the next step's UpdateStep.
     UpdateTree(module, point.epoch, point.step, /*on_load_weights=*/true);
-    auto second = AssignTensors(file.tensors, StateDict(module), strictness);
+    auto second = Assign(module, file, strictness);
     if (second.ok()) report = std::move(second);
   }
   if (report.ok()) internal::ReplayLoadedStep(module, PointOf(file));
@@ -114,6 +126,10 @@ absl::Status LoadSkippedNonModules(torch::nn::Module& module) {
 absl::StatusOr<LoadReport> LoadWeights(torch::nn::Module& module,
                                        std::string_view weights,
                                        Strictness strictness) {
+  if (const auto* published = dynamic_cast<const PublishedWeights*>(&module)) {
+    ABSL_RETURN_IF_ERROR(internal::CheckPublishedSettings(
+        Split(weights).path, published->published_layout()));
+  }
   ABSL_ASSIGN_OR_RETURN(const TensorFile file,
                         internal::ReadNamedWeights(weights));
   auto report = CatchAsStatus([&] { return Load(module, file, strictness); });
