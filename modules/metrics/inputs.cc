@@ -1,0 +1,82 @@
+#include "sconce/modules/metrics/inputs.h"
+
+#include <string_view>
+
+#include "absl/strings/str_join.h"
+
+namespace sconce::internal {
+namespace {
+
+const at::Tensor& Needed(const TensorDict& tensors, std::string_view name,
+                         std::string_view where) {
+  const at::Tensor* const found = tensors.Find(name);
+  TORCH_CHECK(found != nullptr && found->defined(), "needs \"", name, "\" in ",
+              where,
+              ", but finds only: ", absl::StrJoin(tensors.names(), ", "));
+  return *found;
+}
+
+at::Tensor AsColumns(const at::Tensor& values) {
+  return values.dim() == 1 ? values.unsqueeze(1) : values;
+}
+
+}  // namespace
+
+std::int64_t ExpectClasses(const DataSpec& data) {
+  const std::int64_t classes =
+      data.num_classes > 0 ? data.num_classes : data.vocabulary_size;
+  TORCH_CHECK(classes > 0 || data.target_names.empty(),
+              "needs classes or tokens, but the data's targets are quantities; "
+              "use rmse, mae or r2");
+  return classes;
+}
+
+void ExpectRegression(const DataSpec& data) {
+  TORCH_CHECK(!data.target_names.empty() ||
+                  (data.num_classes == 0 && data.vocabulary_size == 0),
+              "needs quantities, but the data's targets are classes or tokens; "
+              "use a metric such as accuracy or f1");
+}
+
+void ExpectTwoClasses(std::int64_t classes) {
+  TORCH_CHECK(classes <= 2, "average: BINARY needs two classes, but there are ",
+              classes, "; use MACRO, MICRO or WEIGHTED");
+}
+
+Decisions::Decisions(const EvaluatedBatch& evaluated)
+    : logits(Needed(evaluated.outputs, "logits", "the model's outputs")) {
+  const at::Tensor& given = Needed(evaluated.batch, "target", "the batch");
+  TORCH_CHECK(logits.dim() >= 2 && logits.size(-1) > 0 &&
+                  logits.sizes().slice(0, logits.dim() - 1) == given.sizes(),
+              "needs \"logits\" [N, C] or [N, T, C] and \"target\" [N] or "
+              "[N, T], but they are ",
+              logits.sizes(), " and ", given.sizes());
+  TORCH_CHECK(!given.is_floating_point(),
+              "needs whole numbers in \"target\", but it is ",
+              given.scalar_type());
+  logits = logits.flatten(0, -2);
+  if (classes() == 1) logits = at::cat({at::zeros_like(logits), logits}, 1);
+  target = given.flatten().to(logits.device(), at::kLong);
+  counted = target >= 0;
+  target = target.clamp_min(0);
+  // Elsewhere the check would wait for the device.
+  if (target.is_cpu() && target.numel() > 0) {
+    const auto highest = target.max().item<std::int64_t>();
+    TORCH_CHECK(highest < classes(), "a target is ", highest,
+                ", but there are only ", classes(), " logits");
+  }
+}
+
+Residuals::Residuals(const EvaluatedBatch& evaluated) {
+  const at::Tensor prediction =
+      AsColumns(Needed(evaluated.outputs, "prediction", "the model's outputs"));
+  target = AsColumns(Needed(evaluated.batch, "target", "the batch"));
+  TORCH_CHECK(target.dim() == 2 && prediction.sizes() == target.sizes(),
+              "needs \"prediction\" and \"target\" of one shape [N, K], but "
+              "they are ",
+              prediction.sizes(), " and ", target.sizes());
+  target = target.to(prediction.device(), at::kDouble);
+  error = prediction.to(at::kDouble) - target;
+}
+
+}  // namespace sconce::internal

@@ -1,0 +1,48 @@
+#ifndef SCONCE_MODULES_METRICS_METRIC_SET_H_
+#define SCONCE_MODULES_METRICS_METRIC_SET_H_
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "sconce/modules/metric.h"
+#include "sconce/modules/metric.pb.h"
+
+namespace sconce::internal {
+
+// The metrics of an evaluation, and their states. Besides the configured ones
+// it has rmse, mae and r2 for regression, perplexity for tokens, and the
+// confusion matrix for 2 to 100 classes; one of these that does not fit a batch
+// is dropped for good. A configured metric's failure, in any method, is a
+// StatusError that starts with "metrics[i]".
+class MetricSet {
+ public:
+  // `on_host` keeps the states on the CPU.
+  MetricSet(const google::protobuf::RepeatedPtrField<MetricConfig>& configured,
+            const DataSpec& spec, bool on_host);
+
+  void Add(const EvaluatedBatch& evaluated);
+
+  // The results over the batches since the last call; none without a batch.
+  TensorDict Take();
+
+ private:
+  struct Entry {
+    // Such as "metrics[0] (sconce.f1)". Empty if it was not configured.
+    std::string label;
+    std::shared_ptr<Metric> metric;
+    // In the batches' order, each more than twice as large as the next. So sums
+    // keep one state, and lists are copied a logarithmic number of times.
+    std::vector<TensorDict> states;
+  };
+
+  void Observe(const EvaluatedBatch& evaluated, Entry& entry) const;
+
+  // The configured ones come first.
+  std::vector<Entry> entries_;
+  bool on_host_;
+};
+
+}  // namespace sconce::internal
+
+#endif  // SCONCE_MODULES_METRICS_METRIC_SET_H_
