@@ -73,9 +73,11 @@ absl::Status TrimTensors(FileSystem& files, const Path& folder,
 
 absl::StatusOr<MetricsLog> MetricsLog::Open(FileSystem& files,
                                             const Path& run_dir,
-                                            std::int64_t step) {
-  ABSL_RETURN_IF_ERROR(TrimLines(files, run_dir / kMetricsName, step));
+                                            std::int64_t step,
+                                            bool with_lines) {
   ABSL_RETURN_IF_ERROR(TrimTensors(files, run_dir / kLoggedName, step));
+  if (!with_lines) return MetricsLog(files, run_dir / kLoggedName, nullptr);
+  ABSL_RETURN_IF_ERROR(TrimLines(files, run_dir / kMetricsName, step));
   ABSL_ASSIGN_OR_RETURN(auto lines,
                         files.OpenForAppending(run_dir / kMetricsName));
   return MetricsLog(files, run_dir / kLoggedName, std::move(lines));
@@ -87,6 +89,7 @@ MetricsLog::MetricsLog(FileSystem& files, Path logged,
 
 absl::Status MetricsLog::Write(const Progress& progress, const Metrics& metrics,
                                const LogRecord& record) {
+  if (lines_ == nullptr) return WriteTensors(progress.step, record);
   Json line = {{"step", progress.step},
                {"epoch", progress.epoch_of_last_step()}};
   // `emplace` keeps a module's own "step" from replacing ours.

@@ -16,17 +16,21 @@ namespace sconce::internal {
 class MetricsLog {
  public:
   // Drops whatever was logged after `step`, and a torn last line, so that the
-  // steps that a resumed run takes again appear once.
+  // steps that a resumed run takes again appear once. Without `with_lines` it
+  // writes only logged/.
   static absl::StatusOr<MetricsLog> Open(FileSystem& files,
                                          const std::filesystem::path& run_dir,
-                                         std::int64_t step);
+                                         std::int64_t step,
+                                         bool with_lines = true);
 
   // Writes one line. The scalars of `record` must already be in `metrics`.
   absl::Status Write(const Progress& progress, const Metrics& metrics,
                      const LogRecord& record);
 
   // Makes all that was written survive a power cut. Any thread may call it.
-  absl::Status Sync() { return lines_->Sync(); }
+  absl::Status Sync() {
+    return lines_ != nullptr ? lines_->Sync() : absl::OkStatus();
+  }
 
  private:
   MetricsLog(FileSystem& files, std::filesystem::path logged,

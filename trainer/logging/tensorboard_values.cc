@@ -1,0 +1,152 @@
+#include "sconce/trainer/logging/tensorboard_values.h"
+
+#include <png.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/strings/numbers.h"
+#include "sconce/config/field_path.h"
+#include "sconce/config/printer.h"
+#include "sconce/config/schema.h"
+#include "sconce/config/validate.h"
+#include "sconce/config/value.h"
+#include "sconce/trainer/logging/utf8.h"
+
+namespace sconce::internal::tensorboard {
+namespace {
+
+Hyperparameters::Setting& AddSetting(const FieldPath& path,
+                                     Hyperparameters::Start& out) {
+  Hyperparameters::Entry& entry = *out.add_entries();
+  entry.set_name(ValidUtf8(path.text()));
+  return *entry.mutable_setting();
+}
+
+void SetFromField(const Message& parent, const FieldDescriptor& field,
+                  Hyperparameters::Setting& setting) {
+  constexpr double kLargestExactInteger = 0x1p53 - 1;
+  const Reflection& reflection = *parent.GetReflection();
+  const std::string printed = PrintValue(parent, field, kWholeField);
+  double number = 0;
+  if (!field.is_repeated() && IsString(field)) {
+    setting.set_text(ValidUtf8(reflection.GetString(parent, &field)));
+  } else if (!field.is_repeated() &&
+             field.cpp_type() == FieldDescriptor::CPPTYPE_BOOL) {
+    setting.set_flag(reflection.GetBool(parent, &field));
+  } else if (field.enum_type() == nullptr &&
+             absl::SimpleAtod(printed, &number) &&
+             (IsFloating(field) || std::abs(number) <= kLargestExactInteger)) {
+    setting.set_number(number);
+  } else {
+    setting.set_text(ValidUtf8(printed));
+  }
+}
+
+void AddSettings(const Message& message, const FieldPath& path,
+                 Hyperparameters::Start& out) {
+  std::vector<const FieldDescriptor*> fields;
+  message.GetReflection()->ListFields(message, &fields);
+  for (const FieldDescriptor* field : fields) {
+    const FieldPath inner = path.Field(*field);
+    if (field->message_type() == nullptr || field->is_map()) {
+      SetFromField(message, *field, AddSetting(inner, out));
+    } else if (field->is_repeated()) {
+      for (const int i : ValueIndices(message, *field)) {
+        AddSettings(GetMessage(message, *field, i), inner.Item(i), out);
+      }
+    } else {
+      if (field->is_extension()) {
+        AddSetting(path, out).set_text(field->full_name());
+      }
+      AddSettings(GetMessage(message, *field), inner, out);
+    }
+  }
+}
+
+}  // namespace
+
+std::optional<Histogram> HistogramOf(const at::Tensor& values) {
+  constexpr int kBuckets = 30;
+  const at::Tensor all = values.to(at::kCPU, at::kDouble);
+  const at::Tensor finite = all.masked_select(all.isfinite());
+  if (finite.numel() == 0) return std::nullopt;
+  const std::span<const double> numbers(finite.const_data_ptr<double>(),
+                                        finite.numel());
+  const auto [low, high] = std::ranges::minmax(numbers);
+  // Halves, since the whole range may overflow.
+  const double half_range = high / 2 - low / 2;
+  const int buckets = half_range > 0 ? kBuckets : 1;
+  std::vector<double> counts(buckets);
+  double sum = 0;
+  double sum_squares = 0;
+  for (const double number : numbers) {
+    const double place = buckets > 1 ? (number / 2 - low / 2) / half_range : 0;
+    ++counts[std::min(static_cast<int>(place * buckets), buckets - 1)];
+    sum += number;
+    sum_squares += number * number;
+  }
+  Histogram histogram;
+  histogram.set_min(low);
+  histogram.set_max(high);
+  histogram.set_count(static_cast<double>(numbers.size()));
+  histogram.set_sum(sum);
+  histogram.set_sum_squares(sum_squares);
+  for (int i = 0; i < buckets; ++i) {
+    histogram.add_bucket_limit(std::lerp(low, high, (i + 1.0) / buckets));
+    histogram.add_bucket(counts[i]);
+  }
+  return histogram;
+}
+
+Image ImageOf(const at::Tensor& image) {
+  at::Tensor pixels = image.cpu();
+  if (pixels.is_floating_point()) {
+    pixels = pixels.to(at::kFloat).nan_to_num().clamp(0, 1).mul(255).round();
+  }
+  pixels = pixels.to(at::kByte).permute({1, 2, 0}).contiguous();
+  Image encoded;
+  encoded.set_height(pixels.size(0));
+  encoded.set_width(pixels.size(1));
+  encoded.set_channels(pixels.size(2));
+
+  png_image png = {};
+  png.version = PNG_IMAGE_VERSION;
+  png.height = encoded.height();
+  png.width = encoded.width();
+  png.format = encoded.channels() == 1 ? PNG_FORMAT_GRAY : PNG_FORMAT_RGB;
+  if (encoded.channels() == 4) png.format = PNG_FORMAT_RGBA;
+  png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(png);
+  std::string& bytes = *encoded.mutable_png();
+  bytes.resize(size);
+  TORCH_CHECK(png_image_write_to_memory(&png, bytes.data(), &size, 0,
+                                        pixels.const_data_ptr(), 0, nullptr),
+              "cannot encode an image of shape ", image.sizes(), ": ",
+              png.message);
+  bytes.resize(size);
+  return encoded;
+}
+
+Tensor TextOf(std::string_view text) {
+  Tensor tensor;
+  tensor.set_type(Tensor::STRING);
+  tensor.mutable_shape()->add_dim()->set_size(1);
+  tensor.add_strings(ValidUtf8(text));
+  return tensor;
+}
+
+Hyperparameters::Start SettingsOf(const Message& config) {
+  const std::unique_ptr<Message> filled(config.New());
+  filled->CopyFrom(config);
+  FillDefaults(filled.get());
+  Hyperparameters::Start start;
+  AddSettings(*filled, FieldPath(), start);
+  return start;
+}
+
+}  // namespace sconce::internal::tensorboard
