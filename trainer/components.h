@@ -13,8 +13,10 @@
 namespace sconce::internal {
 
 // Each seeds LibTorch's generator first, so neither depends on the other's
-// draws.
-std::shared_ptr<DataModule> BuildData(const ExperimentConfig& config);
+// draws. Data that is given `fitted` fits no preprocessing of its own.
+std::shared_ptr<DataModule> BuildData(
+    const ExperimentConfig& config,
+    std::shared_ptr<const FittedData> fitted = nullptr);
 std::shared_ptr<Model> BuildModel(const ExperimentConfig& config,
                                   const DataSpec& spec);
 

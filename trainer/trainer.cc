@@ -24,6 +24,7 @@
 #include "sconce/trainer/plan.h"
 #include "sconce/trainer/preparation.h"
 #include "sconce/trainer/random_state.h"
+#include "sconce/trainer/run/fitted_file.h"
 #include "sconce/trainer/run/folder.h"
 #include "sconce/trainer/run/non_modules.h"
 #include "sconce/trainer/run/saver.h"
@@ -121,6 +122,11 @@ class Trainer::Job {
     if (!resumed_step_.has_value()) {
       internal::SaveNonModules(files_, run_dir() / internal::kNonModulesName,
                                *run_.model);
+    }
+    if (!resumed_step_.has_value() ||
+        OrThrow(files_.KindOf(run_dir() / internal::kPreprocessingName)) ==
+            FileKind::kMissing) {
+      internal::WriteFittedData(files_, run_dir(), *run_.data);
     }
   }
 

@@ -11,24 +11,24 @@ namespace sconce::train_cli {
 namespace {
 
 constexpr std::string_view kUsage =
-    R"(Usage: train [fit|validate|test] [FLAG]... [PATH=VALUE]...
+    R"(Usage: train [fit|validate|test|predict] [FLAG]... [PATH=VALUE]...
 
   fit        Trains, validates, and tests the best checkpoint. The default.
   validate   Evaluates saved weights on the validation data.
   test       Evaluates saved weights on the test data.
+  predict    Runs saved weights on new inputs, given as data.path=NEW.
 
   --config=FILE      A config in text format or JSON; several are merged in
                      order. Without one, fit learns the built-in digits, and
                      the other commands take the config of the run.
   --run_dir=DIR      The run's folder. An unfinished run is resumed. Without it,
                      fit makes a numbered folder under runs/.
-  --checkpoint=WHICH For validate and test: best (the default), last or a path.
+  --checkpoint=WHICH The saved weights: best (the default), last or a path.
+  --output=FILE      For predict: a .csv, .jsonl or .npy file; else it prints.
   --print_config     Prints the resolved config, and exits.
   --help=PATH        Describes a part of the config, such as trainer, model,
                      model.mlp or optimizer.lr; --help=. describes the top.
-
-  PATH=VALUE overrides a field:
-    train optimizer.lr=3e-4 'model.hidden=[64,64]' trainer.max_epochs=5
+  PATH=VALUE         Overrides a field: optimizer.lr=3e-4 'model.hidden=[64,64]'
 
 Exit status: 0 done; 1 failed while running; 2 bad usage, config or input;
 128+N stopped by signal N, after saving.
@@ -42,11 +42,13 @@ absl::StatusOr<Command> ParseCommand(const std::string& word) {
   if (word == "fit") return Command::kFit;
   if (word == "validate") return Command::kValidate;
   if (word == "test") return Command::kTest;
+  if (word == "predict") return Command::kPredict;
   if (word.ends_with(".txtpb") || word.ends_with(".json")) {
     return Mistake("to use a config, write --config=" + word);
   }
   return Mistake(absl::StrCat(
-      "\"", word, "\" is neither fit, validate or test, nor PATH=VALUE"));
+      "\"", word,
+      "\" is neither fit, validate, test or predict, nor PATH=VALUE"));
 }
 
 absl::Status SetValue(const std::string& flag, const std::string& value,
@@ -56,6 +58,8 @@ absl::Status SetValue(const std::string& flag, const std::string& value,
     line.configs.emplace_back(value);
   } else if (flag == "--run_dir") {
     line.run_dir = value;
+  } else if (flag == "--output") {
+    line.output = value;
   } else {
     line.checkpoint = value;
   }
@@ -79,7 +83,7 @@ absl::Status ParseFlag(std::span<const std::string> arguments,
     if (has_value) return Mistake("--print_config takes no value");
     line.print_config = true;
   } else if (flag == "--config" || flag == "--run_dir" ||
-             flag == "--checkpoint") {
+             flag == "--checkpoint" || flag == "--output") {
     if (!has_value && index + 1 < arguments.size() &&
         !arguments[index + 1].starts_with("--")) {
       value = arguments[++index];
@@ -115,8 +119,11 @@ absl::StatusOr<CommandLine> ParseCommandLine(
   }
   if (line.command == Command::kFit && !line.checkpoint.empty()) {
     return Mistake(
-        "--checkpoint is for validate and test; fit takes "
+        "--checkpoint is for validate, test and predict; fit takes "
         "trainer.resume_from_checkpoint or model.weights");
+  }
+  if (line.command != Command::kPredict && !line.output.empty()) {
+    return Mistake("--output is for predict");
   }
   return line;
 }

@@ -13,7 +13,7 @@
 
 namespace sconce::train_cli {
 
-enum class Command : std::uint8_t { kFit, kValidate, kTest };
+enum class Command : std::uint8_t { kFit, kValidate, kTest, kPredict };
 
 struct CommandLine {
   Command command = Command::kFit;
@@ -21,6 +21,7 @@ struct CommandLine {
   std::vector<std::string> overrides;
   std::filesystem::path run_dir;
   std::string checkpoint;
+  std::filesystem::path output;
   bool print_config = false;
   // Empty for a plain --help.
   std::optional<std::string> help;

@@ -3,18 +3,17 @@
 #include <filesystem>
 #include <string_view>
 
-#include "absl/status/status_macros.h"
-#include "absl/strings/str_cat.h"
 #include "sconce/base/status.h"
 #include "sconce/config/help.h"
 #include "sconce/config/load.h"
 #include "sconce/config/print.h"
 #include "sconce/tools/train_cli/command_line.h"
+#include "sconce/tools/train_cli/predict.h"
 #include "sconce/tools/train_cli/sweep.h"
 #include "sconce/trainer/logging/console.h"
 #include "sconce/trainer/run/evaluate_saved.h"
 #include "sconce/trainer/run/folder.h"
-#include "sconce/trainer/run/saved_model.h"
+#include "sconce/trainer/run/trained_model.h"
 #include "sconce/trainer/trainer.h"
 
 namespace sconce {
@@ -28,31 +27,20 @@ namespace {
 using Path = std::filesystem::path;
 
 // The run whose weights are to be evaluated, or empty if they belong to none.
-absl::StatusOr<Path> RunToEvaluate(const CommandLine& line) {
-  FileSystem& files = LocalFileSystem();
+Path RunToEvaluate(const CommandLine& line) {
   if (!line.run_dir.empty()) {
-    ABSL_ASSIGN_OR_RETURN(const bool is_run,
-                          internal::IsRunFolder(files, line.run_dir));
-    if (is_run) return line.run_dir;
-    return absl::NotFoundError(
-        absl::StrCat(line.run_dir.string(), ": is not a run's folder"));
+    internal::CheckIsRun(line.run_dir);
+    return line.run_dir;
   }
-  if (line.checkpoint.empty() || line.checkpoint == "best" ||
-      line.checkpoint == "last") {
-    return Path();
-  }
-  const Path weights = line.checkpoint;
-  for (const Path& folder :
-       {weights, weights.parent_path(), internal::RunDirOf(weights)}) {
-    if (internal::IsRunFolder(files, folder).value_or(false)) return folder;
-  }
-  return Path();
+  const bool is_path = !line.checkpoint.empty() && line.checkpoint != "best" &&
+                       line.checkpoint != "last";
+  return is_path ? internal::RunHolding(line.checkpoint) : Path();
 }
 
 absl::StatusOr<ConfigRequest> RequestOf(const CommandLine& line) {
   ConfigRequest request = {.files = line.configs, .overrides = line.overrides};
   if (line.command != Command::kFit && request.files.empty()) {
-    ABSL_ASSIGN_OR_RETURN(const Path run_dir, RunToEvaluate(line));
+    const Path run_dir = RunToEvaluate(line);
     if (!run_dir.empty()) {
       request.files = {run_dir / internal::kConfigName};
     } else if (const auto text =
@@ -129,6 +117,9 @@ int Run(std::span<const std::string> arguments,
   if (line->print_config) {
     surroundings.out << PrintConfig(config);
     return kDone;
+  }
+  if (line->command == Command::kPredict) {
+    return Predict(config, *line, surroundings);
   }
   if (line->command != Command::kFit) {
     surroundings.out << "Config:  "

@@ -87,6 +87,26 @@ TEST_F(TrainCommandTest, WeightsInARunAreEvaluatedWithItsConfig) {
   EXPECT_THAT(errors, HasSubstr("another split"));
 }
 
+TEST_F(TrainCommandTest, PredictsToTheConsoleOrAFile) {
+  ASSERT_EQ(Train({"--run_dir=run", "trainer.max_steps=3"}), 0) << errors;
+  ASSERT_EQ(Train({"predict", "--run_dir=run"}), 0) << errors;
+  const std::string printed = out;
+  EXPECT_THAT(printed, testing::StartsWith("class,probability_0,"));
+  EXPECT_EQ(std::ranges::count(printed, '\n'), 1 + 359);
+  EXPECT_THAT(errors, HasSubstr("its test samples"));
+  ASSERT_EQ(Train({"predict", "--checkpoint=run/model.safetensors", "--output",
+                   "out.csv"}),
+            0)
+      << errors;
+  EXPECT_EQ(ReadTestFile("out.csv"), printed);
+  EXPECT_EQ(out, "");
+  EXPECT_EQ(Train({"predict", "--run_dir=run", "--output=run/metrics.jsonl"}),
+            2);
+  EXPECT_EQ(
+      Train({"predict", "--run_dir=run", "data=idx", "data.path=nowhere"}), 2);
+  EXPECT_THAT(errors, HasSubstr("nowhere"));
+}
+
 TEST_F(TrainCommandTest, PrintsAConfigThatLoadsBack) {
   ASSERT_EQ(Train({"--print_config", "optimizer.lr=3e-4"}), 0);
   const std::string printed = out;
@@ -127,6 +147,9 @@ TEST_F(TrainCommandTest, BadInputExitsWith2AndMakesNoRun) {
       {{"data=idx", "data.path=nowhere"}, "nowhere"},
       {{"checkpoint.monitor=val/accuracy"}, "set mode to MIN or MAX"},
       {{"test"}, "no weights to evaluate"},
+      {{"predict"}, "give --run_dir"},
+      {{"predict", "--output=out.txt"}, ".csv, .jsonl or .npy"},
+      {{"test", "--output=out.csv"}, "--output is for predict"},
       {{"test", "--run_dir=nowhere"}, "not a run's folder"},
       {{R"(sweep.axis=[{path: "optimizer.lr" values: ["1", "-1"]}])"},
        "optimizer.lr"}};

@@ -2,15 +2,18 @@
 #include <filesystem>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "sconce/base/files.h"
 #include "sconce/base/status.h"
 #include "sconce/registry/registry.h"
 #include "sconce/trainer/data/data_module.h"
 #include "sconce/trainer/data/idx.pb.h"
 #include "sconce/trainer/data/idx_format.h"
+#include "sconce/trainer/data/new_inputs.h"
 #include "sconce/trainer/data/tensor_dataset.h"
 
 namespace sconce {
@@ -32,12 +35,36 @@ absl::Status BadFile(const IdxFile& file, const std::string& cause) {
   return absl::InvalidArgumentError(absl::StrCat(file.path, ": ", cause));
 }
 
+absl::StatusOr<IdxFile> ReadIdxFile(const std::string& path) {
+  ABSL_ASSIGN_OR_RETURN(const std::string bytes,
+                        ReadFile(LocalFileSystem(), path, kMostIdxBytes));
+  const absl::StatusOr<at::Tensor> values = ParseIdx(bytes);
+  ABSL_RETURN_IF_ERROR(WithContext(values.status(), path));
+  return IdxFile{path, *values};
+}
+
+// Checks them, and gives grey ones their channel.
+absl::StatusOr<IdxFile> AsImages(absl::StatusOr<IdxFile> file) {
+  ABSL_ASSIGN_OR_RETURN(IdxFile images, std::move(file));
+  if (images.values.dim() < 2) {
+    return BadFile(images, "has one dimension, as labels do");
+  }
+  if (images.values.is_floating_point() &&
+      !images.values.to(at::kFloat).isfinite().all().item<bool>()) {
+    return BadFile(images, "holds NaN, or a number too large for 32 bits");
+  }
+  if (images.values.dim() == 3) images.values.unsqueeze_(1);
+  return images;
+}
+
 class IdxFolder {
  public:
   static absl::StatusOr<IdxFolder> Open(const IdxConfig& config) {
     ABSL_ASSIGN_OR_RETURN(auto names, LocalFileSystem().List(config.path()));
     return IdxFolder(config, std::move(names));
   }
+
+  const char* test_split() const { return Has("t10k") ? "t10k" : "test"; }
 
   bool Has(std::string_view split) const {
     return Find(split, "images") != nullptr || Find(split, "labels") != nullptr;
@@ -50,12 +77,7 @@ class IdxFolder {
       return absl::NotFoundError(absl::StrCat(config_.path(), ": has no file ",
                                               Start(split, kind), "*"));
     }
-    const std::string path = std::filesystem::path(config_.path()) / *name;
-    ABSL_ASSIGN_OR_RETURN(const std::string bytes,
-                          ReadFile(LocalFileSystem(), path, kMostIdxBytes));
-    const absl::StatusOr<at::Tensor> values = ParseIdx(bytes);
-    ABSL_RETURN_IF_ERROR(WithContext(values.status(), path));
-    return IdxFile{path, *values};
+    return ReadIdxFile(std::filesystem::path(config_.path()) / *name);
   }
 
  private:
@@ -84,15 +106,8 @@ class IdxFolder {
 
 absl::StatusOr<Samples> ReadSamples(const IdxFolder& folder,
                                     std::string_view split) {
-  ABSL_ASSIGN_OR_RETURN(IdxFile images, folder.Read(split, "images"));
+  ABSL_ASSIGN_OR_RETURN(IdxFile images, AsImages(folder.Read(split, "images")));
   ABSL_ASSIGN_OR_RETURN(IdxFile labels, folder.Read(split, "labels"));
-  if (images.values.dim() < 2) {
-    return BadFile(images, "has one dimension, as labels do");
-  }
-  if (images.values.is_floating_point() &&
-      !images.values.to(at::kFloat).isfinite().all().item<bool>()) {
-    return BadFile(images, "holds NaN, or a number too large for 32 bits");
-  }
   if (labels.values.dim() != 1 || labels.values.is_floating_point()) {
     return BadFile(labels, "labels must be integers in one dimension");
   }
@@ -107,7 +122,6 @@ absl::StatusOr<Samples> ReadSamples(const IdxFolder& folder,
     return BadFile(
         labels, absl::StrCat("labels must lie from 0 to ", kMostClasses - 1));
   }
-  if (images.values.dim() == 3) images.values.unsqueeze_(1);
   return Samples{std::move(images), std::move(labels)};
 }
 
@@ -149,7 +163,7 @@ class IdxData : public DataModule {
     ABSL_ASSIGN_OR_RETURN(const Samples train, ReadSamples(folder, "train"));
     DataSpec spec = SpecOf(train);
     std::shared_ptr<Dataset> test_set;
-    const char* const split = folder.Has("t10k") ? "t10k" : "test";
+    const char* const split = folder.test_split();
     if (folder.Has(split)) {
       ABSL_ASSIGN_OR_RETURN(const Samples test, ReadSamples(folder, split));
       const DataSpec test_spec = SpecOf(test);
@@ -167,6 +181,38 @@ class IdxData : public DataModule {
   }
 };
 SCONCE_REGISTER(DataModule, IdxData);
+
+absl::StatusOr<IdxFile> ReadNewImages(const IdxConfig& config) {
+  if (!std::filesystem::is_directory(config.path()))
+    return ReadIdxFile(config.path());
+  ABSL_ASSIGN_OR_RETURN(const IdxFolder folder, IdxFolder::Open(config));
+  return folder.Read(folder.test_split(), "images");
+}
+
+class IdxInputs : public NewInputs {
+ public:
+  using Config = IdxConfig;
+
+  IdxInputs(const Config& config, const FittedData& fitted) {
+    const IdxFile images = OrThrow(AsImages(ReadNewImages(config)));
+    const at::IntArrayRef shape = images.values.sizes().slice(1);
+    TORCH_CHECK(shape == fitted.spec.input_shape, images.path,
+                ": its samples are ", absl::StrJoin(shape, "x"),
+                ", and those of training were ",
+                absl::StrJoin(fitted.spec.input_shape, "x"));
+    images_ = images.values;
+  }
+
+  std::int64_t size() const override { return images_.size(0); }
+
+  TensorDict Gather(const BatchRequest& request) override {
+    return {{"input", AsFloats(images_.index_select(0, request.indices))}};
+  }
+
+ private:
+  at::Tensor images_;
+};
+SCONCE_REGISTER(NewInputs, IdxInputs);
 
 }  // namespace
 }  // namespace sconce

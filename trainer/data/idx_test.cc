@@ -14,6 +14,7 @@
 #include "sconce/trainer/data/batches.h"
 #include "sconce/trainer/data/data_module.h"
 #include "sconce/trainer/data/idx_format.h"
+#include "sconce/trainer/data/new_inputs.h"
 
 namespace sconce {
 namespace {
@@ -125,6 +126,26 @@ TEST_F(IdxDataTest, NamesTheFileThatIsWrong) {
   Write("train-images-idx3-ubyte.gz", "");
   EXPECT_THAT(Load(),
               FailsWith(HasSubstr("train-images-idx3-ubyte.gz: truncated")));
+}
+
+TEST(IdxInputsTest, ReadsAFileOrAFoldersTestImagesWithoutLabels) {
+  const std::filesystem::path folder = NewTestFolder();
+  WriteTestFile(folder / "t10k-images", Idx(0x08, {2, 1, 1}, "\x00\xff"s));
+  const auto open = [](const std::string& path, const DataSpec& spec) {
+    const auto config = ParseConfig<DataConfig>("idx { path: '" + path + "' }");
+    return CatchAsStatus([&] {
+      return Registry<NewInputs>::Global().Create(OrThrow(config),
+                                                  {.spec = spec});
+    });
+  };
+  for (const auto& path : {folder, folder / "t10k-images"}) {
+    const auto inputs = OrThrow(open(path, {.input_shape = {1, 1, 1}}));
+    EXPECT_TRUE(GatherRange(*inputs, 0, 9)
+                    .at("input")
+                    .equal(at::tensor({0.0F, 1.0F}).view({2, 1, 1, 1})));
+  }
+  EXPECT_THAT(open(folder, {.input_shape = {1, 8, 8}}),
+              FailsWith(HasSubstr("1x8x8")));
 }
 
 }  // namespace

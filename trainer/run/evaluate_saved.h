@@ -18,9 +18,7 @@ struct SavedEvaluation {
   Split split = Split::kTest;
   // May be empty. It is only read, so its run may be live.
   std::filesystem::path run_dir;
-  // "best", "last", or the path of a checkpoint or of weights. With the first
-  // two, a run without checkpoints gives its model.safetensors, and without a
-  // run the config's model.weights are evaluated.
+  // "best", "last" or a path, as TrainedModel takes it.
   std::string checkpoint = "best";
 };
 

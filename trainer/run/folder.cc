@@ -34,7 +34,8 @@ absl::Status CheckNothingToReplace(FileSystem& files, const Path& path) {
   }
   for (const char* name :
        {kVersionName, kConfigName, kSummaryName, kWeightsName, kCheckpointsName,
-        kNonModulesName, kMetricsName, kLoggedName, kSweepName}) {
+        kNonModulesName, kMetricsName, kLoggedName, kPreprocessingName,
+        kSweepName}) {
     ABSL_ASSIGN_OR_RETURN(const FileKind entry, files.KindOf(path / name));
     if (entry == FileKind::kMissing) continue;
     return absl::AlreadyExistsError(

@@ -17,6 +17,7 @@ inline constexpr char kMetricsName[] = "metrics.jsonl";
 inline constexpr char kLoggedName[] = "logged";
 inline constexpr char kSummaryName[] = "summary.json";
 inline constexpr char kWeightsName[] = "model.safetensors";
+inline constexpr char kPreprocessingName[] = "preprocessing.safetensors";
 inline constexpr char kCheckpointsName[] = "checkpoints";
 inline constexpr char kNonModulesName[] = "non_modules";
 inline constexpr char kLogName[] = "train.log";

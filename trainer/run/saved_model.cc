@@ -102,7 +102,7 @@ std::filesystem::path RunDirOf(const std::filesystem::path& checkpoint) {
   return (checkpoint / ".." / "..").lexically_normal();
 }
 
-void ReplayData(const Checkpoint& checkpoint, DataModule& data) {
+void ReplayData(const Checkpoint& checkpoint, Object& data) {
   UpdateTree(data, checkpoint.epoch,
              std::max<std::int64_t>(checkpoint.step - 1, 0),
              /*on_load_weights=*/true);

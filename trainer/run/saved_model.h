@@ -54,7 +54,7 @@ Checkpoint ReadModelParts(FileSystem& files, const std::filesystem::path& path);
 std::filesystem::path RunDirOf(const std::filesystem::path& checkpoint);
 
 // Gives the data the state of the last step before `checkpoint`.
-void ReplayData(const Checkpoint& checkpoint, DataModule& data);
+void ReplayData(const Checkpoint& checkpoint, Object& data);
 
 }  // namespace sconce::internal
 

@@ -1,0 +1,192 @@
+#include "sconce/trainer/predict/inference.h"
+
+#include <algorithm>
+#include <optional>
+#include <string_view>
+#include <utility>
+
+#include "sconce/base/files.h"
+#include "sconce/base/status.h"
+#include "sconce/modules/custom_prediction.h"
+#include "sconce/registry/registry.h"
+#include "sconce/trainer/components.h"
+#include "sconce/trainer/predict/encoding.h"
+#include "sconce/trainer/predict/output_file.h"
+#include "sconce/trainer/random_state.h"
+#include "sconce/trainer/threads.h"
+
+namespace sconce::internal {
+namespace {
+
+class TestSplit : public NewInputs {
+ public:
+  explicit TestSplit(std::shared_ptr<DataModule> data)
+      : data_(AddObject("data", std::move(data))) {
+    TORCH_CHECK(data_->splits().test != nullptr,
+                "this kind can predict only its test samples, and has none");
+  }
+
+  std::int64_t size() const override { return data_->splits().test->size(); }
+
+  TensorDict Gather(const BatchRequest& request) override {
+    return data_->splits().test->Gather(request);
+  }
+
+ private:
+  std::shared_ptr<DataModule> data_;
+};
+
+void BlameInput(std::string_view context, absl::FunctionRef<void()> work) {
+  const absl::Status status = WithContext(CatchAsStatus(work), context);
+  if (!status.ok())
+    throw StatusError(absl::InvalidArgumentError(status.message()));
+}
+
+// The registry's error has the code of a missing file.
+bool IsUnregistered(const absl::Status& status) {
+  return absl::IsNotFound(status) &&
+         status.message().starts_with("no class of the kind needed");
+}
+
+// For weights whose run did not store it. Data other than the training data can
+// give the spec, but no preprocessing.
+std::shared_ptr<const FittedData> FitAgain(const TrainedModel& trained) {
+  std::shared_ptr<DataModule> data;
+  const absl::Status built =
+      CatchAsStatus([&] { data = BuildData(trained.TrainingConfig()); });
+  if (!built.ok())
+    CatchAsStatus([&] { data = BuildData(trained.config()); }).IgnoreError();
+  const TensorFile preprocessing =
+      data != nullptr ? data->Preprocessing() : TensorFile();
+  if (data == nullptr || !preprocessing.tensors.empty() ||
+      !preprocessing.metadata.empty()) {
+    OrThrow(WithContext(
+        built,
+        trained.source() +
+            ": has no stored preprocessing, so it needs its training data"));
+  }
+  return std::make_shared<FittedData>(data->spec(), preprocessing);
+}
+
+bool AnyHasName(const NewInputs& samples, std::int64_t count) {
+  for (std::int64_t i = 0; i < count; ++i) {
+    if (!samples.NameOf(i).empty()) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+Inference::Inference(TrainedModel trained)
+    : trained_(std::move(trained)), fitted_(trained_.fitted()) {
+  const KeepRandomState keep_random_state;
+  if (fitted_ == nullptr) fitted_ = FitAgain(trained_);
+  model_ = trained_.Build(spec());
+  model_->eval();
+}
+
+TensorDict Inference::Forward(TensorDict batch) {
+  const at::NoGradGuard no_grad;
+  batch.Transform([&](const std::string& /*name*/, const at::Tensor& tensor) {
+    return model_->TensorTo(tensor);
+  });
+  auto* const custom = dynamic_cast<CustomPrediction*>(model_.get());
+  TensorDict outputs =
+      custom != nullptr ? custom->Predict(batch) : model_->forward(batch);
+  AddClasses(spec(), outputs);
+  return outputs;
+}
+
+PredictionInputs Inference::Open(const DataConfig& data) const {
+  const KeepRandomState keep_random_state;
+  PredictionInputs inputs = {.config = data};
+  std::shared_ptr<DataModule> whole;
+  const auto created = CatchAsStatus(
+      [&] { return Registry<NewInputs>::Global().Create(data, *fitted_); });
+  inputs.is_test_split = IsUnregistered(created.status());
+  if (inputs.is_test_split) {
+    ExperimentConfig config = trained_.config();
+    *config.mutable_data() = data;
+    whole = BuildData(config, fitted_);
+  }
+  BlameInput("data", [&] {
+    inputs.samples = whole != nullptr ? std::make_shared<TestSplit>(whole)
+                                      : OrThrow(created);
+    TORCH_CHECK(inputs.samples->size() > 0, "has no inputs to predict for");
+    inputs.samples->Init(model_->device(), model_->dtype());
+    trained_.Replay(*inputs.samples);
+  });
+  return inputs;
+}
+
+void Inference::Predict(const PredictionInputs& inputs,
+                        absl::FunctionRef<void(const PredictedBatch&)> take) {
+  NewInputs& samples = *inputs.samples;
+  const TrainerConfig& options = trained_.config().trainer();
+  const std::int64_t batch_size =
+      samples.ragged() ? 1 : inputs.config.batch_size();
+  const std::int64_t batches = (samples.size() + batch_size - 1) / batch_size;
+  const std::int64_t total = std::min(samples.size(), batches * batch_size);
+  const bool named = AnyHasName(samples, total);
+
+  const KeepRandomState keep_random_state;
+  at::manual_seed(trained_.config().seed());
+  std::optional<ScopedThreads> threads;
+  if (options.has_threads()) threads.emplace(options.threads());
+  for (std::int64_t first = 0; first < total; first += batch_size) {
+    PredictedBatch batch = {.first = first,
+                            .size = std::min(batch_size, total - first),
+                            .total = total};
+    for (std::int64_t i = 0; named && i < batch.size; ++i)
+      batch.names.push_back(samples.NameOf(first + i));
+    const auto predict = [&] { PredictBatch(samples, batch); };
+    if (threads.has_value()) {
+      predict();
+    } else {
+      threads.emplace(
+          ThreadsFor(LargestOperation(predict), at::get_num_threads()));
+    }
+    take(batch);
+  }
+}
+
+void Inference::PredictBatch(NewInputs& samples, PredictedBatch& batch) {
+  TensorDict tensors;
+  BlameInput("data", [&] {
+    tensors =
+        samples.Gather({.indices = at::arange(
+                            batch.first, batch.first + batch.size, at::kLong)});
+  });
+  BlameInput("model",
+             [&] { Interpret(Forward(tensors), spec(), samples, batch); });
+}
+
+std::int64_t Inference::PredictToFile(const PredictionInputs& inputs,
+                                      const std::filesystem::path& output) {
+  PredictionEncoder encoder(OrThrow(FormatOf(output)));
+  OrThrow(CheckSparesData(output, inputs.config));
+  OrThrow(CheckSparesData(output, trained_.TrainingConfig().data()));
+  OrThrow(CheckSparesRuns(output));
+  FileSystem& files = LocalFileSystem();
+  BlameInput(output.string(), [&] {
+    TORCH_CHECK(OrThrow(files.KindOf(output)) != FileKind::kFolder,
+                "is a folder");
+  });
+  const std::filesystem::path path = std::filesystem::absolute(output);
+  OrThrow(MakeFolders(files, path.parent_path()));
+  std::int64_t rows = 0;
+  const auto append = [&](WritableFile& file, const PredictedBatch& batch) {
+    std::string bytes;
+    BlameInput(output.string(), [&] { bytes = encoder.Encode(batch); });
+    OrThrow(file.Append(bytes));
+    rows += batch.size;
+  };
+  OrThrow(WriteFileAtomically(files, path, [&](WritableFile& file) {
+    return CatchAsStatus([&] {
+      Predict(inputs, [&](const auto& batch) { append(file, batch); });
+    });
+  }));
+  return rows;
+}
+
+}  // namespace sconce::internal

@@ -1,0 +1,124 @@
+#include "sconce/trainer/run/trained_model.h"
+
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "sconce/base/status.h"
+#include "sconce/checkpoint/store.h"
+#include "sconce/config/load.h"
+#include "sconce/modules/updateable.h"
+#include "sconce/modules/weights.h"
+#include "sconce/trainer/components.h"
+#include "sconce/trainer/run/fitted_file.h"
+#include "sconce/trainer/run/folder.h"
+#include "sconce/trainer/run/saved_model.h"
+#include "sconce/trainer/run/saver.h"
+#include "sconce/trainer/run/state.h"
+
+namespace sconce::internal {
+namespace {
+
+using Path = std::filesystem::path;
+
+ExperimentConfig ConfigOfRun(const Path& run_dir) {
+  ExperimentConfig config;
+  OrThrow(LoadConfig({.files = {run_dir / kConfigName}}, &config));
+  return config;
+}
+
+Path WeightsInRun(const Path& run_dir, bool best) {
+  CheckIsRun(run_dir);
+  // The scores are those of the run's own metric.
+  const CheckpointStore store(LocalFileSystem(), run_dir / kCheckpointsName,
+                              RetentionOf(ConfigOfRun(run_dir).checkpoint()));
+  if (best) {
+    const RankedCheckpoints ranked = OrThrow(store.Best());
+    if (!ranked.damaged.empty()) OrThrow(ranked.damaged.front().cause);
+    if (!ranked.paths.empty()) return ranked.paths.front();
+  }
+  const auto newest = OrThrow(store.Newest());
+  return newest.empty() ? run_dir / kWeightsName : newest.front();
+}
+
+}  // namespace
+
+void CheckIsRun(const Path& run_dir) {
+  if (OrThrow(IsRunFolder(LocalFileSystem(), run_dir))) return;
+  throw StatusError(absl::NotFoundError(
+      absl::StrCat(run_dir.string(), ": is not a run's folder")));
+}
+
+Path RunHolding(const Path& weights) {
+  const Path parent = weights.has_parent_path() ? weights.parent_path() : ".";
+  for (const Path& folder : {weights, parent, RunDirOf(weights)}) {
+    if (IsRunFolder(LocalFileSystem(), folder).value_or(false)) return folder;
+  }
+  return {};
+}
+
+std::optional<Checkpoint> TrainerPartOf(const Path& path) {
+  auto checkpoint =
+      ReadCheckpoint(LocalFileSystem(), path, {.parts = {kTrainerPart}});
+  if (absl::IsDataLoss(checkpoint.status()) &&
+      ReadCheckpointInfo(LocalFileSystem(), path).ok()) {
+    OrThrow(checkpoint.status());
+  }
+  if (!checkpoint.ok()) return std::nullopt;
+  return *std::move(checkpoint);
+}
+
+TrainedModel::TrainedModel(ExperimentConfig config, const Path& run_dir,
+                           const std::string& checkpoint)
+    : config_(std::move(config)), run_dir_(run_dir) {
+  FileSystem& files = LocalFileSystem();
+  if (checkpoint != "best" && checkpoint != "last") {
+    weights_ = checkpoint;
+  } else if (!run_dir.empty()) {
+    weights_ = WeightsInRun(run_dir, checkpoint == "best");
+  }
+  TORCH_CHECK(!source().empty(),
+              "there are no weights to evaluate; give --run_dir, "
+              "--checkpoint=PATH or model.weights");
+  if (const auto info = ReadCheckpointInfo(files, weights_);
+      info.ok() && !weights_.empty()) {
+    info_ = *info;
+  }
+  // "PATH:module" is no file, and no run's whole model.
+  if (run_dir_.empty() && files.KindOf(source()).value_or(FileKind::kMissing) !=
+                              FileKind::kMissing) {
+    run_dir_ = RunHolding(source());
+  }
+  if (!run_dir_.empty()) fitted_ = ReadFittedData(files, run_dir_);
+}
+
+std::string TrainedModel::source() const {
+  return weights_.empty() ? config_.model().weights() : weights_.string();
+}
+
+ExperimentConfig TrainedModel::TrainingConfig() const {
+  if (!run_dir_.empty()) return ConfigOfRun(run_dir_);
+  const std::optional<Checkpoint> saved = TrainerPartOf(source());
+  return saved.has_value() ? ConfigIn(*saved) : config_;
+}
+
+std::shared_ptr<Model> TrainedModel::Build(const DataSpec& spec) const {
+  if (weights_.empty()) return BuildModel(config_, spec);
+  FileSystem& files = LocalFileSystem();
+  if (info_.has_value()) {
+    return RestoreModel(config_, spec, ReadModelParts(files, weights_), files,
+                        run_dir_.empty() ? RunDirOf(weights_) : run_dir_);
+  }
+  return BuildModelAround(config_, spec,
+                          OrThrow(ReadNamedWeights(weights_.string())), files,
+                          run_dir_.empty() ? weights_.parent_path() : run_dir_);
+}
+
+void TrainedModel::Replay(Object& data) const {
+  if (info_.has_value()) {
+    ReplayData({.step = info_->step, .epoch = info_->epoch}, data);
+  } else {
+    UpdateTree(data, 0, 0);
+  }
+}
+
+}  // namespace sconce::internal

@@ -1,0 +1,64 @@
+// Finds and loads trained weights, to evaluate or predict with. It only reads,
+// so their run may be live. Errors are thrown as StatusError.
+
+#ifndef SCONCE_TRAINER_RUN_TRAINED_MODEL_H_
+#define SCONCE_TRAINER_RUN_TRAINED_MODEL_H_
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "sconce/checkpoint/checkpoint.h"
+#include "sconce/modules/model.h"
+#include "sconce/trainer/data/fitted_data.h"
+#include "sconce/trainer/experiment.pb.h"
+
+namespace sconce::internal {
+
+// Throws unless `run_dir` is a run's folder.
+void CheckIsRun(const std::filesystem::path& run_dir);
+
+// The run whose folder is or holds `weights`, or empty.
+std::filesystem::path RunHolding(const std::filesystem::path& weights);
+
+// Nothing if `path` is not one of the trainer's checkpoints; it throws for a
+// damaged one.
+std::optional<Checkpoint> TrainerPartOf(const std::filesystem::path& path);
+
+class TrainedModel {
+ public:
+  // `run_dir` may be empty. `checkpoint` is "best", "last", or the path of a
+  // checkpoint or of weights. With the first two, a run without checkpoints
+  // gives its model.safetensors, and without a run the config's model.weights
+  // are meant.
+  TrainedModel(ExperimentConfig config, const std::filesystem::path& run_dir,
+               const std::string& checkpoint);
+
+  const ExperimentConfig& config() const { return config_; }
+  // Where the weights are.
+  std::string source() const;
+  // Null unless they belong to a run that stored it.
+  const std::shared_ptr<const FittedData>& fitted() const { return fitted_; }
+
+  // The config that trained them, as far as it is known.
+  ExperimentConfig TrainingConfig() const;
+
+  std::shared_ptr<Model> Build(const DataSpec& spec) const;
+
+  // Gives `data` the state of the weights' last step.
+  void Replay(Object& data) const;
+
+ private:
+  ExperimentConfig config_;
+  // Empty if the config's own are meant.
+  std::filesystem::path weights_;
+  std::filesystem::path run_dir_;
+  // Set if the weights are a checkpoint.
+  std::optional<CheckpointInfo> info_;
+  std::shared_ptr<const FittedData> fitted_;
+};
+
+}  // namespace sconce::internal
+
+#endif  // SCONCE_TRAINER_RUN_TRAINED_MODEL_H_
