@@ -13,12 +13,15 @@
 #include "sconce/base/status.h"
 #include "sconce/config/print.h"
 #include "sconce/config/sweep.h"
+#include "sconce/trainer/logging/console.h"
+#include "sconce/trainer/report/sweep_report.h"
 #include "sconce/trainer/run/folder.h"
 #include "sconce/trainer/trainer.h"
 
 namespace sconce::train_cli {
 namespace {
 
+using internal::PageState;
 using Path = std::filesystem::path;
 
 struct PlannedRun {
@@ -90,6 +93,9 @@ int RunSweep(const ConfigRequest& request, const ExperimentConfig& config,
   const auto root = ChooseFolder(config, folder);
   if (!root.ok()) return surroundings.Fail(root.status(), kBadInput);
 
+  internal::Console console(&surroundings.out);
+  internal::SweepReport page(LocalFileSystem(), *root, config, planned->size(),
+                             console);
   bool any_started = false;
   std::size_t finished = 0;
   std::vector<SweepResult> results;
@@ -105,6 +111,7 @@ int RunSweep(const ConfigRequest& request, const ExperimentConfig& config,
                                        .out = &surroundings.out}));
       any_started = true;
       ABSL_RETURN_IF_ERROR(Mark(*root, config.sweep()));
+      page.Write(results, &run, PageState::kRunning);
       return trainer->Fit();
     }();
     if (!summary.ok()) {
@@ -113,21 +120,26 @@ int RunSweep(const ConfigRequest& request, const ExperimentConfig& config,
       continue;
     }
     if (summary->signal != 0) {
+      page.Write(results, &run, PageState::kStopped);
       surroundings.out << "To go on with the whole sweep, use --run_dir="
                        << root->string() << '\n';
       return kFirstSignalStatus + summary->signal;
     }
     const absl::Status ranks =
         CheckHasMetric(summary->metrics, config.sweep().metric());
-    if (++finished == 1 && !ranks.ok())
-      return surroundings.Fail(ranks, kFailed);
     results.push_back({run, summary->metrics});
+    if (++finished == 1 && !ranks.ok()) {
+      page.Write(results, nullptr, PageState::kFailed);
+      return surroundings.Fail(ranks, kFailed);
+    }
   }
   if (!any_started) {
     std::error_code ignored;
     if (folder.empty()) std::filesystem::remove(*root, ignored);
     return kBadInput;
   }
+  page.Write(results, nullptr,
+             finished > 0 ? PageState::kFinished : PageState::kFailed);
   const absl::Status reported =
       Report(config.sweep(), results, *root, surroundings.out);
   if (!reported.ok()) return surroundings.Fail(reported, kFailed);
