@@ -98,6 +98,18 @@ TensorDict Without(const TensorDict& tensors, const std::string& prefix,
   return rest;
 }
 
+// Files from before PyTorch 0.4.1 lack the batch norms' counters, and Python
+// loads them all the same.
+TensorDict WithoutAbsentCounters(TensorDict targets, const TensorDict& sources,
+                                 std::vector<std::string>& removed) {
+  for (const std::string& name : targets.names()) {
+    if (name.ends_with(".num_batches_tracked") && !sources.contains(name)) {
+      targets = Without(targets, name, removed);
+    }
+  }
+  return targets;
+}
+
 Json AsJson(const Setting::Value& value) {
   return std::visit([](const auto& held) { return Json(held); }, value);
 }
@@ -165,6 +177,7 @@ absl::StatusOr<LoadReport> AssignPublished(const TensorDict& from,
     targets = Without(targets, prefix, missed);
     notices.push_back(absl::StrCat(head, " starts fresh: ", reason));
   }
+  targets = WithoutAbsentCounters(targets, sources, missed);
   ABSL_ASSIGN_OR_RETURN(LoadReport report,
                         AssignTensors(sources, targets, strictness));
   for (const std::string& notice : notices) LOG(WARNING) << notice;
