@@ -93,6 +93,8 @@ TensorDict Run(Model& model) {
   const ReadOptions options = {.dtype = model.dtype(), .verbatim = true};
   const TensorDict batch =
       OrThrow(ReadWeights(absl::GetFlag(FLAGS_batch), options)).tensors;
+  // So that Python can draw the same dropout.
+  torch::manual_seed(0);
   TensorDict results;
   if (absl::GetFlag(FLAGS_predict)) {
     const at::NoGradGuard no_gradients;
