@@ -39,6 +39,7 @@ struct Header {
   std::vector<Entry> entries;
   absl::flat_hash_set<std::string> names;
   std::map<std::string, std::string> metadata;
+  std::uint64_t data_start = 0;
 };
 
 template <typename... Parts>
@@ -179,9 +180,7 @@ absl::Status CheckCoverage(const std::vector<Entry>& entries,
       data_bytes));
 }
 
-}  // namespace
-
-absl::StatusOr<Catalog> CatalogSafetensors(const ReadableFile& file) {
+absl::StatusOr<Header> ReadHeader(const ReadableFile& file) {
   ABSL_ASSIGN_OR_RETURN(const std::string text, ReadHeaderText(file));
   Header header;
   absl::Status parsed = WalkJson(
@@ -190,15 +189,35 @@ absl::StatusOr<Catalog> CatalogSafetensors(const ReadableFile& file) {
     parsed = CheckEntry(header.entries.back());
   }
   ABSL_RETURN_IF_ERROR(WithContext(parsed, "bad safetensors header"));
-  const std::uint64_t data_start = kLengthBytes + text.size();
-  ABSL_RETURN_IF_ERROR(CheckCoverage(header.entries, file.size() - data_start));
+  header.data_start = kLengthBytes + text.size();
+  ABSL_RETURN_IF_ERROR(
+      CheckCoverage(header.entries, file.size() - header.data_start));
+  return header;
+}
 
+}  // namespace
+
+absl::StatusOr<std::vector<TensorPlace>> PlacesInSafetensors(
+    const ReadableFile& file) {
+  ABSL_ASSIGN_OR_RETURN(const Header header, ReadHeader(file));
+  std::vector<TensorPlace> places;
+  places.reserve(header.entries.size());
+  for (const Entry& entry : header.entries) {
+    places.push_back({entry.name, entry.type->type, *entry.shape,
+                      header.data_start + entry.begin,
+                      entry.end - entry.begin});
+  }
+  return places;
+}
+
+absl::StatusOr<Catalog> CatalogSafetensors(const ReadableFile& file) {
+  ABSL_ASSIGN_OR_RETURN(Header header, ReadHeader(file));
   Catalog catalog = {.metadata = std::move(header.metadata)};
   std::erase_if(catalog.metadata, [](const auto& entry) {
     return entry.first == "format" && entry.second == "pt";
   });
   for (Entry& entry : header.entries) {
-    const std::uint64_t offset = data_start + entry.begin;
+    const std::uint64_t offset = header.data_start + entry.begin;
     catalog.tensors.push_back({
         .name = std::move(entry.name),
         .position = offset,

@@ -2,7 +2,9 @@
 #define SCONCE_CHECKPOINT_FORMATS_SAFETENSORS_HEADER_H_
 
 #include <cstdint>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "sconce/base/file_system.h"
@@ -17,6 +19,19 @@ inline constexpr std::string_view kSafetensorsMetadataKey = "__metadata__";
 // Reads the header, and checks that its tensors cover the rest of the file
 // exactly.
 absl::StatusOr<Catalog> CatalogSafetensors(const ReadableFile& file);
+
+struct TensorPlace {
+  std::string name;
+  at::ScalarType type = at::kFloat;
+  std::vector<std::int64_t> shape;
+  // From the start of the file.
+  std::uint64_t offset = 0;
+  std::uint64_t bytes = 0;
+};
+
+// The same, for a reader that maps the file.
+absl::StatusOr<std::vector<TensorPlace>> PlacesInSafetensors(
+    const ReadableFile& file);
 
 }  // namespace sconce
 

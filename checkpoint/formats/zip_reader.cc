@@ -147,7 +147,7 @@ absl::Status ZipReader::ListEntries() {
     }
     unclaimed -= stat.comp_size;
     has_crcs_ = has_crcs_ || stat.crc != 0;
-    entries_.push_back({stat.name, stat.index, stat.size});
+    entries_.push_back({stat.name, stat.index, stat.size, is_stored});
   }
   return absl::OkStatus();
 }
@@ -212,6 +212,14 @@ absl::StatusOr<std::string> ZipReader::ReadAll(const Entry& entry) {
 
 absl::Status ZipReader::Check(const Entry& entry) {
   return ReadPieces(entry, nullptr);
+}
+
+absl::StatusOr<std::uint64_t> ZipReader::OffsetOf(const Entry& entry) {
+  // libzip does not tell, but it passes reads of a stored entry straight on.
+  char first = 0;
+  ABSL_RETURN_IF_ERROR(Start(entry));
+  ABSL_RETURN_IF_ERROR(Read({&first, 1}));
+  return state_->source.offset - 1;
 }
 
 }  // namespace sconce

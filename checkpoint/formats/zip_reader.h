@@ -21,6 +21,8 @@ class ZipReader {
     std::uint64_t index = 0;
     // What the archive's directory claims.
     std::uint64_t bytes = 0;
+    // Rather than compressed.
+    bool stored = false;
   };
 
   // Reads the directory. `file` must outlive the reader.
@@ -40,6 +42,8 @@ class ZipReader {
   absl::StatusOr<std::string> ReadAll(const Entry& entry);
   // Checks the entry, keeping none of it.
   absl::Status Check(const Entry& entry);
+  // Where in the file the bytes of a stored entry start. It may not be empty.
+  absl::StatusOr<std::uint64_t> OffsetOf(const Entry& entry);
 
  private:
   struct State;

@@ -1,0 +1,194 @@
+// Registers [sconce.arrays].
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/strings/str_replace.h"
+#include "sconce/base/logging.h"
+#include "sconce/base/status.h"
+#include "sconce/registry/registry.h"
+#include "sconce/trainer/data/arrays/array_file.h"
+#include "sconce/trainer/data/arrays/arrays.pb.h"
+#include "sconce/trainer/data/arrays/inputs.h"
+#include "sconce/trainer/data/arrays/targets.h"
+#include "sconce/trainer/data/data_module.h"
+#include "sconce/trainer/data/new_inputs.h"
+#include "sconce/trainer/data/tensor_dataset.h"
+
+namespace sconce::internal {
+namespace {
+
+constexpr std::string_view kInputNames[] = {
+    "input",  "inputs",       "x",    "x_train", "train_x", "features",
+    "images", "train_images", "data", "arr_0"};
+constexpr std::string_view kTargetNames[] = {
+    "target", "targets",      "y",    "y_train", "train_y", "label",
+    "labels", "train_labels", "arr_1"};
+
+struct Pair {
+  SourcedArray inputs;
+  SourcedArray targets;
+};
+
+struct Pairs {
+  Pair train;
+  std::optional<Pair> test;
+};
+
+std::string OfTest(const std::string& name) {
+  return absl::StrReplaceAll(name, {{"train", "test"}, {"Train", "Test"}});
+}
+
+absl::StatusOr<Pairs> ReadPairs(const ArraysConfig& config) {
+  ABSL_ASSIGN_OR_RETURN(
+      const ArrayFile inputs,
+      ArrayFile::Open(config.path(), config.max_unpacked_bytes()));
+  ArrayFile targets = inputs;
+  if (!config.target_path().empty()) {
+    ABSL_ASSIGN_OR_RETURN(
+        targets,
+        ArrayFile::Open(config.target_path(), config.max_unpacked_bytes()));
+  } else if (inputs.size() == 1 && config.target().empty()) {
+    return absl::InvalidArgumentError(
+        config.path() +
+        ": holds one array; set target_path to the targets' file");
+  }
+  const auto read = [&](const std::string& input,
+                        const std::string& target) -> absl::StatusOr<Pair> {
+    Pair pair;
+    ABSL_ASSIGN_OR_RETURN(pair.inputs, inputs.Read(input));
+    ABSL_ASSIGN_OR_RETURN(pair.targets, targets.Read(target));
+    if (pair.inputs.rows() == pair.targets.rows()) return pair;
+    return pair.targets.Fault("has ", pair.targets.rows(), " rows, but ",
+                              pair.inputs.source, " has ", pair.inputs.rows());
+  };
+  ABSL_ASSIGN_OR_RETURN(const std::string input,
+                        inputs.Choose("input", config.input(), kInputNames));
+  ABSL_ASSIGN_OR_RETURN(
+      const std::string target,
+      targets.Choose("target", config.target(), kTargetNames));
+  Pairs pairs;
+  ABSL_ASSIGN_OR_RETURN(pairs.train, read(input, target));
+  if (OfTest(input) != input && inputs.Has(OfTest(input)) &&
+      OfTest(target) != target && targets.Has(OfTest(target))) {
+    ABSL_ASSIGN_OR_RETURN(pairs.test, read(OfTest(input), OfTest(target)));
+  }
+  return pairs;
+}
+
+// The rows that SplitDataset will train on.
+absl::StatusOr<at::Tensor> TrainingRows(const Pairs& pairs,
+                                        const SplitPlan& plan) {
+  const auto rows = std::make_shared<TensorDataset>(
+      TensorDict{{"row", at::arange(pairs.train.inputs.rows())}});
+  ABSL_ASSIGN_OR_RETURN(
+      const DataSplits splits,
+      SplitDataset(plan, rows, pairs.test.has_value() ? rows : nullptr));
+  return splits.train->Gather({.indices = at::arange(splits.train->size())})
+      .at("row");
+}
+
+absl::StatusOr<FittedData> Fit(const ArraysConfig& config, const Pairs& pairs,
+                               const SplitPlan& plan) {
+  if (plan.fitted != nullptr) return *plan.fitted;
+  ABSL_ASSIGN_OR_RETURN(
+      ArrayInputs inputs,
+      ArrayInputs::Create(pairs.train.inputs, config, nullptr));
+  ABSL_ASSIGN_OR_RETURN(const at::Tensor rows, TrainingRows(pairs, plan));
+  DataSpec spec = {.input_shape = inputs.shape()};
+  ABSL_RETURN_IF_ERROR(
+      DescribeTargets(pairs.train.targets, config.task(), rows, spec));
+  inputs.Fit(config, rows);
+  LOG(INFO) << pairs.train.targets.source << ": "
+            << (spec.num_classes > 0
+                    ? absl::StrCat("classification, with ", spec.num_classes,
+                                   " classes")
+                    : "regression");
+  return FittedData{std::move(spec), inputs.scaling()};
+}
+
+// Serves predictions too, and then has no targets.
+class ArraySamples : public NewInputs {
+ public:
+  using Config = ArraysConfig;
+
+  ArraySamples(ArrayInputs inputs, std::optional<ArrayTargets> targets)
+      : inputs_(std::move(inputs)), targets_(std::move(targets)) {}
+
+  static absl::StatusOr<std::shared_ptr<ArraySamples>> Create(
+      const Config& config, const FittedData& fitted) {
+    ABSL_ASSIGN_OR_RETURN(
+        const ArrayFile file,
+        ArrayFile::Open(config.path(), config.max_unpacked_bytes()));
+    ABSL_ASSIGN_OR_RETURN(const std::string name,
+                          file.Choose("input", config.input(), kInputNames));
+    ABSL_ASSIGN_OR_RETURN(const SourcedArray array, file.Read(name));
+    ABSL_ASSIGN_OR_RETURN(ArrayInputs inputs,
+                          ArrayInputs::Create(array, config, &fitted));
+    return std::make_shared<ArraySamples>(std::move(inputs), std::nullopt);
+  }
+
+  static absl::StatusOr<std::shared_ptr<ArraySamples>> Of(
+      const Pair& pair, const Config& config, const FittedData& fitted) {
+    ABSL_ASSIGN_OR_RETURN(ArrayInputs inputs,
+                          ArrayInputs::Create(pair.inputs, config, &fitted));
+    ABSL_ASSIGN_OR_RETURN(ArrayTargets targets,
+                          ArrayTargets::Create(pair.targets, fitted.spec));
+    return std::make_shared<ArraySamples>(std::move(inputs),
+                                          std::move(targets));
+  }
+
+  std::int64_t size() const override { return inputs_.size(); }
+  bool worth_prefetching() const override { return inputs_.is_large(); }
+
+  TensorDict Gather(const BatchRequest& request) override {
+    TensorDict batch = {{"input", inputs_.Gather(request.indices)}};
+    if (targets_.has_value()) {
+      batch.Set("target", targets_->Gather(request.indices));
+    }
+    return batch;
+  }
+
+ private:
+  ArrayInputs inputs_;
+  std::optional<ArrayTargets> targets_;
+};
+SCONCE_REGISTER(NewInputs, ArraySamples);
+
+class ArrayData : public DataModule {
+ public:
+  using Config = ArraysConfig;
+
+  ArrayData(const FittedData& fitted, DataSplits splits)
+      : DataModule(fitted.spec, std::move(splits)),
+        scaling_(fitted.preprocessing) {}
+
+  static absl::StatusOr<std::unique_ptr<ArrayData>> Create(
+      const Config& config, const SplitPlan& plan) {
+    ABSL_ASSIGN_OR_RETURN(const Pairs pairs, ReadPairs(config));
+    ABSL_ASSIGN_OR_RETURN(const FittedData fitted, CatchAsStatus([&] {
+                            return Fit(config, pairs, plan);
+                          }));
+    ABSL_ASSIGN_OR_RETURN(const auto samples,
+                          ArraySamples::Of(pairs.train, config, fitted));
+    std::shared_ptr<Dataset> test;
+    if (pairs.test.has_value()) {
+      ABSL_ASSIGN_OR_RETURN(test,
+                            ArraySamples::Of(*pairs.test, config, fitted));
+    }
+    ABSL_ASSIGN_OR_RETURN(DataSplits splits, SplitDataset(plan, samples, test));
+    return std::make_unique<ArrayData>(fitted, std::move(splits));
+  }
+
+  TensorFile Preprocessing() const override { return scaling_; }
+
+ private:
+  TensorFile scaling_;
+};
+SCONCE_REGISTER(DataModule, ArrayData);
+
+}  // namespace
+}  // namespace sconce::internal

@@ -1,0 +1,50 @@
+#include "sconce/trainer/data/arrays/numbers.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "sconce/base/status.h"
+#include "sconce/trainer/data/arrays/rows.h"
+
+namespace sconce::internal {
+
+at::Tensor ReadNumbers(const SourcedArray& array, const at::Tensor& indices) {
+  const bool is_wide = array.element_bytes > (array.holds_integers() ? 2 : 4);
+  const at::Tensor stored = ReadRows(array, indices);
+  at::Tensor rows = stored.to(is_wide ? at::kDouble : at::kFloat);
+  if (!stored.is_floating_point() || rows.numel() == 0) return rows;
+  // NaN passes through both extremes, and fails every comparison.
+  constexpr double kLargest = std::numeric_limits<float>::max();
+  const auto [least, most] = rows.aminmax();
+  if (least.item<double>() >= -kLargest && most.item<double>() <= kLargest) {
+    return rows;
+  }
+  const at::Tensor places = rows.abs().le(kLargest).logical_not().nonzero();
+  throw StatusError(array.Fault(
+      "row ", indices[places[0][0].item<std::int64_t>()].item<std::int64_t>(),
+      " holds NaN, or a number too large for 32 bits; replace or remove it"));
+}
+
+Moments MomentsOf(absl::FunctionRef<at::Tensor(const at::Tensor&)> read,
+                  const at::Tensor& indices) {
+  // Few enough for ATen to sum on one thread, and so in one order.
+  constexpr std::int64_t kValuesAtOnce = 1 << 14;
+  // Sums of differences from one sample do not cancel as plain ones would.
+  const at::Tensor origin = read(indices.slice(0, 0, 1))[0].to(at::kDouble);
+  at::Tensor sum = at::zeros_like(origin);
+  at::Tensor squares = at::zeros_like(origin);
+  const std::int64_t count = indices.size(0);
+  const std::int64_t step =
+      std::max<std::int64_t>(kValuesAtOnce / origin.numel(), 1);
+  for (std::int64_t first = 0; first < count; first += step) {
+    const at::Tensor differences =
+        read(indices.slice(0, first, first + step)).to(at::kDouble) - origin;
+    sum += differences.sum(0);
+    squares += differences.square().sum(0);
+  }
+  const at::Tensor variance = squares / count - (sum / count).square();
+  return {.mean = origin + sum / count,
+          .deviation = at::where(variance > 0, variance, 1.0).sqrt()};
+}
+
+}  // namespace sconce::internal

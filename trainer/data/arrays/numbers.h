@@ -1,0 +1,28 @@
+#ifndef SCONCE_TRAINER_DATA_ARRAYS_NUMBERS_H_
+#define SCONCE_TRAINER_DATA_ARRAYS_NUMBERS_H_
+
+#include <ATen/core/Tensor.h>
+
+#include "absl/functional/function_ref.h"
+#include "sconce/trainer/data/arrays/array_file.h"
+
+namespace sconce::internal {
+
+// Rows in float32, or in float64 if that could lose digits. Throws, naming the
+// row, for a value that is not finite in float32.
+at::Tensor ReadNumbers(const SourcedArray& array, const at::Tensor& indices);
+
+// Of each value in a row, in float64.
+struct Moments {
+  at::Tensor mean;
+  // 1 for a value that never varies.
+  at::Tensor deviation;
+};
+
+// Calls `read` for a few of `indices` at a time.
+Moments MomentsOf(absl::FunctionRef<at::Tensor(const at::Tensor&)> read,
+                  const at::Tensor& indices);
+
+}  // namespace sconce::internal
+
+#endif  // SCONCE_TRAINER_DATA_ARRAYS_NUMBERS_H_

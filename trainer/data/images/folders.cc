@@ -1,0 +1,181 @@
+#include "sconce/trainer/data/images/folders.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <initializer_list>
+#include <iterator>
+#include <string_view>
+#include <system_error>
+#include <utility>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "sconce/base/logging.h"
+#include "sconce/trainer/data/text/utf8.h"
+
+namespace sconce::internal {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool IsOneOf(const fs::path& name,
+             std::initializer_list<std::string_view> choices) {
+  return std::ranges::count(choices, absl::AsciiStrToLower(name.string())) > 0;
+}
+
+// Where a folder of that name belongs, or null.
+ClassFolders ImageFolders::* SplitOf(const fs::path& folder) {
+  const fs::path name = folder.filename();
+  if (IsOneOf(name, {"train", "training"})) return &ImageFolders::train;
+  if (IsOneOf(name, {"val", "valid", "validation"})) return &ImageFolders::val;
+  if (IsOneOf(name, {"test", "testing"})) return &ImageFolders::test;
+  return nullptr;
+}
+
+// What is directly in a folder, sorted.
+struct Listing {
+  std::vector<std::string> folders;
+  std::vector<std::string> images;
+  std::vector<std::string> others;
+};
+
+absl::StatusOr<Listing> List(const fs::path& folder) {
+  Listing listing;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    const fs::path& path = entry->path();
+    const std::string name = path.filename();
+    if (name.starts_with('.') || name == "__MACOSX") continue;
+    if (std::error_code broken_link; entry->is_directory(broken_link)) {
+      listing.folders.push_back(path);
+    } else if (IsOneOf(path.extension(),
+                       {".jpg", ".jpeg", ".jpe", ".jfif", ".png"})) {
+      listing.images.push_back(path);
+    } else {
+      listing.others.push_back(path);
+    }
+  }
+  if (error) return absl::ErrnoToStatus(error.value(), folder.string());
+  for (auto* paths : {&listing.folders, &listing.images, &listing.others}) {
+    std::ranges::sort(*paths);
+  }
+  return listing;
+}
+
+void WarnOfUnused(const std::vector<std::string>& paths,
+                  std::string_view what) {
+  if (paths.empty()) return;
+  LOG(WARNING) << "Left out " << paths.front()
+               << (paths.size() > 1
+                       ? absl::StrCat(" and ", paths.size() - 1, " more")
+                       : "")
+               << ": " << what;
+}
+
+class Walker {
+ public:
+  absl::StatusOr<std::vector<std::string>> AllImages(const fs::path& folder) {
+    std::vector<std::string> images;
+    ABSL_RETURN_IF_ERROR(Collect(folder, images));
+    std::ranges::sort(images);
+    return images;
+  }
+
+  absl::Status ReadClasses(const fs::path& folder, ClassFolders& classes) {
+    ABSL_ASSIGN_OR_RETURN(const Listing listing, List(folder));
+    WarnOfUnused(listing.images, "not in the folder of a class");
+    classes.folder = folder;
+    for (const std::string& path : listing.folders) {
+      const std::string name = fs::path(path).filename();
+      if (ValidUtf8(name) != name) {
+        return absl::InvalidArgumentError(
+            ValidUtf8(path) + ": the name of a class must be UTF-8; rename it");
+      }
+      ABSL_ASSIGN_OR_RETURN(classes.images[name], AllImages(path));
+    }
+    return absl::OkStatus();
+  }
+
+  void WarnOfOtherFiles() const {
+    WarnOfUnused(others_, "not named as a JPEG or a PNG");
+  }
+
+ private:
+  absl::Status Collect(const fs::path& folder,
+                       std::vector<std::string>& images) {
+    std::error_code error;
+    for (const fs::path& above : open_folders_) {
+      if (!fs::equivalent(above, folder, error)) continue;
+      return absl::InvalidArgumentError(
+          absl::StrCat(folder.string(), ": links back to ", above.string()));
+    }
+    ABSL_ASSIGN_OR_RETURN(Listing listing, List(folder));
+    std::ranges::move(listing.images, std::back_inserter(images));
+    std::ranges::move(listing.others, std::back_inserter(others_));
+    open_folders_.push_back(folder);
+    for (const std::string& below : listing.folders) {
+      ABSL_RETURN_IF_ERROR(Collect(below, images));
+    }
+    open_folders_.pop_back();
+    return absl::OkStatus();
+  }
+
+  std::vector<fs::path> open_folders_;
+  std::vector<std::string> others_;
+};
+
+// Beside "bus" and "car", a "train" with no folders in it is a class.
+absl::StatusOr<bool> HasSplits(const Listing& root) {
+  for (const std::string& folder : root.folders) {
+    if (SplitOf(folder) != &ImageFolders::train) continue;
+    ABSL_ASSIGN_OR_RETURN(const Listing train, List(folder));
+    return !train.folders.empty() ||
+           std::ranges::all_of(root.folders, [](const std::string& other) {
+             return SplitOf(other) != nullptr;
+           });
+  }
+  return false;
+}
+
+}  // namespace
+
+absl::StatusOr<ImageFolders> ListClasses(const fs::path& root) {
+  ABSL_ASSIGN_OR_RETURN(const Listing listing, List(root));
+  ABSL_ASSIGN_OR_RETURN(const bool has_splits, HasSplits(listing));
+  Walker walker;
+  ImageFolders folders;
+  if (has_splits) {
+    std::vector<std::string> unused = listing.images;
+    for (const std::string& folder : listing.folders) {
+      const auto split = SplitOf(folder);
+      if (split == nullptr || !(folders.*split).folder.empty()) {
+        unused.push_back(folder);
+      } else {
+        ABSL_RETURN_IF_ERROR(walker.ReadClasses(folder, folders.*split));
+      }
+    }
+    WarnOfUnused(unused, "beside the folders of the splits");
+  } else {
+    ABSL_RETURN_IF_ERROR(walker.ReadClasses(root, folders.train));
+  }
+  walker.WarnOfOtherFiles();
+  if (!folders.train.images.empty()) return folders;
+  return absl::InvalidArgumentError(
+      folders.train.folder.string() +
+      ": has no folders; put the images into one for each class");
+}
+
+absl::StatusOr<std::vector<std::string>> ListImages(const fs::path& path) {
+  if (std::error_code error; fs::is_regular_file(path, error)) {
+    return std::vector{path.string()};
+  }
+  Walker walker;
+  ABSL_ASSIGN_OR_RETURN(std::vector<std::string> images,
+                        walker.AllImages(path));
+  walker.WarnOfOtherFiles();
+  return images;
+}
+
+}  // namespace sconce::internal

@@ -1,0 +1,123 @@
+#include "sconce/trainer/data/images/image_files.h"
+
+#include <ATen/Parallel.h>
+
+#include <algorithm>
+
+#include "sconce/base/files.h"
+#include "sconce/base/logging.h"
+#include "sconce/base/status.h"
+#include "sconce/trainer/data/images/decoder.h"
+#include "sconce/trainer/data/mapped_file.h"
+
+namespace sconce::internal {
+namespace {
+
+constexpr std::uint64_t kMostFileBytes = std::uint64_t{1} << 30;
+constexpr std::int64_t kMostSkippedNamed = 20;
+constexpr std::int64_t kLargestOwnSide = 256;
+constexpr std::int64_t kDefaultSide = 64;
+
+// Reading costs less than mapping when all of a small file is needed.
+absl::StatusOr<std::string> ReadImageFile(const std::string& path) {
+  return ReadFile(LocalFileSystem(), path, kMostFileBytes);
+}
+
+absl::StatusOr<ImageShape> Inspect(const std::string& path,
+                                   const ImagesConfig& config) {
+  ABSL_ASSIGN_OR_RETURN(const auto file, MappedFile::Open(path));
+  if (file->size() > kMostFileBytes) return ReadImageFile(path).status();
+  absl::StatusOr<Decoder> decoder =
+      Decoder::Open(file->bytes(), config.max_pixels());
+  ABSL_RETURN_IF_ERROR(WithContext(decoder.status(), path));
+  const ImageShape shape = decoder->shape();
+  if (config.skip_corrupt()) {
+    ABSL_RETURN_IF_ERROR(WithContext(
+        std::move(*decoder).Read(shape.whole(), false).status(), path));
+  }
+  return shape;
+}
+
+absl::Status WithRemedy(const absl::Status& status) {
+  return {status.code(), std::string(status.message()) +
+                             "; skip_corrupt leaves such files out"};
+}
+
+}  // namespace
+
+absl::Status ImageSurvey::Add(std::vector<std::string>& paths) {
+  std::vector<absl::StatusOr<ImageShape>> shapes(paths.size());
+  at::parallel_for(0, std::ssize(paths), 16,
+                   [&](std::int64_t begin, std::int64_t end) {
+                     for (std::int64_t i = begin; i < end; ++i) {
+                       shapes[i] = Inspect(paths[i], config_);
+                     }
+                   });
+  seen_ += std::ssize(paths);
+  std::vector<std::string> sound;
+  for (std::size_t i = 0; i < paths.size(); ++i) {
+    if (!shapes[i].ok()) {
+      if (!config_.skip_corrupt()) return WithRemedy(shapes[i].status());
+      if (++skipped_ <= kMostSkippedNamed) {
+        LOG(WARNING) << "Skipped " << shapes[i].status().message();
+      }
+      continue;
+    }
+    const ImageShape& shape = *shapes[i];
+    if (!first_.has_value()) first_ = shape;
+    all_grey_ = all_grey_ && shape.grey;
+    same_size_ = same_size_ && shape.width == first_->width &&
+                 shape.height == first_->height;
+    sound.push_back(paths[i]);
+  }
+  paths = std::move(sound);
+  return absl::OkStatus();
+}
+
+void ImageSurvey::WarnOfSkipped() const {
+  if (skipped_ == 0) return;
+  LOG(WARNING) << "Skipped " << skipped_ << " of " << seen_
+               << " images as corrupt";
+}
+
+std::vector<std::int64_t> ImageSurvey::SuitableShape() const {
+  const std::int64_t channels = all_grey_ ? 1 : 3;
+  if (first_.has_value() && same_size_ &&
+      std::max(first_->width, first_->height) <= kLargestOwnSide) {
+    return {channels, first_->height, first_->width};
+  }
+  return {channels, kDefaultSide, kDefaultSide};
+}
+
+at::Tensor GatherImages(const std::vector<std::string>& paths,
+                        const ImageTransform& transform,
+                        const BatchRequest& request) {
+  const auto indices = request.indices.accessor<const std::int64_t, 1>();
+  std::vector<std::int64_t> shape = transform.shape();
+  shape.insert(shape.begin(), indices.size(0));
+  at::Tensor batch = at::empty(shape, at::kFloat);
+  float* const values = batch.mutable_data_ptr<float>();
+  const auto load = [&](std::int64_t i) -> absl::Status {
+    const std::string& path = paths.at(indices[i]);
+    ABSL_ASSIGN_OR_RETURN(const std::string bytes, ReadImageFile(path));
+    SplitMix random(request.seed, request.epoch, indices[i]);
+    return WithContext(
+        transform.Apply(bytes, request.training ? &random : nullptr,
+                        values + i * batch.stride(0)),
+        path);
+  };
+  // A prefetcher's worker has one thread; evaluation may have several.
+  std::vector<absl::Status> results(indices.size(0));
+  at::parallel_for(0, indices.size(0), 1,
+                   [&](std::int64_t begin, std::int64_t end) {
+                     for (std::int64_t i = begin; i < end; ++i) {
+                       results[i] = load(i);
+                     }
+                   });
+  for (const absl::Status& result : results) {
+    if (!result.ok()) throw StatusError(WithRemedy(result));
+  }
+  return batch;
+}
+
+}  // namespace sconce::internal

@@ -1,0 +1,190 @@
+// Registers [sconce.images].
+
+#include <algorithm>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "sconce/base/logging.h"
+#include "sconce/base/status.h"
+#include "sconce/registry/registry.h"
+#include "sconce/trainer/data/data_module.h"
+#include "sconce/trainer/data/images/folders.h"
+#include "sconce/trainer/data/images/image_files.h"
+#include "sconce/trainer/data/images/images.pb.h"
+#include "sconce/trainer/data/new_inputs.h"
+
+namespace sconce::internal {
+namespace {
+
+class LabelledImages : public Dataset {
+ public:
+  // Null if there are no images.
+  static absl::StatusOr<std::shared_ptr<Dataset>> Create(
+      const ClassFolders& folders, const std::vector<std::string>& class_names,
+      const ImageTransform& transform) {
+    auto dataset = std::make_shared<LabelledImages>();
+    std::vector<std::int64_t> labels;
+    for (const auto& [name, paths] : folders.images) {
+      const auto found = std::ranges::lower_bound(class_names, name);
+      if (!paths.empty() && (found == class_names.end() || *found != name)) {
+        return absl::InvalidArgumentError(
+            (folders.folder / name).string() +
+            ": the training images have no class of this name");
+      }
+      labels.insert(labels.end(), paths.size(), found - class_names.begin());
+      dataset->paths_.insert(dataset->paths_.end(), paths.begin(), paths.end());
+    }
+    if (labels.empty()) return nullptr;
+    dataset->labels_ = at::tensor(labels, at::kLong);
+    dataset->transform_ = transform;
+    return dataset;
+  }
+
+  std::int64_t size() const override { return std::ssize(paths_); }
+  bool worth_prefetching() const override { return true; }
+
+  TensorDict Gather(const BatchRequest& request) override {
+    return {{"input", GatherImages(paths_, transform_, request)},
+            {"target", labels_.index_select(0, request.indices)}};
+  }
+
+ private:
+  std::vector<std::string> paths_;
+  at::Tensor labels_;
+  ImageTransform transform_;
+};
+
+absl::StatusOr<std::vector<std::string>> ClassNames(const ClassFolders& train,
+                                                    bool skip_empty) {
+  std::vector<std::string> names;
+  for (const auto& [name, paths] : train.images) {
+    if (!paths.empty()) {
+      names.push_back(name);
+      continue;
+    }
+    const std::string cause = (train.folder / name).string() +
+                              ": this class has no JPEG or PNG to train on";
+    if (!skip_empty) {
+      return absl::InvalidArgumentError(cause +
+                                        "; remove it, or set skip_corrupt");
+    }
+    LOG(WARNING) << "Skipped " << cause;
+  }
+  if (names.size() > 1) return names;
+  return absl::InvalidArgumentError(
+      absl::StrCat(train.folder.string(),
+                   ": training needs a folder of images for each of two or "
+                   "more classes, and finds ",
+                   names.size()));
+}
+
+// Checks the files, and drops those that are skipped.
+absl::StatusOr<DataSpec> Survey(const ImagesConfig& config,
+                                const SplitPlan& plan, ImageFolders& folders) {
+  ImageSurvey survey(config);
+  DataSpec spec;
+  for (ClassFolders* split : {&folders.train, &folders.val, &folders.test}) {
+    for (auto& [name, paths] : split->images) {
+      ABSL_RETURN_IF_ERROR(survey.Add(paths));
+    }
+    if (split == &folders.train) spec.input_shape = survey.SuitableShape();
+  }
+  survey.WarnOfSkipped();
+  if (plan.fitted != nullptr) return plan.fitted->spec;
+  ABSL_ASSIGN_OR_RETURN(spec.class_names,
+                        ClassNames(folders.train, config.skip_corrupt()));
+  spec.num_classes = std::ssize(spec.class_names);
+  return spec;
+}
+
+// Whoever made a val/ meant all of train/ for training.
+absl::StatusOr<DataSplits> Split(SplitPlan plan, const DataSplits& given) {
+  if (given.val == nullptr) return SplitDataset(plan, given.train, given.test);
+  const bool validates = std::exchange(plan.val_fraction, 0) > 0;
+  if (given.test == nullptr)
+    plan.test_fraction = plan.test_fraction.value_or(0);
+  ABSL_ASSIGN_OR_RETURN(DataSplits splits,
+                        SplitDataset(plan, given.train, given.test));
+  if (validates) splits.val = given.val;
+  return splits;
+}
+
+absl::Status NoImages(const ImagesConfig& config) {
+  return absl::NotFoundError(config.path() + ": has no JPEG or PNG to use");
+}
+
+class ImageData : public DataModule {
+ public:
+  using Config = ImagesConfig;
+  using DataModule::DataModule;
+
+  static absl::StatusOr<std::unique_ptr<ImageData>> Create(
+      const Config& config, const SplitPlan& plan) {
+    // The config's own faults first, since the survey may take long.
+    ABSL_RETURN_IF_ERROR(ImageTransform::Create(config, {3, 1, 1}).status());
+    ABSL_ASSIGN_OR_RETURN(ImageFolders folders, ListClasses(config.path()));
+    ABSL_ASSIGN_OR_RETURN(DataSpec spec, Survey(config, plan, folders));
+    ABSL_ASSIGN_OR_RETURN(const ImageTransform transform,
+                          ImageTransform::Create(config, spec.input_shape));
+    spec.input_shape = transform.shape();
+    const auto dataset = [&](const ClassFolders& split) {
+      return LabelledImages::Create(split, spec.class_names, transform);
+    };
+    DataSplits given;
+    ABSL_ASSIGN_OR_RETURN(given.train, dataset(folders.train));
+    ABSL_ASSIGN_OR_RETURN(given.val, dataset(folders.val));
+    ABSL_ASSIGN_OR_RETURN(given.test, dataset(folders.test));
+    if (given.train == nullptr) return NoImages(config);
+    ABSL_ASSIGN_OR_RETURN(DataSplits splits, Split(plan, given));
+    LOG(INFO) << "Images of " << spec.num_classes << " classes, as "
+              << absl::StrJoin(spec.input_shape, " x ");
+    return std::make_unique<ImageData>(std::move(spec), std::move(splits));
+  }
+};
+SCONCE_REGISTER(DataModule, ImageData);
+
+class NewImages : public NewInputs {
+ public:
+  using Config = ImagesConfig;
+
+  static absl::StatusOr<std::unique_ptr<NewImages>> Create(
+      const Config& config, const FittedData& fitted) {
+    auto images = std::make_unique<NewImages>();
+    ABSL_ASSIGN_OR_RETURN(
+        images->transform_,
+        ImageTransform::Create(config, fitted.spec.input_shape));
+    ABSL_ASSIGN_OR_RETURN(images->paths_, ListImages(config.path()));
+    ImageSurvey survey(config);
+    ABSL_RETURN_IF_ERROR(survey.Add(images->paths_));
+    survey.WarnOfSkipped();
+    if (images->paths_.empty()) return NoImages(config);
+    images->root_ = config.path();
+    return images;
+  }
+
+  std::int64_t size() const override { return std::ssize(paths_); }
+  bool worth_prefetching() const override { return true; }
+
+  TensorDict Gather(const BatchRequest& request) override {
+    return {{"input", GatherImages(paths_, transform_, request)}};
+  }
+
+  // From the folder that was given.
+  std::string NameOf(std::int64_t index) const override {
+    const std::filesystem::path path = paths_.at(index);
+    return path == root_ ? path.filename() : path.lexically_relative(root_);
+  }
+
+ private:
+  std::filesystem::path root_;
+  std::vector<std::string> paths_;
+  ImageTransform transform_;
+};
+SCONCE_REGISTER(NewInputs, NewImages);
+
+}  // namespace
+}  // namespace sconce::internal

@@ -1,0 +1,353 @@
+// clang-format off
+#include <cstdio>  // jpeglib.h uses FILE.
+#include <jpeglib.h>
+// clang-format on
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <png.h>
+
+#include <cstdint>
+#include <cstdlib>
+#include <filesystem>
+#include <random>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "sconce/base/status.h"
+#include "sconce/base/testing.h"
+#include "sconce/trainer/data/images/decoder.h"
+#include "sconce/trainer/data/images/orientation.h"
+#include "sconce/trainer/data/test_data.h"
+
+namespace sconce::internal {
+namespace {
+
+using std::string_literals::operator""s;
+using ::testing::AllOf;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+// Pixels are tensors of height, width and channels.
+at::Tensor Noise(int height, int width, int channels) {
+  at::manual_seed(height * width);
+  return at::randint(256, {height, width, channels}, at::kByte);
+}
+
+std::string Png(const at::Tensor& pixels) {
+  png_image image = {.version = PNG_IMAGE_VERSION,
+                     .width = static_cast<png_uint_32>(pixels.size(1)),
+                     .height = static_cast<png_uint_32>(pixels.size(0)),
+                     // Grey, grey with alpha, RGB and RGBA.
+                     .format = static_cast<png_uint_32>(pixels.size(2) - 1)};
+  std::size_t size = 2 * pixels.numel() + 1000;
+  std::string bytes(size, 0);
+  png_image_write_to_memory(&image, bytes.data(), &size, 0, pixels.data_ptr(),
+                            0, nullptr);
+  return bytes.substr(0, size);
+}
+
+std::string Exif(char orientation, bool big_endian = false) {
+  return big_endian ? "MM\0*\0\0\0\x08\0\1\x01\x12\0\3\0\0\0\1\0"s +
+                          orientation + "\0\0"s
+                    : "II*\0\x08\0\0\0\1\0\x12\x01\3\0\1\0\0\0"s + orientation +
+                          "\0\0\0"s;
+}
+
+std::string Jpeg(const at::Tensor& pixels, const std::string& exif = "",
+                 bool progressive = false) {
+  jpeg_error_mgr errors = {};
+  jpeg_compress_struct state = {.err = jpeg_std_error(&errors)};
+  jpeg_create_compress(&state);
+  unsigned char* buffer = nullptr;
+  std::size_t size = 0;
+  jpeg_mem_dest(&state, &buffer, &size);
+  state.image_height = pixels.size(0);
+  state.image_width = pixels.size(1);
+  state.input_components = pixels.size(2);
+  const J_COLOR_SPACE spaces[] = {JCS_GRAYSCALE, JCS_UNKNOWN, JCS_RGB,
+                                  JCS_CMYK};
+  state.in_color_space = spaces[pixels.size(2) - 1];
+  jpeg_set_defaults(&state);
+  if (progressive) jpeg_simple_progression(&state);
+  jpeg_start_compress(&state, TRUE);
+  const std::string block = "Exif\0\0"s + exif;
+  jpeg_write_marker(&state, JPEG_APP0 + 1,
+                    reinterpret_cast<const JOCTET*>(block.data()),
+                    block.size());
+  for (const at::Tensor& row : pixels.unbind()) {
+    JSAMPROW start = row.data_ptr<std::uint8_t>();
+    jpeg_write_scanlines(&state, &start, 1);
+  }
+  jpeg_finish_compress(&state);
+  jpeg_destroy_compress(&state);
+  std::string bytes(buffer, buffer + size);
+  std::free(buffer);
+  return bytes;
+}
+
+absl::StatusOr<at::Tensor> Decode(std::string_view bytes,
+                                  std::optional<Region> region = {}) {
+  ABSL_ASSIGN_OR_RETURN(Decoder decoder, Decoder::Open(bytes, 1 << 16));
+  if (!region.has_value()) region = decoder.shape().whole();
+  ABSL_ASSIGN_OR_RETURN(Image image, std::move(decoder).Read(*region, false));
+  return at::from_blob(image.row(0),
+                       {image.height(), image.width(), image.channels()},
+                       {image.stride(), image.channels(), 1}, at::kByte)
+      .clone();
+}
+
+TEST(DecoderTest, DropsAlphaAndConvertsInks) {
+  for (const int channels : {1, 2, 3, 4}) {
+    const at::Tensor pixels = Noise(5, 7, channels);
+    EXPECT_TRUE(OrThrow(Decode(Png(pixels)))
+                    .equal(pixels.narrow(2, 0, channels < 3 ? 1 : 3)));
+  }
+  const at::Tensor inks = at::tensor({255, 128, 0, 128}, at::kByte);
+  EXPECT_TRUE(OrThrow(Decode(Jpeg(inks.repeat({8, 8, 1}))))[3][3].allclose(
+      at::tensor({128, 64, 0}, at::kByte), 0, 1));
+}
+
+TEST(DecoderTest, TurnsAllEightOrientationsUpright) {
+  const at::Tensor pixels = Noise(9, 14, 3);
+  const at::Tensor stored = OrThrow(Decode(Jpeg(pixels)));
+  const at::Tensor upright[] = {stored,
+                                stored.flip(1),
+                                stored.rot90(2),
+                                stored.flip(0),
+                                stored.transpose(0, 1),
+                                stored.rot90(-1),
+                                stored.rot90(2).transpose(0, 1),
+                                stored.rot90(1)};
+  for (char value = 1; value <= 8; ++value) {
+    for (const bool big_endian : {false, true}) {
+      EXPECT_TRUE(OrThrow(Decode(Jpeg(pixels, Exif(value, big_endian))))
+                      .equal(upright[value - 1]))
+          << int{value};
+    }
+  }
+}
+
+TEST(DecoderTest, ExifCutShortIsUprightOrAsBefore) {
+  const std::string exif = Exif(6);
+  for (std::size_t size = 0; size < exif.size(); ++size) {
+    EXPECT_EQ(Orientation::FromExif(exif.substr(0, size)).transpose,
+              size >= 20);
+  }
+}
+
+TEST(DecoderTest, AnyRegionEqualsThatOfTheWholeImage) {
+  std::mt19937 random(1);
+  const auto part = [&](std::int64_t whole) {
+    const std::int64_t begin = random() % whole;
+    return Extent{begin, 1 + static_cast<int>(random() % (whole - begin))};
+  };
+  for (int round = 0; round < 300; ++round) {
+    const at::Tensor pixels =
+        Noise(1 + random() % 90, 1 + random() % 90, round % 5 == 0 ? 1 : 3);
+    const std::string bytes = Jpeg(pixels, Exif(random() % 9), round % 3 == 0);
+    const at::Tensor whole = OrThrow(Decode(bytes));
+    const Region region = {part(whole.size(1)), part(whole.size(0))};
+    ASSERT_TRUE(OrThrow(Decode(bytes, region))
+                    .equal(whole.narrow(0, region.y.begin, region.y.size)
+                               .narrow(1, region.x.begin, region.x.size)))
+        << round;
+  }
+}
+
+TEST(DecoderTest, DamageGivesAnErrorOrTheShapeOfTheHeader) {
+  std::mt19937 random(2);
+  const at::Tensor pixels = Noise(20, 20, 3);
+  for (const std::string& sound : {Png(pixels), Jpeg(pixels, Exif(6)),
+                                   Jpeg(pixels, Exif(3, true), true)}) {
+    for (std::size_t size = 0; size + 12 < sound.size(); size += 7) {
+      ASSERT_FALSE(Decode(sound.substr(0, size)).ok()) << size;
+    }
+    for (int round = 0; round < 500; ++round) {
+      std::string bytes = sound;
+      bytes[random() % (round % 2 == 0 ? 60 : bytes.size())] = random();
+      const absl::StatusOr<at::Tensor> image = Decode(bytes);
+      if (!image.ok()) continue;
+      const ImageShape shape = OrThrow(Decoder::Open(bytes, 1 << 16)).shape();
+      ASSERT_THAT(image->sizes(),
+                  ElementsAre(shape.height, shape.width, shape.grey ? 1 : 3));
+    }
+  }
+}
+
+class ImagesTest : public ::testing::Test {
+ public:
+  void Write(std::initializer_list<const char*> names,
+             const std::string& bytes = Png(Noise(4, 6, 1))) const {
+    for (const char* name : names) WriteTestFile(root / name, bytes);
+  }
+
+  auto Load(std::string_view fields = "",
+            const SplitPlan& plan = {.val_fraction = 0,
+                                     .test_fraction = 0}) const {
+    return CreateData<DataModule>("images", root, fields, plan);
+  }
+
+  // The sample that `pixels` become, from 0 to 255.
+  at::Tensor Sample(const at::Tensor& pixels, std::string_view fields,
+                    const BatchRequest& request = {}) const {
+    Write({"a/0.png", "b/0.png"}, Png(pixels));
+    const auto data = OrThrow(Load(fields));
+    return (GatherAll(*data->splits().train, request).at("input")[0] * 255)
+        .round();
+  }
+
+  static at::Tensor Planes(const at::Tensor& pixels) {
+    return pixels.permute({2, 0, 1}).to(at::kFloat);
+  }
+
+  const std::filesystem::path root = NewTestFolder();
+};
+
+TEST_F(ImagesTest, FindsClassesAndKeepsASharedShape) {
+  Write({"train/1.PNG", "bus/deep/1.JpEg", "bus/2.png", "loose.png"});
+  Write({"bus/._2.png", ".git/x.png", "__MACOSX/x.png", "bus/notes.txt"}, "x");
+  const auto data = OrThrow(Load());
+  EXPECT_THAT(data->spec().class_names, ElementsAre("bus", "train"));
+  EXPECT_THAT(data->spec().input_shape, ElementsAre(1, 4, 6));
+  EXPECT_TRUE(data->splits().train->worth_prefetching());
+  EXPECT_TRUE(GatherAll(*data->splits().train)
+                  .at("target")
+                  .equal(at::tensor({0, 0, 1}, at::kLong)));
+  Write({"bus/3.jpg"}, Jpeg(Noise(9, 5, 3)));
+  EXPECT_THAT(OrThrow(Load())->spec().input_shape, ElementsAre(3, 64, 64));
+}
+
+TEST_F(ImagesTest, UsesTheFoldersOfSplits) {
+  Write({"Train/a/1.png", "Train/b/1.png", "Train/b/2.png", "valid/b/1.png"});
+  const DataSplits splits = OrThrow(Load("", {}))->splits();
+  EXPECT_EQ(splits.train->size(), 3);
+  EXPECT_EQ(GatherAll(*splits.val).at("target").item<int>(), 1);
+  EXPECT_EQ(splits.test, nullptr);
+  Write({"test/a/1.png"});
+  EXPECT_EQ(OrThrow(Load("", {}))->splits().test->size(), 1);
+  Write({"test/c/1.png"});
+  EXPECT_THAT(Load("", {}),
+              FailsWith(HasSubstr("test/c: the training images")));
+}
+
+TEST_F(ImagesTest, NamesWhatIsWrongWithFoldersAndFields) {
+  Write({"train/1.png", "test/1.png"});
+  EXPECT_THAT(Load(), FailsWith(HasSubstr("train: has no folders")));
+  Write({"train/a/1.png"});
+  EXPECT_THAT(Load(), FailsWith(HasSubstr("two or more classes")));
+  EXPECT_THAT(Load("channels: 2"), FailsWith(HasSubstr("1 or 3")));
+  EXPECT_THAT(Load("mean: [0, 1]"), FailsWith(HasSubstr("mean: has 2")));
+  EXPECT_THAT(Load("size: [3, 4, 4]"), FailsWith(HasSubstr("size and resize")));
+  std::filesystem::create_directory_symlink(".", root / "train/a/loop");
+  EXPECT_THAT(Load(), FailsWith(HasSubstr("loop: links back")));
+}
+
+TEST_F(ImagesTest, NamesOrSkipsCorruptFilesAndEmptyClasses) {
+  Write({"a/1.png", "b/1.png"});
+  EXPECT_THAT(Load("max_pixels: 23"),
+              FailsWith(HasSubstr("a/1.png: has 6 x 4 pixels")));
+  const std::string jpeg = Jpeg(Noise(40, 40, 3));
+  Write({"b/cut.jpg"}, jpeg.substr(0, jpeg.size() - 200));
+  EXPECT_THAT(
+      CatchAsStatus([&] { GatherAll(*OrThrow(Load())->splits().train); }),
+      FailsWith(AllOf(HasSubstr("b/cut.jpg"), HasSubstr("truncated"))));
+  Write({"c/notes.txt"});
+  EXPECT_THAT(Load(), FailsWith(HasSubstr("c: this class has no")));
+  Write({"a/page.png"}, "<html>");
+  EXPECT_THAT(Load(), FailsWith(HasSubstr("a/page.png: holds neither")));
+  const auto data = OrThrow(Load("skip_corrupt: true"));
+  EXPECT_EQ(data->splits().train->size(), 2);
+  EXPECT_THAT(data->spec().class_names, ElementsAre("a", "b"));
+}
+
+TEST_F(ImagesTest, ResizesAsLibTorchDoesWithinRounding) {
+  for (const int channels : {1, 3}) {
+    const at::Tensor pixels = Noise(37, 50, channels);
+    for (const int side : {9, 37, 60}) {
+      const at::Tensor whole = at::_upsample_bilinear2d_aa(
+          Planes(pixels).unsqueeze(0), {side, side * 50 / 37}, false)[0];
+      const at::Tensor centre =
+          whole.narrow(1, std::lrint((side - 5) / 2.0), 5)
+              .narrow(2, std::lrint((whole.size(2) - 5) / 2.0), 5);
+      EXPECT_TRUE(Sample(pixels, absl::StrCat("size: 5 resize: ", side))
+                      .allclose(centre, 0, 1));
+    }
+  }
+  // Where the filter's lobes meet no edge, a ramp stays one.
+  const at::Tensor ramp = (at::arange(16) * 8).to(at::kByte).view({1, 16, 1});
+  EXPECT_TRUE(
+      Sample(ramp, "resize: [1, 32] size: [1, 4] interpolation: BICUBIC")
+          .flatten()
+          .equal(at::tensor({54.F, 58.F, 62.F, 66.F})));
+}
+
+TEST_F(ImagesTest, ConvertsChannelsAndNormalises) {
+  const at::Tensor red = at::tensor({255, 0, 0}, at::kByte).view({1, 1, 3});
+  EXPECT_EQ(Sample(red, "channels: 1").item<float>(), 76);
+  const at::Tensor white = at::full({1, 1, 1}, 255, at::kByte);
+  EXPECT_TRUE(Sample(white, "mean: [1, 0, 0.5] deviation: 0.5")
+                  .flatten()
+                  .equal(at::tensor({0.F, 510.F, 255.F})));
+}
+
+TEST_F(ImagesTest, TrainingTakesEveryPaddedCropAndFlip) {
+  const at::Tensor pixels = Noise(4, 5, 3);
+  constexpr char kFields[] = "random_crop { padding: 1 } flip: true";
+  EXPECT_TRUE(Sample(pixels, kFields).equal(Planes(pixels)));
+  const at::Tensor padded = at::constant_pad_nd(Planes(pixels), {1, 1, 1, 1});
+  std::set<int> seen;
+  for (int epoch = 0; epoch < 150; ++epoch) {
+    const at::Tensor sample =
+        Sample(pixels, kFields, {.training = true, .epoch = epoch});
+    int found = -1;
+    for (int i = 0; i < 18; ++i) {
+      const at::Tensor crop =
+          padded.narrow(1, i % 3, 4).narrow(2, i / 3 % 3, 5);
+      if (sample.equal(i < 9 ? crop : crop.flip(2))) found = i;
+    }
+    ASSERT_GE(found, 0);
+    seen.insert(found);
+  }
+  EXPECT_EQ(seen.size(), 18);
+}
+
+TEST_F(ImagesTest, AugmentationDependsOnSeedEpochAndSampleAlone) {
+  Write({"a/1.jpg", "a/2.jpg", "b/1.jpg"}, Jpeg(Noise(40, 50, 3)));
+  const auto data = OrThrow(Load("size: 8 random_resized_crop {}"));
+  Dataset& train = *data->splits().train;
+  const auto all = [&](std::uint64_t seed, std::int64_t epoch) {
+    return GatherAll(train, {.training = true, .seed = seed, .epoch = epoch})
+        .at("input");
+  };
+  const at::Tensor batch = all(1, 2);
+  EXPECT_TRUE(train.Gather({at::arange(2, 3), true, 1, 2})
+                  .at("input")[0]
+                  .equal(batch[2]));
+  EXPECT_FALSE(batch[0].equal(batch[1]));
+  EXPECT_FALSE(batch.equal(all(1, 3)));
+  EXPECT_FALSE(batch.equal(all(2, 2)));
+}
+
+TEST_F(ImagesTest, ReadsOtherImagesAsThoseItWasFittedTo) {
+  Write({"a/1.png", "b/1.png"});
+  const auto fitted = FittedOf(*OrThrow(Load()));
+  std::filesystem::remove_all(root / "a");
+  Write({"b/2.jpg"}, Jpeg(Noise(30, 20, 3)));
+  const auto data = OrThrow(
+      Load("", {.val_fraction = 0, .test_fraction = 0, .fitted = fitted}));
+  const TensorDict batch = GatherAll(*data->splits().train);
+  EXPECT_THAT(batch.at("input").sizes(), ElementsAre(2, 1, 4, 6));
+  EXPECT_TRUE(batch.at("target").equal(at::ones({2}, at::kLong)));
+
+  const auto tree =
+      OrThrow(CreateData<NewInputs>("images", root / "", "", *fitted));
+  EXPECT_TRUE(GatherAll(*tree).at("input").equal(batch.at("input")));
+  EXPECT_EQ(tree->NameOf(1), "b/2.jpg");
+  const auto file =
+      OrThrow(CreateData<NewInputs>("images", root / "b/2.jpg", "", *fitted));
+  EXPECT_EQ(file->NameOf(0), "2.jpg");
+}
+
+}  // namespace
+}  // namespace sconce::internal

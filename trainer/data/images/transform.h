@@ -1,0 +1,44 @@
+#ifndef SCONCE_TRAINER_DATA_IMAGES_TRANSFORM_H_
+#define SCONCE_TRAINER_DATA_IMAGES_TRANSFORM_H_
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "sconce/trainer/data/images/image.h"
+#include "sconce/trainer/data/images/images.pb.h"
+#include "sconce/trainer/data/split_mix.h"
+
+namespace sconce::internal {
+
+// From the bytes of a file to the values of a sample. Thread-safe.
+class ImageTransform {
+ public:
+  // `shape`, of channels, height and width, stands in for what `config` leaves
+  // unset.
+  static absl::StatusOr<ImageTransform> Create(
+      ImagesConfig config, const std::vector<std::int64_t>& shape);
+
+  std::vector<std::int64_t> shape() const {
+    return {config_.channels(), config_.size(0), config_.size(1)};
+  }
+
+  // Writes a sample of shape() to `out`. It augments if given `random`.
+  absl::Status Apply(std::string_view bytes, SplitMix* random,
+                     float* out) const;
+
+ private:
+  // Puts `image` into the sample with its corner at (`left`, `top`).
+  void Paint(const Image& image, std::int64_t left, std::int64_t top, bool flip,
+             float* out) const;
+
+  ImagesConfig config_;
+  // The normalised value of each byte, by channel.
+  std::vector<std::array<float, 256>> values_;
+};
+
+}  // namespace sconce::internal
+
+#endif  // SCONCE_TRAINER_DATA_IMAGES_TRANSFORM_H_
