@@ -50,7 +50,7 @@ std::string JsonText(const std::string& text) {
 template <typename T>
 std::string Spell(T number, OutputFormat format) {
   std::array<char, 32> room;
-  const std::string digits(
+  std::string digits(
       room.data(),
       std::to_chars(room.data(), room.data() + room.size(), number).ptr);
   if (std::isfinite(number)) return digits;
