@@ -50,6 +50,8 @@ class EchoModel : public Model, public CustomPrediction {
 
   TensorDict Predict(const TensorDict& batch) override {
     TORCH_CHECK(!is_training() && !at::GradMode::is_enabled());
+    if (config_.output() == "tokens")
+      return {{"tokens", batch.at("input").flip(1)}};
     if (config_.output() == "noise")
       return {{"noise", at::rand_like(batch.at("input"))}};
     return {{config_.output(), batch.at("input") * config_.gain()}};
@@ -249,6 +251,21 @@ TEST_F(PredictorTest, NeverGuessesPreprocessingThatIsDamagedOrLost) {
   EXPECT_THAT(
       Predictor::Load(run, {.overrides = {"data.path=" + inputs.string()}}),
       FailsWith(HasSubstr("needs its training data")));
+}
+
+TEST_F(PredictorTest, PromptsOfSeveralLengthsGiveText) {
+  WriteTestFile(training, std::string(100, 'a') + std::string(100, 'b') + "=");
+  run = folder / "text";
+  ASSERT_OK(
+      FitQuietly(TestConfig({"model=echo", "model.output=tokens", "data=text",
+                             "data.context=4", "data.path=" + training.string(),
+                             "trainer.max_steps=1"}),
+                 {.run_dir = run}));
+  fs::remove(training);
+  WriteTestFile(inputs, "ab\naab=\n");
+  EXPECT_EQ(Written("out.csv"), "text\nba\n'=baa\n");
+  EXPECT_EQ(OrThrow(Load({"data.prompt=abb"})->PredictFrom("")).at(0).text,
+            "bba");
 }
 
 TEST(StoredRunTest, TheReleasedFormatPredictsItsTestSamples) {
