@@ -44,23 +44,21 @@ class RunLogTest : public ::testing::Test {
     return log.Write({.step = step, .position = 1}, metrics, record);
   }
 
-  Path EventFile() const {
-    const auto names = OrThrow(LocalFileSystem().List(folder / "tensorboard"));
-    EXPECT_THAT(names, SizeIs(1));
-    return folder / "tensorboard" / names.at(0);
-  }
-
   std::map<std::string, std::vector<std::int64_t>> StepsByTag() const {
     std::map<std::string, std::vector<std::int64_t>> steps;
-    const auto file = OrThrow(LocalFileSystem().OpenForReading(EventFile()));
-    OrThrow(ReadRecords(*file, [&](std::string_view payload) {
+    const auto add = [&](std::string_view payload) {
       tensorboard::Event event;
       EXPECT_TRUE(event.ParseFromString(payload));
       for (const tensorboard::Value& value : event.summary().value()) {
         steps[value.tag()].push_back(event.step());
       }
       return absl::OkStatus();
-    }));
+    };
+    for (const auto& entry :
+         std::filesystem::directory_iterator(folder / "tensorboard")) {
+      OrThrow(
+          ReadRecords(*OrThrow(LocalFileSystem().OpenForReading(entry)), add));
+    }
     return steps;
   }
 

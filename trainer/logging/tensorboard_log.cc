@@ -67,12 +67,13 @@ class TensorBoardLog : public BufferedLog {
         folder / absl::StrFormat("%s%010d%s", kPrefix, time, kSuffix);
     AddHeader(config);
     if (!earlier.empty()) {
-      // Others are left only by a crash, after the newest took them over.
+      // The newest has taken over all the others.
       ABSL_RETURN_IF_ERROR(
           TakeOver(files, earlier.rbegin()->second, step, path));
     }
+    // Emptied, since a TensorBoard never moves on from a file that is removed.
     for (const auto& [its_time, old] : earlier) {
-      ABSL_RETURN_IF_ERROR(files.Remove(old));
+      ABSL_RETURN_IF_ERROR(files.Create(old).status());
     }
     ABSL_ASSIGN_OR_RETURN(file_, files.OpenForAppending(path));
     ABSL_RETURN_IF_ERROR(Flush());

@@ -16,7 +16,7 @@ namespace sconce::internal {
 inline constexpr char kTensorBoardName[] = "tensorboard";
 
 // Starts an event file in `folder`, with `config` as its hyperparameters. It
-// takes over the values up to `step` from the run's earlier file, and replaces
+// takes over the values up to `step` from the run's earlier file, and empties
 // that. A TensorBoard that is watching then reads the run anew.
 absl::StatusOr<std::unique_ptr<BufferedLog>> OpenTensorBoardLog(
     FileSystem& files, const std::filesystem::path& folder,

@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
 #include "sconce/trainer/report/html.h"
 
 namespace sconce::internal {
@@ -14,8 +15,7 @@ namespace {
 
 using Points = std::vector<Curve::Point>;
 
-// The plot's edges in a picture of 400 by 220.
-constexpr double kLeft = 52;
+// The plot's edges in a picture of 400 by 220. The labels decide the left one.
 constexpr double kRight = 386;
 constexpr double kTop = 10;
 constexpr double kBottom = 196;
@@ -68,6 +68,8 @@ class Axis {
     return std::lerp(from_, to_, std::clamp(share, 0.0, 1.0));
   }
 
+  double from() const { return from_; }
+  void set_from(double from) { from_ = from; }
   bool logarithmic() const { return logarithmic_; }
   bool empty() const { return low_ > high_; }
 
@@ -105,13 +107,28 @@ std::string StepLabel(double step) {
   return absl::StrFormat("%.0f", step);
 }
 
+std::string ValueLabel(double value) {
+  return absl::StrReplaceAll(absl::StrCat(value),
+                             {{"e+0", "e"}, {"e+", "e"}, {"e-0", "e-"}});
+}
+
+double LabelWidth(const Axis& y) {
+  constexpr double kDigitWidth = 7.6;
+  std::size_t longest = 2;
+  for (const double tick : y.Ticks()) {
+    longest = std::max(longest, ValueLabel(tick).size());
+  }
+  return 8 + kDigitWidth * static_cast<double>(longest);
+}
+
 std::string DrawAxes(const Axis& x, const Axis& y) {
   std::string svg;
   for (const double tick : y.Ticks()) {
     absl::StrAppendFormat(
         &svg,
-        R"(<path class="rule" d="M%g %.1fH%g"/><text class="y" x="%g" y="%.1f">%g</text>)",
-        kLeft, y.Place(tick), kRight, kLeft - 6, y.Place(tick) + 4, tick);
+        R"(<path class="rule" d="M%g %.1fH%g"/><text class="y" x="%g" y="%.1f">%s</text>)",
+        x.from(), y.Place(tick), kRight, x.from() - 6, y.Place(tick) + 4,
+        ValueLabel(tick));
   }
   for (const double tick : x.Ticks()) {
     absl::StrAppendFormat(
@@ -119,7 +136,7 @@ std::string DrawAxes(const Axis& x, const Axis& y) {
         R"(<path class="axis" d="M%.1f %gv4"/><text x="%.1f" y="%g">%s</text>)",
         x.Place(tick), kBottom, x.Place(tick), kBottom + 17, StepLabel(tick));
   }
-  absl::StrAppendFormat(&svg, R"(<path class="axis" d="M%g %gH%g"/>)", kLeft,
+  absl::StrAppendFormat(&svg, R"(<path class="axis" d="M%g %gH%g"/>)", x.from(),
                         kBottom, kRight);
   return svg;
 }
@@ -166,7 +183,7 @@ std::string Legend(const std::vector<ChartLine>& lines) {
 }  // namespace
 
 std::string Chart(std::string_view title, const std::vector<ChartLine>& lines) {
-  Axis x(kLeft, kRight);
+  Axis x(0, kRight);
   Axis y(kBottom, kTop);
   std::vector<Points> points;
   bool has_gaps = false;
@@ -183,6 +200,7 @@ std::string Chart(std::string_view title, const std::vector<ChartLine>& lines) {
   // A schedule is known by its shape on a plain axis.
   y.FitValues(/*may_be_logarithmic=*/title != "lr" &&
               !title.starts_with("lr/"));
+  x.set_from(LabelWidth(y));
   std::string svg = DrawAxes(x, y);
   for (std::size_t i = lines.size(); i-- > 0;) {
     svg += DrawLine(points[i], lines[i].color, x, y);

@@ -30,14 +30,15 @@ struct Confusion {
 
   std::string Labelled() const {
     const auto cells = counts.accessor<std::int64_t, 2>();
+    const bool turned = std::ranges::any_of(
+        names, [](const std::string& name) { return name.size() > 3; });
     std::string head = "<td></td>";
     std::string rows;
     for (std::int64_t i = 0; i < classes(); ++i) {
       const std::string name = Escaped(Name(i));
       const std::string tip = absl::StrCat("title=\"", name, "\"");
       head += Element(
-          "th", Element("span", name, name.size() > 3 ? R"(class="up")" : ""),
-          tip);
+          "th", Element("span", name, turned ? R"(class="up")" : ""), tip);
       std::string row = Element("th", Element("span", name), tip);
       const auto in_row = counts[i].sum().item<std::int64_t>();
       for (std::int64_t j = 0; j < classes(); ++j) {
