@@ -1,0 +1,101 @@
+#include "sconce/modules/zoo/transformers/encoder.h"
+
+#include <torch/nn/modules/dropout.h>
+
+#include <memory>
+
+#include "sconce/modules/layers/transformer_parts.h"
+
+namespace sconce::internal::transformer {
+
+using Style = EncoderOptions::Style;
+
+class EncoderBlock : public Module {
+ public:
+  explicit EncoderBlock(const EncoderOptions& options)
+      : is_vit_(options.style == Style::kVit), activation_(options.activation) {
+    Module& attention = AddGroup(*this, "attention");
+    attention_ = attention.AddChild(
+        is_vit_ ? "attention" : "self",
+        std::make_shared<Attention>(AttentionOptions{
+            .projections = {{{"query"}, {"key"}, {"value"}, {}}},
+            .width = options.width,
+            .heads = options.heads,
+            .key_value_heads = options.heads,
+            .head_width = HeadWidth(options.width, options.heads),
+            .dropout = options.attention_dropout}));
+    first_ = AddBranch(attention, options.width, "layernorm_before", options);
+    widen_ = AddGroup(*this, "intermediate")
+                 .AddChild("dense", NormalLinear(options.width,
+                                                 options.feed_forward_width));
+    second_ = AddBranch(*this, options.feed_forward_width, "layernorm_after",
+                        options);
+  }
+
+  at::Tensor forward(const at::Tensor& input, const AttentionInputs& inputs) {
+    const at::Tensor x = Run(first_, input, [&](const at::Tensor& states) {
+      return attention_(states, inputs);
+    });
+    return Run(second_, x, [&](const at::Tensor& states) {
+      return Activate(activation_, widen_(states));
+    });
+  }
+
+ private:
+  // What surrounds attention, or the first half of the feed-forward layer.
+  struct Branch {
+    Child<torch::nn::LinearImpl> dense;
+    Child<torch::nn::DropoutImpl> dropout;
+    Child<Norm> norm;
+  };
+
+  Branch AddBranch(Module& parent, std::int64_t inputs, const char* vit_norm,
+                   const EncoderOptions& options) {
+    Module& output = AddGroup(parent, "output");
+    const auto norm =
+        std::make_shared<Norm>(options.width, options.norm_epsilon);
+    return {output.AddChild("dense", NormalLinear(inputs, options.width)),
+            output.AddChild("dropout", torch::nn::Dropout(options.dropout)),
+            is_vit_ ? AddChild(vit_norm, norm)
+                    : output.AddChild("LayerNorm", norm)};
+  }
+
+  template <typename Inner>
+  at::Tensor Run(const Branch& branch, const at::Tensor& x,
+                 const Inner& inner) const {
+    const at::Tensor sum =
+        x + branch.dropout(branch.dense(inner(is_vit_ ? branch.norm(x) : x)));
+    return is_vit_ ? sum : branch.norm(sum);
+  }
+
+  bool is_vit_;
+  Activation activation_;
+  Child<Attention> attention_;
+  Branch first_;
+  Child<torch::nn::LinearImpl> widen_;
+  Branch second_;
+};
+
+Encoder::Encoder(const EncoderOptions& options)
+    : blocks_(
+          AddBlocks<EncoderBlock>(*this, "layer", options.layers, options)) {}
+
+at::Tensor Encoder::forward(const at::Tensor& input, const at::Tensor& real) {
+  const AttentionInputs inputs = {.mask = PaddingMask(real)};
+  at::Tensor x = input;
+  for (const Child<EncoderBlock>& block : blocks_) x = block(x, inputs);
+  return x;
+}
+
+std::vector<Setting> EncoderSettings(const EncoderOptions& options) {
+  return {
+      FixedSetting("model_type", options.style == Style::kVit ? "vit" : "bert"),
+      FixedSetting("is_decoder", false),
+      FixedSetting("position_embedding_type", "absolute"),
+      NumberSetting("heads", "num_attention_heads", options.heads, 12),
+      NumberSetting("norm_epsilon", "layer_norm_eps", options.norm_epsilon,
+                    1e-12),
+      ActivationSetting("hidden_act", options.activation, "gelu")};
+}
+
+}  // namespace sconce::internal::transformer

@@ -1,0 +1,88 @@
+#include "sconce/modules/zoo/transformers/generate.h"
+
+#include <ATen/ATen.h>
+
+#include <cmath>
+#include <limits>
+#include <random>
+#include <vector>
+
+#include "sconce/modules/layers/transformer_parts.h"
+
+namespace sconce::internal::transformer {
+namespace {
+
+// One token for each row of `logits`, by that row's draw.
+at::Tensor Choose(const at::Tensor& logits, const at::Tensor& draws,
+                  const GenerateConfig& config) {
+  if (config.temperature() == 0) return logits.argmax(1);
+  at::Tensor scores = logits.to(AtLeastFloat(logits.scalar_type()));
+  at::Tensor candidates;
+  if (config.top_k() > 0 && config.top_k() < scores.size(1)) {
+    std::tie(scores, candidates) = scores.topk(config.top_k(), 1);
+  }
+  const double temperature =
+      std::max<double>(config.temperature(), std::numeric_limits<float>::min());
+  const at::Tensor sums =
+      ((scores - scores.amax(1, /*keepdim=*/true)) / temperature)
+          .exp_()
+          .cumsum(1);
+  const at::Tensor chosen = sums.le((draws * sums.select(1, -1)).unsqueeze(1))
+                                .sum(1, /*keepdim=*/true)
+                                .clamp_max_(sums.size(1) - 1);
+  return (candidates.defined() ? candidates.gather(1, chosen) : chosen)
+      .squeeze(1);
+}
+
+}  // namespace
+
+at::Tensor Generate(
+    const at::Tensor& start, const at::Tensor& prompts,
+    const GenerateConfig& config,
+    absl::FunctionRef<at::Tensor(const at::Tensor&)> next_logits) {
+  TORCH_CHECK(prompts.size(1) > 0, "a prompt needs at least one token");
+  const at::Tensor draws = DrawsFor(prompts, config.seed(), config.tokens());
+  at::Tensor tokens = at::constant_pad_nd(start, {0, config.tokens()});
+  for (std::int64_t i = 0; i < config.tokens(); ++i) {
+    const std::int64_t length = start.size(1) + i;
+    const at::Tensor logits = next_logits(tokens.narrow(1, 0, length));
+    tokens.select(1, length).copy_(Choose(logits, draws.select(1, i), config));
+  }
+  return tokens;
+}
+
+at::Tensor ForUnpaddedRows(
+    const at::Tensor& prompts, const at::Tensor& real,
+    absl::FunctionRef<at::Tensor(const at::Tensor&)> generate) {
+  if (!real.defined() || real.all().item<bool>()) return generate(prompts);
+  std::vector<at::Tensor> rows;
+  rows.reserve(prompts.size(0));
+  for (std::int64_t i = 0; i < prompts.size(0); ++i) {
+    rows.push_back(
+        generate(prompts[i].masked_select(real[i].ne(0)).unsqueeze(0)));
+  }
+  return at::cat(rows);
+}
+
+at::Tensor DrawsFor(const at::Tensor& tokens, std::uint64_t seed,
+                    std::int64_t count) {
+  constexpr int kFloatBits = std::numeric_limits<float>::digits;
+  const at::Tensor rows = tokens.to(at::kCPU, at::kLong).contiguous();
+  const at::Tensor draws = at::empty({rows.size(0), count}, at::kFloat);
+  float* next = draws.data_ptr<float>();
+  for (std::int64_t row = 0; row < rows.size(0); ++row) {
+    const auto* first =
+        rows.const_data_ptr<std::int64_t>() + row * rows.size(1);
+    std::vector<std::uint64_t> key = {seed, seed >> 32};
+    key.insert(key.end(), first, first + rows.size(1));
+    std::seed_seq sequence(key.begin(), key.end());
+    std::mt19937 engine(sequence);
+    for (std::int64_t i = 0; i < count; ++i) {
+      *next++ = std::ldexp(static_cast<float>(engine() >> (32 - kFloatBits)),
+                           -kFloatBits);
+    }
+  }
+  return draws.to(tokens.device());
+}
+
+}  // namespace sconce::internal::transformer
