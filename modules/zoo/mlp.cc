@@ -2,6 +2,7 @@
 
 #include "sconce/modules/classifier.h"
 #include "sconce/modules/layers/dense_stack.h"
+#include "sconce/modules/regressor.h"
 #include "sconce/modules/zoo/mlp.pb.h"
 #include "sconce/modules/zoo/sizes.h"
 #include "sconce/registry/registry.h"
@@ -18,16 +19,45 @@ std::int64_t InputWidth(const MlpConfig& config, const DataSpec& data) {
   return config.in_features();
 }
 
+std::shared_ptr<DenseStack> Layers(const MlpConfig& config,
+                                   const DataSpec& data, std::int64_t outputs) {
+  return std::make_shared<DenseStack>(
+      LayerSizes{InputWidth(config, data), outputs}, config.hidden(),
+      config.dropout());
+}
+
+class MlpRegressor : public Regressor {
+ public:
+  MlpRegressor(const MlpConfig& config, const DataSpec& data)
+      : Regressor(data),
+        layers_(AddChild("layers",
+                         Layers(config, data, data.target_names.size()))) {
+    TORCH_CHECK(!config.has_num_classes(),
+                "num_classes is set, but the data's targets are not classes");
+  }
+
+  at::Tensor Standardized(const at::Tensor& input) override {
+    return layers_(input);
+  }
+
+ private:
+  Child<DenseStack> layers_;
+};
+
 class Mlp : public Classifier {
  public:
   using Config = MlpConfig;
 
+  static std::shared_ptr<Model> Create(const Config& config,
+                                       const DataSpec& data) {
+    if (data.target_names.empty()) return std::make_shared<Mlp>(config, data);
+    return std::make_shared<MlpRegressor>(config, data);
+  }
+
   Mlp(const Config& config, const DataSpec& data)
-      : layers_(AddChild("layers",
-                         std::make_shared<DenseStack>(
-                             LayerSizes{InputWidth(config, data),
-                                        ClassCount(config.num_classes(), data)},
-                             config.hidden(), config.dropout()))) {}
+      : layers_(AddChild(
+            "layers",
+            Layers(config, data, ClassCount(config.num_classes(), data)))) {}
 
   at::Tensor Logits(const at::Tensor& input) override { return layers_(input); }
 

@@ -95,6 +95,37 @@ TEST(MlpTest, RefusesWhatDoesNotFit) {
               FailsWith(HasSubstr("hidden[1]")));
 }
 
+DataSpec Prices() {
+  return {.input_shape = {3},
+          .target_names = {"price", "weight"},
+          .target_means = {1000, -2},
+          .target_deviations = {100, 0.5}};
+}
+
+TEST(MlpTest, PredictsQuantitiesInTheirUnits) {
+  const auto model = OrThrow(Make("[sconce.mlp] {}", Prices()));
+  model->Init(at::kCPU, at::kDouble);
+  const TensorDict state = StateDict(*model);
+  const at::Tensor x = at::randn({4, 3}, at::kDouble);
+  const at::Tensor mean = at::tensor({1000.0, -2.0});
+  EXPECT_TRUE(state.at("target_mean").equal(mean));
+  EXPECT_TRUE(
+      model->forward({{"input", x}})
+          .at("prediction")
+          .allclose(Linear(state, "layers.0", x) * at::tensor({100.0, 0.5}) +
+                    mean));
+  EXPECT_THAT(Make("[sconce.mlp] { num_classes: 2 }", Prices()),
+              FailsWith(HasSubstr("not classes")));
+}
+
+TEST(MlpTest, ItsRegressionLossIsInDeviations) {
+  const auto model = OrThrow(Make("[sconce.mlp] {}", Prices()));
+  const Loss loss =
+      model->ComputeLoss({{"target", torch::tensor({{900.0, 0.0}})}},
+                         {{"prediction", torch::tensor({{1200.0, 0.5}})}});
+  EXPECT_FLOAT_EQ(loss.value.item<float>(), (3 * 3 + 1 * 1) / 2.0);
+}
+
 TEST(CnnTest, HasTheFashionLayers) {
   EXPECT_THAT(ShapesOf(*OrThrow(
                   Make("[sconce.cnn] { channels: [32, 64] hidden: [128] }"))),

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 #include <utility>
+#include <vector>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
@@ -50,6 +51,18 @@ absl::StatusOr<std::int64_t> HeldOut(const char* field, double fraction,
                    " samples is none; raise it, or set 0"));
 }
 
+// For distinct indices below `limit`: in linear time, with a bit for each.
+at::Tensor SortInPlace(at::Tensor indices, std::int64_t limit) {
+  auto* next = indices.mutable_data_ptr<std::int64_t>();
+  std::vector<bool> present(limit);
+  std::for_each_n(next, indices.numel(),
+                  [&](std::int64_t index) { present[index] = true; });
+  for (std::int64_t index = 0; index < limit; ++index) {
+    if (present[index]) *next++ = index;
+  }
+  return indices;
+}
+
 }  // namespace
 
 absl::StatusOr<DataSplits> SplitDataset(const SplitPlan& plan,
@@ -76,7 +89,7 @@ absl::StatusOr<DataSplits> SplitDataset(const SplitPlan& plan,
     if (begin == end) return std::shared_ptr<Subset>();
     // Sorted, so that an unshuffled epoch keeps the source's order.
     return std::make_shared<Subset>(
-        samples, std::get<0>(order.slice(0, begin, end).sort()));
+        samples, SortInPlace(order.slice(0, begin, end), size));
   };
   // The test's samples come first, so that val_fraction does not change them.
   return DataSplits{.train = part(tests + vals, size),

@@ -1,0 +1,20 @@
+#ifndef SCONCE_TRAINER_DATA_TABLE_DATES_H_
+#define SCONCE_TRAINER_DATA_TABLE_DATES_H_
+
+#include <optional>
+#include <string_view>
+
+#include "sconce/trainer/data/table/readings.h"
+
+namespace sconce::internal {
+
+// Reads a date, a time of day or both, as days since 1970 began. A time with an
+// offset is moved to UTC. Months' names are English.
+Readings ParseDate(std::string_view text);
+
+// The same for a spreadsheet's number of a day, from 1927 to 2118.
+std::optional<double> FromSerialDay(double serial);
+
+}  // namespace sconce::internal
+
+#endif  // SCONCE_TRAINER_DATA_TABLE_DATES_H_

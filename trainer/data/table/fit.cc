@@ -1,0 +1,286 @@
+#include "sconce/trainer/data/table/fit.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <tuple>
+#include <utility>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "sconce/trainer/data/table/categories.h"
+#include "sconce/trainer/data/table/statistics.h"
+#include "sconce/trainer/data/table/words.h"
+
+namespace sconce::internal {
+namespace {
+
+constexpr std::size_t kFewCategories = 20;
+constexpr std::size_t kMostClasses = 1 << 16;
+
+FittedColumn Describe(const Column& column) {
+  FittedColumn fitted;
+  fitted.set_name(column.name);
+  fitted.set_kind(static_cast<int>(column.format.kind));
+  fitted.set_convention(column.format.convention);
+  if (!column.format.unit.empty()) fitted.set_unit(column.format.unit);
+  if (column.format.origin != 0) fitted.set_origin(column.format.origin);
+  return fitted;
+}
+
+// By quantiles, which a few extreme values cannot move. A normal distribution
+// gets its mean and deviation.
+void FitScale(const ColumnStatistics& statistics, FittedColumn& fitted) {
+  const std::vector<float> extremes = {statistics.least, statistics.most};
+  const std::vector<float>& sample =
+      statistics.sample.empty() ? extremes : statistics.sample;
+  const auto quantile = [&](double share) -> double {
+    return sample[std::lround(share * (sample.size() - 1))];
+  };
+  const double center = quantile(0.5);
+  double scale = (quantile(0.9) - quantile(0.1)) / 2.563;
+  if (scale == 0) {  // Nearly all are equal, so the others set the scale.
+    std::vector<double> distances;
+    for (const float value : sample) {
+      if (value != center) distances.push_back(std::abs(value - center));
+    }
+    std::ranges::sort(distances);
+    scale = distances.empty()
+                ? static_cast<double>(statistics.most) - statistics.least
+                : distances[distances.size() / 2];
+  }
+  fitted.set_center(center);
+  fitted.set_scale(scale > 0 ? scale : 1);
+}
+
+// The cycles that the dates resolve, and go through at least once.
+void FitPeriods(const ColumnStatistics& statistics, FittedColumn& fitted) {
+  const double span = statistics.most - statistics.least;
+  const bool has_times = std::ranges::any_of(
+      statistics.sample, [](float day) { return day != std::floor(day); });
+  if (has_times) fitted.add_periods(1);
+  if (span >= 7) fitted.add_periods(7);
+  if (span >= 365) fitted.add_periods(365.2425);
+}
+
+// In a long vocabulary, those seen once are left to stand for the unseen.
+void KeepFrequent(std::vector<Category> categories, std::size_t most,
+                  FittedColumn& fitted) {
+  const auto is_single = [](const Category& one) { return one.count == 1; };
+  if (categories.size() > kFewCategories &&
+      !std::ranges::all_of(categories, is_single)) {
+    std::erase_if(categories, is_single);
+  }
+  if (categories.size() > most) {
+    std::ranges::stable_sort(categories, std::greater(), &Category::count);
+    categories.resize(most);
+  }
+  for (const Category& category : categories)
+    fitted.add_categories(category.key);
+}
+
+// By name, with "x2" before "x10", so that the file's order does not matter.
+std::vector<std::size_t> InputOrder(const Table& table) {
+  std::vector<std::tuple<std::string, std::size_t, std::string, std::string,
+                         std::size_t>>
+      keys;
+  for (std::size_t i = 1; i < table.columns.size(); ++i) {
+    const std::string key = NameKey(table.columns[i].name);
+    keys.emplace_back(key.substr(0, key.find_last_not_of("0123456789") + 1),
+                      key.size(), key, table.columns[i].name, i);
+  }
+  std::ranges::sort(keys);
+  std::vector<std::size_t> order;
+  order.reserve(keys.size());
+  for (const auto& key : keys) order.push_back(std::get<4>(key));
+  return order;
+}
+
+class Fitter {
+ public:
+  Fitter(const Table& table, const std::vector<bool>& is_training,
+         const FitOptions& options)
+      : table_(table),
+        is_training_(is_training),
+        options_(options),
+        statistics_(Measure(table, is_training)) {}
+
+  absl::StatusOr<Fit> Run() {
+    fit_.table.set_delimiter(table_.delimiter);
+    fit_.table.set_width(table_.width);
+    *fit_.table.mutable_target() = Describe(table_.columns[0]);
+    if (table_.columns[0].format.kind == ColumnKind::kText) {
+      ABSL_RETURN_IF_ERROR(FitClasses());
+    } else {
+      FitQuantity();
+    }
+    for (const std::size_t index : InputOrder(table_)) {
+      FittedColumn fitted = Describe(table_.columns[index]);
+      const bool is_used =
+          FitInput(table_.columns[index], statistics_[index], fitted);
+      *(is_used ? fit_.table.add_inputs() : fit_.table.add_unused()) =
+          std::move(fitted);
+    }
+    const char* const remedy =
+        "; data.categorical or data.numeric keeps a column";
+    WarnOf(identifiers_, "as identifiers", remedy);
+    WarnOf(free_texts_, "as free text", "; data.categorical keeps a column");
+    WarnOf(constants_, "as empty or constant in the training rows", "");
+    if (!fit_.table.inputs().empty()) return std::move(fit_);
+    return absl::InvalidArgumentError(absl::StrCat(
+        "has no column to learn from", fit_.table.unused().empty() ? "" : ": ",
+        fit_.table.unused().empty() ? "" : fit_.warnings.back()));
+  }
+
+ private:
+  // Every row's class gets an output, or held-out rows could not be scored.
+  absl::Status FitClasses() {
+    const Column& column = table_.columns[0];
+    const std::int64_t rows = table_.cells.rows();
+    std::vector<std::int64_t> counts(column.spellings.size());
+    for (std::int64_t row = 0; row < rows; ++row) {
+      ++counts[static_cast<std::size_t>(*table_.cells.row(row))];
+    }
+    FittedColumn& target = *fit_.table.mutable_target();
+    target.set_matching(ChooseMatching(column, options_.exact_categories));
+    const std::vector<Category> classes =
+        GroupSpellings(column, target.matching(), counts, fit_.warnings);
+    if (classes.size() < 2) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("the target ", Quoted(column.name),
+                       " has only one class, ", Quoted(classes[0].name)));
+    }
+    if (classes.size() > kMostClasses ||
+        (classes.size() > kFewCategories &&
+         std::cmp_greater(classes.size() * 2, rows))) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("the target ", Quoted(column.name), " has ",
+                       classes.size(), " different values in ", rows,
+                       " rows, which are too many for classes; check "
+                       "data.target and data.task"));
+    }
+    for (const Category& one : classes) {
+      target.add_categories(one.key);
+      fit_.spec.class_names.push_back(one.name);
+    }
+    fit_.spec.num_classes = classes.size();
+    WarnOfUntrainedClasses();
+    return absl::OkStatus();
+  }
+
+  void WarnOfUntrainedClasses() {
+    const std::vector<int> places =
+        PlaceSpellings(table_.columns[0], fit_.table.target());
+    std::vector<std::string> untrained = fit_.spec.class_names;
+    for (std::size_t i = 0; i < places.size(); ++i) {
+      if (statistics_[0].counts[i] > 0) untrained[places[i]].clear();
+    }
+    std::erase(untrained, "");
+    if (untrained.empty()) return;
+    fit_.warnings.push_back(
+        "these classes have no training rows, and cannot be learnt: " +
+        List(untrained));
+  }
+
+  void FitQuantity() {
+    double count = 0;
+    double mean = 0;
+    double squares = 0;
+    for (std::int64_t row = 0; row < table_.cells.rows(); ++row) {
+      if (!is_training_[row]) continue;
+      const double value = *table_.cells.row(row);
+      const double step = value - mean;
+      mean += step / ++count;
+      squares += step * (value - mean);
+    }
+    const Column& column = table_.columns[0];
+    if (squares == 0) {
+      fit_.warnings.push_back(
+          absl::StrCat("the target ", Quoted(column.name),
+                       " is constant in the training rows"));
+    }
+    fit_.spec.target_names = {column.name};
+    fit_.spec.target_means = {column.format.origin + mean};
+    fit_.spec.target_deviations = {squares > 0 ? std::sqrt(squares / count)
+                                               : 1};
+  }
+
+  // False if the column is of no use.
+  bool FitInput(const Column& column, const ColumnStatistics& statistics,
+                FittedColumn& fitted) {
+    const auto leave_out = [&](std::vector<std::string>& names) {
+      names.push_back(column.name);
+      return false;
+    };
+    if (statistics.least > statistics.most) return leave_out(constants_);
+    if (!column.is_declared) {
+      if (LooksLikeFreeText(column, statistics)) return leave_out(free_texts_);
+      if (LooksLikeIdentifier(column, statistics, table_.cells.rows())) {
+        return leave_out(identifiers_);
+      }
+    }
+    if (statistics.missing > 0) fitted.set_marks_missing(true);
+    if (column.format.kind == ColumnKind::kText) {
+      fitted.set_matching(ChooseMatching(column, options_.exact_categories));
+      auto categories = GroupSpellings(column, fitted.matching(),
+                                       statistics.counts, fit_.warnings);
+      if (categories.size() == 1 && statistics.missing == 0)
+        return leave_out(constants_);
+      KeepFrequent(std::move(categories), options_.max_categories, fitted);
+      return true;
+    }
+    if (statistics.least == statistics.most && statistics.missing == 0) {
+      return leave_out(constants_);
+    }
+    FitScale(statistics, fitted);
+    if (column.format.kind == ColumnKind::kDate) FitPeriods(statistics, fitted);
+    return true;
+  }
+
+  static std::string List(const std::vector<std::string>& names) {
+    constexpr std::size_t kMostShown = 10;
+    std::string list;
+    for (std::size_t i = 0; i < std::min(names.size(), kMostShown); ++i) {
+      absl::StrAppend(&list, i == 0 ? "" : ", ", Quoted(names[i]));
+    }
+    if (names.size() <= kMostShown) return list;
+    return absl::StrCat(list, " and ", names.size() - kMostShown, " more");
+  }
+
+  void WarnOf(const std::vector<std::string>& names, const char* reason,
+              const char* remedy) {
+    if (names.empty()) return;
+    fit_.warnings.push_back(
+        absl::StrCat("left out ", reason, ": ", List(names), remedy));
+  }
+
+  const Table& table_;
+  const std::vector<bool>& is_training_;
+  FitOptions options_;
+  std::vector<ColumnStatistics> statistics_;
+  Fit fit_;
+  std::vector<std::string> identifiers_;
+  std::vector<std::string> free_texts_;
+  std::vector<std::string> constants_;
+};
+
+}  // namespace
+
+absl::StatusOr<Fit> FitTable(const Table& table,
+                             const std::vector<bool>& is_training,
+                             const FitOptions& options) {
+  return Fitter(table, is_training, options).Run();
+}
+
+ColumnRequest RequestFor(const FittedColumn& column) {
+  return {.name = column.name(),
+          .field = "the model",
+          .format = {.kind = static_cast<ColumnKind>(column.kind()),
+                     .convention = std::clamp(column.convention(), kUnsettled,
+                                              kYearFirst),
+                     .unit = column.unit(),
+                     .origin = column.origin()}};
+}
+
+}  // namespace sconce::internal

@@ -1,0 +1,37 @@
+#ifndef SCONCE_TRAINER_DATA_TABLE_FIT_H_
+#define SCONCE_TRAINER_DATA_TABLE_FIT_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "sconce/modules/data_spec.h"
+#include "sconce/trainer/data/table/fitted_table.pb.h"
+#include "sconce/trainer/data/table/read_table.h"
+
+namespace sconce::internal {
+
+struct FitOptions {
+  int max_categories = 0;
+  bool exact_categories = false;
+};
+
+struct Fit {
+  FittedTable table;
+  // All but the inputs' shape.
+  DataSpec spec;
+  std::vector<std::string> warnings;
+};
+
+// Chooses the inputs, and their scaling and vocabularies, by the training rows.
+// The target is the first column.
+absl::StatusOr<Fit> FitTable(const Table& table,
+                             const std::vector<bool>& is_training,
+                             const FitOptions& options);
+
+// The request that reads a column again as it was fitted.
+ColumnRequest RequestFor(const FittedColumn& column);
+
+}  // namespace sconce::internal
+
+#endif  // SCONCE_TRAINER_DATA_TABLE_FIT_H_

@@ -1,0 +1,157 @@
+#include "sconce/trainer/data/table/numbers.h"
+
+#include <unicode/unistr.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <limits>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+#include "sconce/trainer/data/table/words.h"
+
+namespace sconce::internal {
+namespace {
+
+constexpr std::array<std::string_view, 6> kCurrencies = {"$", "€", "£",
+                                                         "¥", "₹", "₩"};
+constexpr std::string_view kDigits = "0123456789";
+
+// Not NFKC, which would make 102 of 10².
+std::string Narrow(std::string_view text) {
+  if (std::ranges::all_of(text, absl::ascii_isascii)) return Tidy(text);
+  icu::UnicodeString wide = icu::UnicodeString::fromUTF8(Tidy(text));
+  for (std::int32_t i = 0; i < wide.length(); ++i) {
+    const char16_t c = wide[i];
+    if (c >= u'\uFF01' && c <= u'\uFF5E')
+      wide.setCharAt(i, c - u'\uFF01' + '!');
+    if (c == u'\u2212' || c == u'\u2013') wide.setCharAt(i, '-');
+    if (c == u'\u2019') wide.setCharAt(i, '\'');
+  }
+  std::string narrow;
+  wide.toUTF8String(narrow);
+  return narrow;
+}
+
+// The digits of "1,234,567" or "12,34,567"; nothing if the groups are wrong.
+std::optional<std::string> Ungrouped(std::string_view whole) {
+  const std::size_t first = whole.find_first_not_of(kDigits);
+  std::string digits(whole.substr(0, first));
+  if (first == std::string_view::npos) return digits;
+  if (first == 0 || first > 3 || whole[0] == '0') return std::nullopt;
+  const char mark = whole[first];
+  whole.remove_prefix(first);
+  while (whole.starts_with(mark)) {
+    whole.remove_prefix(1);
+    const std::string_view group =
+        whole.substr(0, whole.find_first_not_of(kDigits));
+    whole.remove_prefix(group.size());
+    const bool is_indian = group.size() == 2 && mark == ',' && !whole.empty();
+    if (group.size() != 3 && !is_indian) return std::nullopt;
+    digits += group;
+  }
+  if (!whole.empty()) return std::nullopt;
+  return digits;
+}
+
+std::optional<double> ReadBody(std::string_view body, std::string_view exponent,
+                               int convention) {
+  const std::size_t mark =
+      std::min(body.find(convention == kDecimalPoint ? '.' : ','), body.size());
+  const std::optional<std::string> whole = Ungrouped(body.substr(0, mark));
+  if (!whole) return std::nullopt;
+  return ParsePlainNumber(absl::StrCat(*whole, body.substr(mark), exponent),
+                          convention);
+}
+
+std::string_view Take(std::string_view& text, std::size_t size) {
+  const std::string_view taken = text.substr(0, size);
+  text.remove_prefix(taken.size());
+  return taken;
+}
+
+std::string_view TakeExponent(std::string_view& text) {
+  if (text.size() < 2 || absl::ascii_tolower(text[0]) != 'e') return "";
+  const std::size_t digits = text[1] == '-' || text[1] == '+' ? 2 : 1;
+  if (digits == text.size() || !absl::ascii_isdigit(text[digits])) return "";
+  return Take(text, text.find_first_not_of(kDigits, digits));
+}
+
+std::string_view TakeCurrency(std::string_view& text) {
+  for (const std::string_view sign : kCurrencies) {
+    if (!absl::ConsumePrefix(&text, sign)) continue;
+    absl::ConsumePrefix(&text, " ");
+    return sign;
+  }
+  return "";
+}
+
+bool IsUnit(std::string_view text) {
+  constexpr std::size_t kLongest = 8;
+  return text.size() <= kLongest &&
+         (!absl::ascii_ispunct(text[0]) || text == "%" || text == "$") &&
+         text.find_first_of("0123456789 ") == std::string_view::npos;
+}
+
+}  // namespace
+
+std::optional<double> ParseLongNumber(std::string_view text, int convention) {
+  std::string respelt;
+  if (convention != kDecimalPoint) {
+    if (absl::StrContains(text, '.')) return std::nullopt;
+    respelt = text;
+    if (convention == kDecimalComma) std::ranges::replace(respelt, ',', '.');
+    text = respelt;
+  }
+  double value = 0;
+  const auto [end, error] =
+      std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size() ||
+      std::abs(value) > std::numeric_limits<float>::max()) {
+    return std::nullopt;
+  }
+  return value;
+}
+
+Quantity ParseQuantity(std::string_view text) {
+  constexpr std::size_t kLongest = 400;
+  if (text.empty() || text.size() > kLongest || absl::ascii_isalpha(text[0])) {
+    return {};
+  }
+  const std::string narrow = Narrow(text);
+  std::string_view rest = narrow;
+  int minuses = 0;
+  if (rest.ends_with(')') && absl::ConsumePrefix(&rest, "(")) {
+    rest.remove_suffix(1);
+    ++minuses;
+  }
+  minuses += absl::ConsumePrefix(&rest, "-");
+  std::string_view unit = TakeCurrency(rest);
+  if (!absl::ConsumePrefix(&rest, "+"))
+    minuses += absl::ConsumePrefix(&rest, "-");
+  const std::string_view body = absl::StripTrailingAsciiWhitespace(
+      Take(rest, rest.find_first_not_of("0123456789.,' ")));
+  const std::string_view exponent = TakeExponent(rest);
+  minuses += absl::ConsumePrefix(&rest, "-");
+  absl::ConsumePrefix(&rest, " ");
+  if (minuses > 1 || (!rest.empty() && (!unit.empty() || !IsUnit(rest)))) {
+    return {};
+  }
+  if (unit.empty()) unit = rest;
+  Quantity quantity = {.unit = std::string(unit)};
+  for (const int convention : {kDecimalPoint, kDecimalComma}) {
+    if (const auto value = ReadBody(body, exponent, convention)) {
+      quantity.readings[convention] = minuses == 0 ? *value : -*value;
+    }
+  }
+  return quantity;
+}
+
+bool IsCurrency(std::string_view unit) {
+  return std::ranges::find(kCurrencies, unit) != kCurrencies.end();
+}
+
+}  // namespace sconce::internal

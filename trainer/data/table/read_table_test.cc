@@ -1,0 +1,298 @@
+#include "sconce/trainer/data/table/read_table.h"
+
+#include <unicode/unistr.h>
+#include <zlib.h>
+
+#include <cmath>
+#include <filesystem>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "absl/time/civil_time.h"
+#include "sconce/base/testing.h"
+#include "sconce/trainer/data/table/dates.h"
+#include "sconce/trainer/data/table/numbers.h"
+#include "sconce/trainer/data/table/records.h"
+
+namespace sconce::internal {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::Contains;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+
+absl::StatusOr<Table> Read(const SourceOpener& opener,
+                           TableRequest request = {}) {
+  request.columns.push_back(
+      {.name = "y", .field = "data.target", .is_target = true});
+  return ReadTable(opener, request);
+}
+
+absl::StatusOr<Table> Read(std::string_view text,
+                           const TableRequest& request = {}) {
+  return Read(MemoryOpener(text), request);
+}
+
+std::string ShowCell(const Column& column, float cell) {
+  if (std::isnan(cell)) return "_";
+  if (column.format.kind == ColumnKind::kText) {
+    return "'" + column.spellings[static_cast<std::size_t>(cell)].text + "'";
+  }
+  return absl::StrFormat("%.10g", column.format.origin + cell);
+}
+
+// The cells, with the target first and " / " between rows; or the error.
+std::string Show(const absl::StatusOr<Table>& table) {
+  if (!table.ok()) return std::string(table.status().message());
+  std::string shown;
+  for (std::int64_t row = 0; row < table->cells.rows(); ++row) {
+    for (std::size_t i = 0; i < table->columns.size(); ++i) {
+      absl::StrAppend(&shown, row > 0 && i == 0 ? " /" : "",
+                      shown.empty() ? "" : " ",
+                      ShowCell(table->columns[i], table->cells.row(row)[i]));
+    }
+  }
+  return shown;
+}
+
+std::string Repeat(std::string_view text, int count) {
+  return absl::StrJoin(std::vector(count, text), "");
+}
+
+std::string Encode(const std::string& text, const char* encoding) {
+  std::string bytes(text.size() * 4 + 8, '\0');
+  bytes.resize(icu::UnicodeString::fromUTF8(text).extract(
+      0, text.size(), bytes.data(), bytes.size(), encoding));
+  return bytes;
+}
+
+TEST(NumberTest, ReadsWhatPeopleWrite) {
+  for (const char* text :
+       {"-1234.5", "-1,234.5", "-1 234.5", "-1'234.5", "(1,234.50)", "1234.5-",
+        "\u22121234.5", "-1.2345E+3", "-$1,234.5", "-1234.5 €", "-１２３４.5",
+        "-1234.50000000000000000000"}) {
+    EXPECT_EQ(ParseQuantity(text).readings, (Readings{-1234.5})) << text;
+  }
+  EXPECT_EQ(ParseQuantity("1\u00A0234,5").readings,
+            (Readings{std::nullopt, 1234.5}));
+  EXPECT_EQ(ParseQuantity("1.250").readings, (Readings{1.25, 1250}));
+  EXPECT_EQ(ParseQuantity("12,34,567").readings, (Readings{1234567}));
+  EXPECT_EQ(ParseQuantity("10²").unit, "²");
+  for (const char* text : {"", "-", ".", "1.2.3", "1,23,4", "1 2", "--1", "inf",
+                           "1e39", "0x10", "3+", "1-2"}) {
+    EXPECT_FALSE(AnyOf(ParseQuantity(text).readings)) << text;
+  }
+}
+
+TEST(DateTest, ReadsTheUsualSpellings) {
+  for (const char* text :
+       {"2024-01-31", "2024/1/31", "31/01/2024", "1/31/24", "31.01.2024",
+        "31-Jan-24", "January 31st, 2024", "Wed, 31 Jan 2024 00:00:00 GMT",
+        "2024-01-31T00:00:00.000Z", "2024-01-30 22:30-01:30",
+        "1/31/2024 12:00 AM"}) {
+    EXPECT_EQ(Pick(ParseDate(text), kUnsettled), 19753) << text;
+  }
+  EXPECT_EQ(ParseDate("01/02/1970 6:00 pm"), (Readings{31.75, 1.75}));
+  for (const char* text :
+       {"2023-02-29", "13/13/2024", "1.2.10", "555-12-3456", "May", "25:00"}) {
+    EXPECT_FALSE(AnyOf(ParseDate(text))) << text;
+  }
+}
+
+TEST(ReadTableTest, LooksPastWhatSurroundsTheData) {
+  for (const char* text :
+       {"x,y\n1,2\n3,4", "Y\n\nReport,\n x , Y \n1,2\n,\n \n3,4\n\x1A",
+        "sep=|\nx|y\n1|2|\n3|4|\n", ",x,y,\n0,1,2,\n1,3,4,\n",
+        "\"A\" title, \"cut\nx\ty\r1\t2\r3\t4\rTotal\t6\r"}) {
+    EXPECT_EQ(Show(Read(text)), "2 1 / 4 3") << text;
+  }
+  EXPECT_EQ(Show(Read("x  y\n 1 2\n3   4\n", {.delimiter = ' '})), "2 1 / 4 3");
+  EXPECT_EQ(Show(Read("x,y\nTotal,1\nPart,2\nTotal,3")),
+            "1 'Total' / 2 'Part' / 3 'Total'");
+}
+
+TEST(ReadTableTest, TellsMissingValuesFromCategories) {
+  EXPECT_EQ(
+      Show(Read("y,x\n+,-\n-,?\nNone,-9\nNA,1\n+,2", {.missing = {"-9"}})),
+      "'+' _ / '-' _ / 'None' _ / '+' 2");
+  EXPECT_EQ(Show(Read("y,x\nNA,1\n,2", {.usual_missing = false})), "'NA' 1");
+}
+
+TEST(ReadTableTest, AsksWhereTheFileIsAmbiguous) {
+  EXPECT_THAT(Read("y;x\n1;1.250\n"),
+              FailsWith(AllOf(HasSubstr("line 2: \"1.250\""),
+                              HasSubstr("data.decimal"))));
+  EXPECT_EQ(Show(Read("y;x\n1;1.250\n", {.decimal = kDecimalComma})), "1 1250");
+  EXPECT_EQ(Show(Read("y;x\n1,5;1.250\n")), "1.5 1250");
+  EXPECT_EQ(Show(Read("y,x\n1,1.250\n")), "1 1.25");
+  EXPECT_THAT(Read("y,x\n1,\"1,250\"\n"), FailsWith(HasSubstr("data.decimal")));
+  EXPECT_THAT(Read("y,x\n1,01/02/1970\n"),
+              FailsWith(HasSubstr("data.date_order")));
+  EXPECT_EQ(Show(Read("y,x\n1,01/02/1970\n", {.date_order = kMonthFirst})),
+            "1 1");
+}
+
+TEST(ReadTableTest, LateRowsCountAsEarlyOnesDo) {
+  EXPECT_EQ(
+      Show(Read("y,x\n" + Repeat("1,01/02/1970\n", 3000) + "1,01/13/1970")),
+      Repeat("1 1 / ", 3000) + "1 12");
+  EXPECT_EQ(
+      Show(Read("y;x;z\n" + Repeat("1;2;\n", 3000) + "1;1.250;a\n1;2,5;b")),
+      Repeat("1 2 _ / ", 3000) + "1 1250 'a' / 1 2.5 'b'");
+  EXPECT_EQ(Show(Read(Encode("y,x\n" + Repeat("1,2\n", 20000) + "1,2 €",
+                             "windows-1252"))),
+            Repeat("1 2 / ", 20000) + "1 2");
+}
+
+TEST(ReadTableTest, NamesBadRowsOrCountsThem) {
+  const std::string good = "y,x\n\"a\nb\",1\n" + Repeat("a,2\n", 3000);
+  for (const auto& [row, cause] :
+       {std::pair("a,two", "\"two\" in column \"x\" is not a number"),
+        {"a,inf", "\"inf\""},
+        {"a,2 kg", "\"2 kg\""},
+        {"a", "has 1 cell, but the table has 2"},
+        {"a,2,", "has 3 cells"},
+        {"\"a,2", "a quote is not closed"},
+        {"y,x", "repeats the header"}}) {
+    const std::string text = good + row + "\na,\"3\"\n";
+    EXPECT_THAT(Read(text),
+                FailsWith(HasSubstr(absl::StrCat("line 3004: ", cause))));
+    const auto table = Read(text, {.skip_bad_rows = true});
+    ASSERT_OK(table);
+    EXPECT_EQ(table->cells.rows(), 3002);
+    EXPECT_THAT(table->warnings, Contains(HasSubstr("skipped 1 bad row")));
+  }
+}
+
+TEST(ReadTableTest, WarnsOfCategoriesThatAreMostlyNumbers) {
+  const auto table = Read("y,doors\n" + Repeat("a,2\na,4\na,more\n", 9));
+  ASSERT_OK(table);
+  EXPECT_EQ(table->columns[1].format.kind, ColumnKind::kText);
+  EXPECT_THAT(table->warnings, Contains(HasSubstr("line 4")));
+}
+
+TEST(ReadTableTest, KeepsTheDigitsOfTimestamps) {
+  EXPECT_EQ(Show(Read("y,t\n1,1700000001\n1,1700000002")),
+            "1 1700000001 / 1 1700000002");
+}
+
+TEST(ReadTableTest, RefusesWhatIsNoTable) {
+  EXPECT_THAT(Read(""), FailsWith("is empty"));
+  EXPECT_THAT(Read("x,y\n"), FailsWith("has no rows of data"));
+  EXPECT_THAT(Read("PK\3\4"), FailsWith(HasSubstr("save the table as CSV")));
+  EXPECT_THAT(Read(std::string(8, 0)), FailsWith(HasSubstr("is binary")));
+  EXPECT_THAT(Read("x,y,x\n1,2,3"), FailsWith(HasSubstr("columns 1 and 3")));
+  EXPECT_THAT(Read("5,1,7\n1,2,3"), FailsWith(HasSubstr("data.header=false")));
+  EXPECT_THAT(Read("x,y\n1,2", {.encoding = "runes"}),
+              FailsWith(HasSubstr("data.encoding")));
+  EXPECT_THAT(Read("\uFEFFx,y\n1,2\n1,\xFF"),
+              FailsWith(HasSubstr("line 3: the text")));
+  EXPECT_THAT(Read("x,y\n1," + std::string(kMostCellBytes + 1, 'a')),
+              FailsWith(HasSubstr("limit of 1 MiB")));
+  EXPECT_THAT(Read("y" + Repeat(",x", kMostColumns)),
+              FailsWith(HasSubstr("100000 columns")));
+}
+
+TEST(ReadTableTest, UnpacksGzipWithinALimit) {
+  const std::filesystem::path path = NewTestFolder() / "table.gz";
+  const std::string text = "x,y\n" + Repeat("1,2\n", 1000);
+  gzFile file = gzopen(path.c_str(), "wb");
+  gzwrite(file, text.data(), text.size());
+  gzclose(file);
+  EXPECT_EQ(Show(Read(FileOpener(path))), Show(Read(text)));
+  EXPECT_THAT(Read(FileOpener(path, 100)),
+              FailsWith(HasSubstr("data.max_unpacked_bytes")));
+  std::filesystem::resize_file(path, std::filesystem::file_size(path) - 3);
+  EXPECT_THAT(Read(FileOpener(path)), FailsWith(HasSubstr("truncated")));
+}
+
+// Writes a random table in a random dialect, and notes what it holds.
+class RandomTable {
+ public:
+  explicit RandomTable(int seed) : random_(seed) {
+    if (OneIn(3)) text_ = absl::StrCat("Sales report", line_end_, line_end_);
+    AddRow({OneIn(2) ? "y" : " Y ", "amount", "when"});
+    // These settle the decimal mark and the order of dates.
+    AddSample(0.5, absl::CivilDay(1999, 12, 31));
+    for (int rows = OneIn(30) ? 3000 : Below(30); rows > 0; --rows) {
+      AddSample((Below(80'000) - 40'000) / 8.0,
+                absl::CivilDay(1970) + Below(30'000));
+      if (OneIn(10)) text_ += line_end_;
+    }
+  }
+
+  std::string Bytes() {
+    const std::string encoding =
+        OneOf({"UTF-8", "UTF-16LE", "UTF-16BE", "windows-1252"});
+    const bool marked = encoding != "windows-1252" && OneIn(2);
+    return Encode((marked ? "\uFEFF" : "") + text_, encoding.c_str());
+  }
+
+  std::string Expected() const { return absl::StrJoin(expected_, " / "); }
+
+ private:
+  int Below(int limit) { return random_() % limit; }
+  bool OneIn(int count) { return Below(count) == 0; }
+  std::string OneOf(const std::vector<std::string>& items) {
+    return items[Below(items.size())];
+  }
+
+  void AddRow(std::vector<std::string> cells) {
+    for (std::string& cell : cells) {
+      if (OneIn(5) ||
+          cell.find_first_of(delimiter_ + "\"\n") != std::string::npos) {
+        cell = "\"" + absl::StrReplaceAll(cell, {{"\"", "\"\""}}) + "\"";
+      }
+      if (OneIn(8)) cell = absl::StrCat(" ", cell, " ");
+    }
+    absl::StrAppend(&text_, absl::StrJoin(cells, delimiter_), line_end_);
+  }
+
+  std::string Spell(absl::CivilDay day) const {
+    return absl::StrReplaceAll(date_pattern_, {{"Y", absl::StrCat(day.year())},
+                                               {"M", absl::StrCat(day.month())},
+                                               {"D", absl::StrCat(day.day())}});
+  }
+
+  void AddSample(double amount, absl::CivilDay day) {
+    const std::string label =
+        OneOf({"plain", "a, b; c", "say \"é\"", "two\nlines", "ü€"});
+    const bool is_missing = !expected_.empty() && OneIn(10);
+    const std::string number =
+        absl::StrReplaceAll(OneIn(4) ? absl::StrFormat("%.8e", amount)
+                                     : absl::StrFormat("%.10g", amount),
+                            {{".", decimal_mark_}});
+    AddRow({label, is_missing ? OneOf({"", "NA", "?"}) : number, Spell(day)});
+    expected_.push_back(
+        absl::StrCat("'", absl::StrReplaceAll(label, {{"\n", " "}}), "' ",
+                     is_missing ? "_" : absl::StrFormat("%.10g", amount), " ",
+                     day - absl::CivilDay(1970)));
+  }
+
+  std::mt19937 random_;
+  std::string delimiter_ = OneOf({",", ";", "\t", "|"});
+  std::string line_end_ = OneOf({"\n", "\r\n", "\r"});
+  std::string decimal_mark_ = OneOf({".", ","});
+  std::string date_pattern_ =
+      OneOf({"Y-M-D", "D/M/Y", "M/D/Y", "D.M.Y", "Y/M/D 0:00"});
+  std::string text_;
+  std::vector<std::string> expected_;
+};
+
+TEST(ReadTablePropertyTest, EveryDialectGivesTheSameCells) {
+  for (int seed = 0; seed < 300; ++seed) {
+    RandomTable written(seed);
+    const absl::StatusOr<Table> table = Read(written.Bytes());
+    ASSERT_EQ(Show(table), written.Expected()) << "seed " << seed;
+    EXPECT_THAT(table->warnings, IsEmpty());
+  }
+}
+
+}  // namespace
+}  // namespace sconce::internal

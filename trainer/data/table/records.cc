@@ -1,0 +1,176 @@
+#include "sconce/trainer/data/table/records.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+
+namespace sconce::internal {
+namespace {
+
+constexpr char kDosEndOfFile = '\x1A';
+
+unsigned char Byte(char c) { return static_cast<unsigned char>(c); }
+
+std::int64_t CountLineBreaks(std::string_view text) {
+  std::int64_t count = 0;
+  char before = 0;
+  for (const char c : text) {
+    count += c == '\r' || (c == '\n' && before != '\r');
+    before = c;
+  }
+  return count;
+}
+
+}  // namespace
+
+absl::Status ErrorAt(std::int64_t line, std::string_view cause) {
+  return absl::InvalidArgumentError(absl::StrCat("line ", line, ": ", cause));
+}
+
+RecordReader::RecordReader(ByteSource text, char delimiter,
+                           std::size_t buffer_size)
+    : text_(std::move(text)),
+      delimiter_(delimiter),
+      buffer_(buffer_size + 1, '\n') {
+  stops_['\n'] = stops_['\r'] = stops_[Byte(delimiter)] = true;
+  pads_[' '] = true;
+  pads_['\t'] = delimiter != '\t';
+}
+
+absl::StatusOr<bool> RecordReader::Next() {
+  while (begin_ < end_ || !ended_) {
+    const std::size_t start = begin_;
+    const bool whole = Split();
+    ABSL_RETURN_IF_ERROR(CheckLimits((whole ? begin_ : end_) - start));
+    if (!whole) {
+      ABSL_RETURN_IF_ERROR(Refill());
+    } else if (!IsBlank()) {
+      return true;
+    }
+  }
+  return false;
+}
+
+bool RecordReader::AtEnd() const {
+  return ended_ && std::all_of(&buffer_[begin_], &buffer_[end_], [&](char c) {
+           return stops_[Byte(c)] || pads_[Byte(c)];
+         });
+}
+
+// False if the buffer holds only a part of the record.
+bool RecordReader::Split() {
+  record_.cells.clear();
+  record_.problem.clear();
+  record_.line = line_;
+  if (std::exchange(quoted_, false)) unescaped_.clear();
+  const char* const end = &buffer_[end_];
+  const char* at = &buffer_[begin_];
+  std::int64_t breaks = 1;
+  for (;; ++at) {
+    while (pads_[Byte(*at)]) ++at;
+    const Outcome outcome =
+        *at == '"' ? SplitQuoted(at, breaks) : Outcome::kNotQuoted;
+    if (outcome == Outcome::kNeedsMore) return false;
+    if (outcome == Outcome::kNotQuoted) {
+      const char* const first = at;
+      while (!stops_[Byte(*at)]) ++at;
+      const char* last = at;
+      while (last > first && pads_[Byte(last[-1])]) --last;
+      record_.cells.emplace_back(first, last - first);
+    }
+    if (*at != delimiter_ || record_.cells.size() > kMostColumns) break;
+  }
+  if (*at == '\r' && at[1] == '\n') ++at;
+  if (at == end && !ended_) return false;
+  begin_ = std::min<std::size_t>(at + 1 - buffer_.data(), end_);
+  line_ += breaks;
+  return true;
+}
+
+// A quote that opens no proper cell is left as text, so that the record ends
+// with its line and does not swallow those after it.
+RecordReader::Outcome RecordReader::SplitQuoted(const char*& at,
+                                                std::int64_t& breaks) {
+  quoted_ = true;
+  const char* const end = &buffer_[end_];
+  const std::string_view rest(
+      at + 1, std::min<std::size_t>(end - at - 1, kMostCellBytes + 2));
+  std::size_t close = rest.find('"');
+  bool escapes = false;
+  while (close < rest.size() && rest.substr(close + 1).starts_with('"')) {
+    escapes = true;
+    close = rest.find('"', close + 2);
+  }
+  if (close > kMostCellBytes) {
+    if (!ended_ && rest.size() <= kMostCellBytes) return Outcome::kNeedsMore;
+    record_.problem = "a quote is not closed within a cell's limit of 1 MiB";
+    return Outcome::kNotQuoted;
+  }
+  const char* after = at + close + 2;
+  while (pads_[Byte(*after)] && *after != delimiter_) ++after;
+  if (after == end && !ended_) return Outcome::kNeedsMore;
+  std::string_view text = rest.substr(0, close);
+  if (!stops_[Byte(*after)]) {
+    if (std::ranges::any_of(text, [&](char c) { return stops_[Byte(c)]; })) {
+      record_.problem = "a quote is not closed at the end of its cell";
+    }
+    return Outcome::kNotQuoted;
+  }
+  breaks += CountLineBreaks(text);
+  if (escapes) {
+    text = unescaped_.emplace_back(absl::StrReplaceAll(text, {{"\"\"", "\""}}));
+  }
+  record_.cells.push_back(absl::StripAsciiWhitespace(text));
+  at = after;
+  return Outcome::kDone;
+}
+
+bool RecordReader::IsBlank() const {
+  // A lone "" is how a table of one column has an empty cell.
+  if (quoted_ && record_.cells.size() == 1) return false;
+  return std::ranges::all_of(record_.cells, [](std::string_view cell) {
+    return cell.empty() || (cell.size() == 1 && cell[0] == kDosEndOfFile);
+  });
+}
+
+absl::Status RecordReader::CheckLimits(std::size_t bytes) const {
+  if (record_.cells.size() > kMostColumns) {
+    return ErrorAt(record_.line, absl::StrCat("has more than the limit of ",
+                                              kMostColumns, " columns"));
+  }
+  if (bytes <= kMostCellBytes) return absl::OkStatus();
+  if (bytes > kMostRecordBytes) {
+    return ErrorAt(record_.line, "is longer than the limit of 64 MiB");
+  }
+  for (const std::string_view cell : record_.cells) {
+    if (cell.size() <= kMostCellBytes) continue;
+    return ErrorAt(record_.line, "a cell is longer than the limit of 1 MiB");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RecordReader::Refill() {
+  if (!error_.ok()) {
+    if (line_ == 1) return error_;
+    return absl::Status(error_.code(),
+                        ErrorAt(line_, error_.message()).message());
+  }
+  std::char_traits<char>::move(buffer_.data(), &buffer_[begin_], end_ - begin_);
+  end_ -= std::exchange(begin_, 0);
+  if (end_ * 2 >= buffer_.size()) buffer_.resize(buffer_.size() * 2);
+  while (end_ + 1 < buffer_.size() && !ended_ && error_.ok()) {
+    const absl::StatusOr<std::size_t> count =
+        text_(std::span(&buffer_[end_], buffer_.size() - 1 - end_));
+    error_ = count.status();
+    end_ += count.value_or(0);
+    ended_ = count.ok() && *count == 0;
+  }
+  buffer_[end_] = '\n';
+  return absl::OkStatus();
+}
+
+}  // namespace sconce::internal

@@ -1,0 +1,201 @@
+#include <cmath>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "sconce/base/status.h"
+#include "sconce/base/testing.h"
+#include "sconce/config/load.h"
+#include "sconce/registry/registry.h"
+#include "sconce/trainer/data/data.pb.h"
+#include "sconce/trainer/data/data_module.h"
+#include "sconce/trainer/data/new_inputs.h"
+
+namespace sconce {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+std::string Rows(const std::string& header,
+                 const std::function<std::string(int)>& row) {
+  std::string text = header + "\n";
+  for (int i = 0; i < 100; ++i) text += row(i) + "\n";
+  return text;
+}
+
+TensorDict All(Dataset& dataset) {
+  return dataset.Gather({.indices = at::arange(dataset.size())});
+}
+
+FittedData FittedOf(const DataModule& data) {
+  return {data.spec(), data.Preprocessing()};
+}
+
+class TableTest : public testing::Test {
+ public:
+  DataConfig Write(const std::string& text, const std::string& options) {
+    WriteTestFile(path, text);
+    return OrThrow(ParseConfig<DataConfig>(absl::StrCat(
+        "table { path: '", path.string(), "' ",
+        options.starts_with("target") ? "" : "target: 'y' ", options, "}")));
+  }
+
+  auto Load(const std::string& text, const std::string& options = "",
+            const SplitPlan& plan = {.val_fraction = 0, .test_fraction = 0}) {
+    return Registry<DataModule>::Global().Create(Write(text, options), plan);
+  }
+
+  absl::StatusOr<at::Tensor> Inputs(const DataModule& data,
+                                    const std::string& text,
+                                    const std::string& options = "") {
+    ABSL_ASSIGN_OR_RETURN(const auto inputs,
+                          Registry<NewInputs>::Global().Create(
+                              Write(text, options), FittedOf(data)));
+    return All(*inputs).at("input");
+  }
+
+  const std::filesystem::path path = NewTestFolder() / "table.csv";
+};
+
+TEST_F(TableTest, TextIsClassesAndNumbersAreQuantities) {
+  const auto classes = OrThrow(Load("x,y\n1,dog\n2,cat\n3,Dog.\n4,dog\n5,NA"));
+  EXPECT_THAT(classes->spec().class_names, ElementsAre("cat", "dog"));
+  EXPECT_TRUE(All(*classes->splits().train)
+                  .at("target")
+                  .equal(at::tensor({1L, 0L, 1L, 1L})));
+  EXPECT_EQ(OrThrow(Load("x,y\n1,aa\n2,Aa", "exact_categories: true"))
+                ->spec()
+                .num_classes,
+            2);
+
+  const std::string numbers = "x,y\n1,10\n2,2.0\n3,2\n4,10";
+  const auto quantities = OrThrow(Load(numbers));
+  EXPECT_THAT(quantities->spec().target_names, ElementsAre("y"));
+  EXPECT_THAT(quantities->spec().target_means,
+              ElementsAre(testing::DoubleEq(6)));
+  EXPECT_THAT(quantities->spec().target_deviations,
+              ElementsAre(testing::DoubleEq(4)));
+  EXPECT_TRUE(All(*quantities->splits().train)
+                  .at("target")
+                  .equal(at::tensor({10.F, 2.F, 2.F, 10.F}).unsqueeze(1)));
+  EXPECT_THAT(
+      OrThrow(Load(numbers, "task: CLASSIFICATION"))->spec().class_names,
+      ElementsAre("2", "10"));
+}
+
+TEST_F(TableTest, HeldOutRowsDoNotChangeThePreprocessing) {
+  const SplitPlan plan = {.seed = 3};
+  const auto row = [](int i) {
+    return absl::StrCat(i, ",", i % 7, ",", i % 2 ? "a" : "b");
+  };
+  const auto clean = OrThrow(Load(Rows("y,x,c", row), "", plan));
+  const at::Tensor trained = All(*clean->splits().train).at("target");
+  const auto changed = OrThrow(
+      Load(Rows("y,x,c",
+                [&](int i) {
+                  return trained.eq(i).any().item<bool>()
+                             ? row(i)
+                             : absl::StrCat("900,", i % 2 ? "1e6" : "", ",new");
+                }),
+           "", plan));
+  EXPECT_EQ(changed->Preprocessing().metadata, clean->Preprocessing().metadata);
+  EXPECT_EQ(changed->spec().target_means, clean->spec().target_means);
+}
+
+TEST_F(TableTest, LeavesOutWhatCannotHelp) {
+  const std::string text =
+      Rows("y,x,row,UserId,name,Notes,same,none,leak", [](int i) {
+        return absl::StrCat(i % 3, ",", i % 7, ",", i, ",", i * i, ",n", i,
+                            ",seen on day ", i % 9, ",1,,", i % 3);
+      });
+  EXPECT_THAT(OrThrow(Load(text, "drop: 'LEAK'"))->spec().input_shape,
+              ElementsAre(1));
+  EXPECT_THAT(
+      OrThrow(
+          Load(text,
+               "numeric: 'row' categorical: ['x', 'notes'] max_categories: 8"))
+          ->spec()
+          .input_shape,
+      ElementsAre(1 + 7 + 8 + 1));
+}
+
+TEST_F(TableTest, AnOutlierSwampsNothing) {
+  const auto data = OrThrow(Load(Rows("y,x", [](int i) {
+    return absl::StrCat("1,", i == 0 ? 1e30 : i % 10);
+  })));
+  const at::Tensor input = All(*data->splits().train).at("input");
+  EXPECT_LT(input.max().item<float>(), 100);
+  EXPECT_NEAR(input.slice(0, 1).std().item<float>(), 1, 0.2);
+}
+
+TEST_F(TableTest, NewInputsMayBeWrittenAnotherWay) {
+  const auto data =
+      OrThrow(Load("y;mass;color;date\na;1,5;red;13/01/2024\nb;1.250;blue;01/"
+                   "02/2024\nb;;red;14/02/2024"));
+  const at::Tensor trained = All(*data->splits().train).at("input");
+  for (const char* text : {"mass;color;date\n1.250;blue;01/02/2024",
+                           "Date,extra,COLOR, Mass\n2024-02-01,z,Blue,1250.0",
+                           "y\tcolor\tdate\tmass\n\tblue\t45323\t1250"}) {
+    EXPECT_TRUE(OrThrow(Inputs(*data, text)).equal(trained.slice(0, 1, 2)))
+        << text;
+  }
+  const at::Tensor unseen =
+      OrThrow(Inputs(*data, "mass,color,date\n1250,green,1 Feb 2024"));
+  EXPECT_EQ((trained[1] - unseen).sum().item<float>(), 1);
+  EXPECT_THAT(Inputs(*data, "mass,colour,date\n1,red,"),
+              FailsWith(HasSubstr("did you mean colour")));
+}
+
+TEST_F(TableTest, EveryNewRowIsKept) {
+  const auto data = OrThrow(Load("y,a,b\n1,1,2\n2,3,5"));
+  const std::string text = "y,a,b\n,NA,NA\n1,many,2\n7\n";
+  EXPECT_THAT(Inputs(*data, text),
+              FailsWith(HasSubstr("table.csv: line 3: \"many\"")));
+  EXPECT_EQ(OrThrow(Inputs(*data, text, "skip_bad_rows: true")).size(0), 3);
+  EXPECT_EQ(OrThrow(Inputs(*data, "y,a,b\n,1,2\nTotal,1,2")).size(0), 2);
+}
+
+TEST_F(TableTest, WithoutAHeaderColumnsAreNumbers) {
+  const std::string options = "target: '2' header: false";
+  const auto data = OrThrow(Load("1,a,5\n2,b,9", options));
+  EXPECT_TRUE(OrThrow(Inputs(*data, "1,5\n2,9", options))
+                  .equal(All(*data->splits().train).at("input")));
+  EXPECT_THAT(Inputs(*data, "1", options),
+              FailsWith(HasSubstr("trained on 3")));
+}
+
+TEST_F(TableTest, ATrainedModelKeepsItsPreprocessing) {
+  const auto data = OrThrow(Load("y,x\na,1\nb,2\nb,7"));
+  const SplitPlan plan = {
+      .val_fraction = 0,
+      .test_fraction = 0,
+      .fitted = std::make_shared<FittedData>(FittedOf(*data))};
+  const TensorDict again =
+      All(*OrThrow(Load("x,y\n7,b", "", plan))->splits().train);
+  for (const auto& [name, tensor] : All(*data->splits().train)) {
+    EXPECT_TRUE(again.at(name).equal(tensor.slice(0, 2))) << name;
+  }
+  EXPECT_THAT(Load("x,y\n7,c", "", plan),
+              FailsWith(AllOf(HasSubstr("line 2"), HasSubstr("class \"c\""))));
+}
+
+TEST_F(TableTest, RefusesWhatCannotBeLearnt) {
+  EXPECT_THAT(Load("y,x\na,1\na,2"), FailsWith(HasSubstr("only one class")));
+  EXPECT_THAT(Load("y,x\na,1\nb,1"),
+              FailsWith(HasSubstr("no column to learn from")));
+  EXPECT_THAT(
+      Load(Rows("y,x", [](int i) { return absl::StrCat("n", i, ",", i % 2); })),
+      FailsWith(HasSubstr("too many for classes")));
+  EXPECT_THAT(Load("y,x\na,1", "task: REGRESSION"),
+              FailsWith(HasSubstr("line 2")));
+  EXPECT_THAT(Load("y,x\na,1", "drop: 'y'"), FailsWith(HasSubstr("data.drop")));
+  EXPECT_THAT(Load("y,x\na,1", "delimiter: '::'"),
+              FailsWith(HasSubstr("data.delimiter")));
+}
+
+}  // namespace
+}  // namespace sconce
