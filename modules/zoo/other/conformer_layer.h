@@ -1,0 +1,144 @@
+#ifndef SCONCE_MODULES_ZOO_OTHER_CONFORMER_LAYER_H_
+#define SCONCE_MODULES_ZOO_OTHER_CONFORMER_LAYER_H_
+
+#include <ATen/ATen.h>
+#include <torch/nn/init.h>
+#include <torch/nn/modules.h>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "sconce/modules/layers/sequential.h"
+#include "sconce/modules/zoo/other/conformer.pb.h"
+
+// All of these take and give [samples, steps, width].
+namespace sconce::internal {
+
+// Has the parameters of torch.nn.MultiheadAttention. LibTorch's own module
+// lacks the fused kernels.
+class PackedSelfAttention : public Module {
+ public:
+  PackedSelfAttention(std::int64_t width, std::int64_t heads, double dropout)
+      : heads_(heads),
+        dropout_(dropout),
+        weight_(register_parameter(
+            "in_proj_weight",
+            torch::nn::init::xavier_uniform_(at::empty({3 * width, width})))),
+        bias_(register_parameter("in_proj_bias", at::zeros({3 * width}))),
+        out_(AddChild("out_proj", torch::nn::Linear(width, width))) {
+    torch::nn::init::zeros_(out_->bias);
+  }
+
+  // `present` is [samples, steps], and false for padding.
+  at::Tensor forward(const at::Tensor& x, std::optional<at::Tensor> present) {
+    const auto parts = at::linear(x, weight_, bias_)
+                           .unflatten(2, {3, heads_, -1})
+                           .permute({2, 0, 3, 1, 4})
+                           .unbind();
+    if (present) present = present->unsqueeze(1).unsqueeze(1);
+    const at::Tensor mixed = at::scaled_dot_product_attention(
+        parts[0], parts[1], parts[2], present, is_training() ? dropout_ : 0);
+    return out_(mixed.transpose(1, 2).flatten(2));
+  }
+
+ private:
+  std::int64_t heads_;
+  double dropout_;
+  at::Tensor weight_;
+  at::Tensor bias_;
+  Child<torch::nn::LinearImpl> out_;
+};
+
+class ConformerConvolution : public Layer {
+ public:
+  explicit ConformerConvolution(const ConformerConfig& config) {
+    namespace nn = torch::nn;
+    const std::int64_t width = config.input_dim();
+    const std::int64_t kernel = config.depthwise_conv_kernel_size();
+    const auto layers = std::make_shared<Sequential>(
+        nn::Conv1d(width, 2 * width, 1), nn::GLU(nn::GLUOptions(1)),
+        nn::Conv1d(nn::Conv1dOptions(width, width, kernel)
+                       .padding(kernel / 2)
+                       .groups(width)));
+    if (config.use_group_norm()) {
+      layers->Append(nn::GroupNorm(1, width));
+    } else {
+      layers->Append(nn::BatchNorm1d(width));
+    }
+    layers->Append(nn::SiLU());
+    layers->Append(nn::Conv1d(width, width, 1));
+    layers->Append(nn::Dropout(config.dropout()));
+    norm_ =
+        AddChild("layer_norm", nn::LayerNorm(nn::LayerNormOptions({width})));
+    layers_ = AddChild("sequential", layers);
+  }
+
+  at::Tensor forward(const at::Tensor& input) override {
+    return layers_(norm_(input).transpose(1, 2)).transpose(1, 2);
+  }
+
+ private:
+  Child<torch::nn::LayerNormImpl> norm_;
+  Child<Sequential> layers_;
+};
+
+class ConformerLayer : public Module {
+ public:
+  explicit ConformerLayer(const ConformerConfig& config)
+      : convolution_first_(config.convolution_first()),
+        first_(AddChild("ffn1", FeedForward(config))),
+        attention_norm_(AddChild("self_attn_layer_norm", Norm(config))),
+        attention_(AddChild(
+            "self_attn",
+            std::make_shared<PackedSelfAttention>(
+                config.input_dim(), config.num_heads(), config.dropout()))),
+        dropout_(AddChild("self_attn_dropout",
+                          torch::nn::Dropout(config.dropout()))),
+        convolution_(AddChild("conv_module",
+                              std::make_shared<ConformerConvolution>(config))),
+        second_(AddChild("ffn2", FeedForward(config))),
+        final_norm_(AddChild("final_layer_norm", Norm(config))) {}
+
+  at::Tensor forward(const at::Tensor& input,
+                     const std::optional<at::Tensor>& present) {
+    at::Tensor x = input.add(first_(input), 0.5);
+    if (convolution_first_) x = x + convolution_(x);
+    x = x + dropout_(attention_(attention_norm_(x), present));
+    if (!convolution_first_) x = x + convolution_(x);
+    return final_norm_(x.add(second_(x), 0.5));
+  }
+
+ private:
+  static torch::nn::LayerNorm Norm(const ConformerConfig& config) {
+    return torch::nn::LayerNorm(
+        torch::nn::LayerNormOptions({config.input_dim()}));
+  }
+
+  static std::shared_ptr<Sequential> FeedForward(
+      const ConformerConfig& config) {
+    namespace nn = torch::nn;
+    const nn::Linear widen(config.input_dim(), config.ffn_dim());
+    const nn::Linear narrow(config.ffn_dim(), config.input_dim());
+    auto outer = std::make_shared<Sequential>();
+    outer->Append("sequential", std::make_shared<Sequential>(
+                                    Norm(config), widen, nn::SiLU(),
+                                    nn::Dropout(config.dropout()), narrow,
+                                    nn::Dropout(config.dropout())));
+    return outer;
+  }
+
+  bool convolution_first_;
+  Child<Sequential> first_;
+  Child<torch::nn::LayerNormImpl> attention_norm_;
+  Child<PackedSelfAttention> attention_;
+  Child<torch::nn::DropoutImpl> dropout_;
+  Child<ConformerConvolution> convolution_;
+  Child<Sequential> second_;
+  Child<torch::nn::LayerNormImpl> final_norm_;
+};
+
+}  // namespace sconce::internal
+
+#endif  // SCONCE_MODULES_ZOO_OTHER_CONFORMER_LAYER_H_

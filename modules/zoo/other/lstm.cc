@@ -1,0 +1,182 @@
+#include <ATen/ATen.h>
+#include <torch/nn/init.h>
+#include <torch/nn/modules/dropout.h>
+#include <torch/nn/modules/embedding.h>
+#include <torch/nn/modules/linear.h>
+#include <torch/nn/modules/rnn.h>
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <tuple>
+
+#include "sconce/modules/classifier.h"
+#include "sconce/modules/zoo/other/lstm.pb.h"
+#include "sconce/modules/zoo/other/sequences.h"
+#include "sconce/modules/zoo/over_preset.h"
+#include "sconce/modules/zoo/sizes.h"
+#include "sconce/modules/zoo/transformers/generate.h"
+#include "sconce/modules/zoo/transformers/token_model.h"
+#include "sconce/modules/zoo_entry.h"
+#include "sconce/registry/registry.h"
+
+namespace sconce {
+namespace {
+
+namespace nn = torch::nn;
+namespace tokens = internal::transformer;
+
+// In the order of the enum.
+constexpr const char* kPresets[] = {
+    "hidden_size: 200 num_layers: 2 dropout: 0",
+    "hidden_size: 650 num_layers: 2 dropout: 0.5",
+    "hidden_size: 1500 num_layers: 2 dropout: 0.65",
+};
+static_assert(std::size(kPresets) == LstmConfig::Preset_ARRAYSIZE);
+
+nn::Embedding Embeddings(const LstmConfig& config, const DataSpec& data) {
+  nn::Embedding table(data.vocabulary_size, config.hidden_size());
+  nn::init::uniform_(table->weight, -0.1, 0.1);
+  return table;
+}
+
+nn::LSTM Layers(const LstmConfig& config, std::int64_t inputs) {
+  return nn::LSTM(nn::LSTMOptions(inputs, config.hidden_size())
+                      .num_layers(config.num_layers())
+                      .dropout(config.num_layers() > 1 ? config.dropout() : 0)
+                      .bidirectional(config.bidirectional())
+                      .batch_first(true));
+}
+
+class LstmClassifier : public Classifier, public PublishedWeights {
+ public:
+  LstmClassifier(const LstmConfig& config, const DataSpec& data)
+      : directions_(config.bidirectional() ? 2 : 1) {
+    TORCH_CHECK(!config.tie_weights(),
+                "tie_weights is only for a language model");
+    const std::int64_t width = config.hidden_size();
+    if (data.vocabulary_size > 0) {
+      encoder_ = AddChild("encoder", Embeddings(config, data));
+    }
+    dropout_ = AddChild("drop", nn::Dropout(config.dropout()));
+    rnn_ = AddChild(
+        "rnn", Layers(config, encoder_ ? width : internal::StepWidth(data)));
+    decoder_ =
+        AddChild("decoder", nn::Linear(directions_ * width,
+                                       ClassCount(config.num_classes(), data)));
+  }
+
+  at::Tensor Logits(const at::Tensor& input) override {
+    const auto [steps, last] =
+        rnn_(encoder_ ? dropout_(encoder_(input)) : internal::AsSteps(input));
+    const at::Tensor top = std::get<0>(last).slice(0, -directions_);
+    return decoder_(dropout_(top.transpose(0, 1).flatten(1)));
+  }
+
+  PublishedLayout published_layout() const override {
+    return {.replaceable_heads = {"decoder"}};
+  }
+
+ protected:
+  // cuDNN wants all the weights in one block of memory.
+  void OnInit() override { rnn_->flatten_parameters(); }
+
+ private:
+  std::int64_t directions_;
+  Child<nn::EmbeddingImpl> encoder_;
+  Child<nn::DropoutImpl> dropout_;
+  Child<nn::LSTMImpl> rnn_;
+  Child<nn::LinearImpl> decoder_;
+};
+
+class LstmLanguageModel : public tokens::TokenModel, public CustomPrediction {
+ public:
+  LstmLanguageModel(const LstmConfig& config, const DataSpec& data)
+      : generate_(config.generate()),
+        encoder_(AddChild("encoder", Embeddings(config, data))),
+        dropout_(AddChild("drop", nn::Dropout(config.dropout()))),
+        rnn_(AddChild("rnn", Layers(config, config.hidden_size()))) {
+    TORCH_CHECK(!config.bidirectional(),
+                "bidirectional would show a language model its targets");
+    const at::Tensor weight = config.tie_weights()
+                                  ? encoder_->weight
+                                  : Embeddings(config, data)->weight;
+    decoder_ = AddChild("decoder", std::make_shared<tokens::Projection>(
+                                       weight, at::zeros({weight.size(0)})));
+  }
+
+  TensorDict forward(const TensorDict& batch) override {
+    State state;
+    return {{"logits", decoder_(Read(tokens::TokensOf(batch), state))}};
+  }
+
+  TensorDict Predict(const TensorDict& batch) override {
+    const at::Tensor& prompts = tokens::TokensOf(batch);
+    const at::Tensor added = tokens::ForUnpaddedRows(
+        prompts, tokens::RealTokensOf(batch),
+        [this](const at::Tensor& rows) { return Continuations(rows); });
+    return {{"tokens", at::cat({prompts, added}, 1)}};
+  }
+
+  PublishedLayout published_layout() const override { return {}; }
+
+ protected:
+  void OnInit() override { rnn_->flatten_parameters(); }
+
+ private:
+  using State = std::optional<std::tuple<at::Tensor, at::Tensor>>;
+
+  at::Tensor Read(const at::Tensor& ids, State& state) {
+    const auto [steps, last] = rnn_(dropout_(encoder_(ids)), state);
+    state = last;
+    return dropout_(steps);
+  }
+
+  at::Tensor Continuations(const at::Tensor& prompts) {
+    State state;
+    const auto next_logits = [&](const at::Tensor& ids) {
+      return decoder_(
+          Read(state ? ids.slice(1, -1) : ids, state).select(1, -1));
+    };
+    return tokens::Generate(prompts, prompts, generate_, next_logits)
+        .slice(1, prompts.size(1));
+  }
+
+  GenerateConfig generate_;
+  Child<nn::EmbeddingImpl> encoder_;
+  Child<nn::DropoutImpl> dropout_;
+  Child<nn::LSTMImpl> rnn_;
+  Child<tokens::Projection> decoder_;
+};
+
+struct Lstm {
+  using Config = LstmConfig;
+
+  static std::shared_ptr<Model> Create(const Config& given,
+                                       const DataSpec& data) {
+    const Config config = internal::OverPreset(given, kPresets[given.preset()]);
+    if (data.vocabulary_size > 0 && data.num_classes == 0 &&
+        !config.has_num_classes()) {
+      return std::make_shared<LstmLanguageModel>(config, data);
+    }
+    return std::make_shared<LstmClassifier>(config, data);
+  }
+};
+SCONCE_REGISTER(Model, Lstm);
+
+ZooEntry Tiny(const char* name, const std::string& fields,
+              const DataSpec& data) {
+  return ModelEntry(
+      {.name = name,
+       .config = "[sconce.lstm] { hidden_size: 16 " + fields + "}",
+       .data = data});
+}
+SCONCE_ZOO_ENTRY(Tiny("lstm_classifier", "num_layers: 1",
+                      {.input_shape = {9, 6}, .num_classes = 3}));
+SCONCE_ZOO_ENTRY(Tiny("lstm_bidirectional", "bidirectional: true",
+                      {.input_shape = {2, 9, 6}, .num_classes = 3}));
+SCONCE_ZOO_ENTRY(Tiny("lstm_language_model", "tie_weights: true dropout: 0.1",
+                      {.input_shape = {12}, .vocabulary_size = 30}));
+
+}  // namespace
+}  // namespace sconce
