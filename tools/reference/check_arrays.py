@@ -68,7 +68,11 @@ class Checker:
             yield f"safetensors {x.dtype}", same(self.read("xy").inputs, x.double().numpy())
 
     def classes(self) -> Results:
-        for y in (np.array(["ñu", "ox", "犬", "ox"]), np.array([b"b", b"aa"]), np.array([10, 9, -3])):
+        for y in (
+            np.array(["ñu", "ox", "犬", "ox"]),
+            np.array([b"b", b"aa"]),
+            np.array([10, 9, -3]),
+        ):
             np.savez(self.folder / "xy.npz", x=values("f4", (len(y), 2)), y=y)
             ours = self.read("xy.npz")
             names, places = np.unique(y, return_inverse=True)

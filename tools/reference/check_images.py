@@ -199,7 +199,9 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         same, mixed = Path(scratch) / "one_size", Path(scratch) / "mixed_sizes"
         write_every_kind(same, lambda: (53, 75))
-        write_every_kind(mixed, lambda: (int(random.integers(9, 400)), int(random.integers(9, 400))))
+        write_every_kind(
+            mixed, lambda: (int(random.integers(9, 400)), int(random.integers(9, 400)))
+        )
         results = [check(args.program, same, "", [])]
         results += [check(args.program, mixed, *case) for case in cases().items()]
         if args.idx:

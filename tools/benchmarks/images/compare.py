@@ -78,7 +78,7 @@ def compare(args: argparse.Namespace, folder: Path, pipeline: str) -> bool:
         for name in sorted(commands, reverse=turn % 2 == 1):
             rates[name].append(float(subprocess.check_output(commands[name])))
     ratios = [ours / theirs for ours, theirs in zip(*rates.values(), strict=True)]
-    ratio = statistics.median(ratios)
+    ratio: float = statistics.median(ratios)
     medians = ", ".join(f"{name} {statistics.median(rate):.0f}" for name, rate in rates.items())
     print(
         f"{pipeline}: images a second: {medians}; ratio {ratio:.2f} "

@@ -35,7 +35,7 @@ absl::Status ForEachCharacter(std::string_view text, std::int64_t line,
   while (!text.empty()) {
     std::optional<char32_t> character = TakeCharacter(text);
     if (!character.has_value()) return NotText(line, text.front());
-    // UTF-16 without its mark would otherwise pass.
+    // A binary file would otherwise pass.
     if (*character == 0) return NotText(line, 0);
     if (*character == '\r') {
       absl::ConsumePrefix(&text, "\n");

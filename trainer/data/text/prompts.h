@@ -2,7 +2,6 @@
 #define SCONCE_TRAINER_DATA_TEXT_PROMPTS_H_
 
 #include <cstdint>
-#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,14 +12,10 @@
 
 namespace sconce::internal {
 
-// A file's text, less its byte-order mark.
-struct TextFile {
-  // Errors name the path.
-  static absl::StatusOr<TextFile> Open(const std::string& path);
-
-  std::string_view text;
-  std::shared_ptr<const void> owner;
-};
+// A file's text in UTF-8, less its byte-order mark. One that is not Unicode is
+// taken as `encoding`, or else as Windows-1252. Errors name the path.
+absl::StatusOr<std::string> ReadText(const std::string& path,
+                                     const std::string& encoding);
 
 // Rows of token ids to continue, of any lengths.
 class Prompts : public NewInputs {
@@ -31,7 +26,7 @@ class Prompts : public NewInputs {
 
   // Takes `prompt`, or if that is empty, each line of `path` that is not.
   absl::Status Read(std::string_view prompt, const std::string& path,
-                    Encoder encode);
+                    const std::string& encoding, Encoder encode);
 
   std::int64_t size() const override { return std::ssize(rows_); }
   bool ragged() const override { return true; }

@@ -42,15 +42,20 @@ Array AsTokens(std::string_view bytes, std::shared_ptr<const void> owner) {
 absl::StatusOr<Array> ReadTokens(const TextConfig& config,
                                  std::optional<Alphabet>& alphabet) {
   if (config.unit() == TextConfig::BYTES) {
+    if (!config.encoding().empty()) {
+      return absl::InvalidArgumentError(
+          "encoding: bytes are taken as they are");
+    }
     ABSL_ASSIGN_OR_RETURN(const auto file, MappedFile::Open(config.path()));
     return AsTokens(file->bytes(), file);
   }
-  ABSL_ASSIGN_OR_RETURN(const TextFile file, TextFile::Open(config.path()));
+  ABSL_ASSIGN_OR_RETURN(const std::string text,
+                        ReadText(config.path(), config.encoding()));
   absl::StatusOr<Array> tokens = [&]() -> absl::StatusOr<Array> {
     if (!alphabet.has_value()) {
-      ABSL_ASSIGN_OR_RETURN(alphabet, Alphabet::Of(file.text));
+      ABSL_ASSIGN_OR_RETURN(alphabet, Alphabet::Of(text));
     }
-    return alphabet->Encode(file.text);
+    return alphabet->Encode(text);
   }();
   ABSL_RETURN_IF_ERROR(WithContext(tokens.status(), config.path()));
   return tokens;
@@ -95,7 +100,7 @@ class TextPrompts : public Prompts {
     auto prompts = std::make_unique<TextPrompts>();
     ABSL_ASSIGN_OR_RETURN(prompts->alphabet_, StoredAlphabet(config, fitted));
     ABSL_RETURN_IF_ERROR(
-        prompts->Read(config.prompt(), config.path(),
+        prompts->Read(config.prompt(), config.path(), config.encoding(),
                       [&](std::string_view text, std::int64_t line) {
                         return prompts->Encode(text, line);
                       }));

@@ -132,7 +132,9 @@ TEST_F(TextTest, TrainingWindowsTakeEveryOffsetBeforeTheCut) {
 }
 
 TEST_F(TextTest, ReadsCharactersHoweverTheFileWasSaved) {
-  for (const std::string& bytes : {"bé\na€"s, "\ufeffbé\r\na€"s, "bé\ra€"s}) {
+  for (const std::string& bytes :
+       {"bé\na€"s, "\ufeffbé\r\na€"s, "bé\ra€"s, "b\xe9\na\x80"s,
+        "\xff\xfe\x62\0\xe9\0\n\0a\0\xac\x20"s}) {
     const auto data = OrThrow(Load("text", bytes, "context: 4"));
     EXPECT_EQ(data->spec().vocabulary_size, 5);
     EXPECT_TRUE(Row(*data->splits().train, 0)
@@ -141,8 +143,10 @@ TEST_F(TextTest, ReadsCharactersHoweverTheFileWasSaved) {
 }
 
 TEST_F(TextTest, NamesWhatIsWrong) {
-  EXPECT_THAT(Load("text", "one\ncaf\xe9 au lait", "context: 2"),
-              FailsWith(HasSubstr("corpus: line 2: the byte 0xE9")));
+  EXPECT_THAT(Load("text", "one\ncaf\xe9 au lait", "encoding: 'utf-8'"),
+              FailsWith(HasSubstr("corpus: line 2: the text from here on")));
+  EXPECT_THAT(Load("text", "a line\nand one with \0 in it"s, ""),
+              FailsWith(HasSubstr("corpus: line 2: the byte 0x00")));
   EXPECT_THAT(Load("text", "", ""), FailsWith(HasSubstr("of its 0 tokens")));
   EXPECT_THAT(Load("text", std::string(100, 'a'), "context: 10", {}),
               FailsWith(HasSubstr("10 are for validation")));

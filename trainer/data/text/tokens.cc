@@ -113,7 +113,7 @@ class TokenPrompts : public Prompts {
       const Config& config, const FittedData& fitted) {
     auto prompts = std::make_unique<TokenPrompts>();
     ABSL_RETURN_IF_ERROR(prompts->Read(
-        config.prompt(), config.path(),
+        config.prompt(), config.path(), /*encoding=*/"",
         [&](std::string_view text, std::int64_t line) {
           return ParseIds(text, line, fitted.spec.vocabulary_size);
         }));
