@@ -187,6 +187,9 @@ TEST_F(TrainCommandTest, ASweepRanksItsRunsAndResumes) {
   EXPECT_EQ(Train(sweep("'1e30', '0.001', '0.3'")), 1);
   EXPECT_THAT(out, HasSubstr("already finished"));
   EXPECT_THAT(ReadTestFile("sweep/ranking.txt"), HasSubstr("1e30"));
+  EXPECT_THAT(ReadTestFile("sweep/report.html"),
+              AllOf(HasSubstr("3 of 3"), HasSubstr("Failed: "),
+                    HasSubstr("0.001 <b>")));
 
   Arguments misspelt = sweep("'0.3'");
   misspelt.emplace_back("sweep.metric=val/los");

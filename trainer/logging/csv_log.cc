@@ -16,8 +16,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "sconce/base/files.h"
+#include "sconce/trainer/data/text/utf8.h"
 #include "sconce/trainer/logging/csv_table.h"
-#include "sconce/trainer/logging/utf8.h"
 
 namespace sconce::internal {
 namespace {
@@ -112,7 +112,8 @@ class CsvLog : public BufferedLog {
   std::size_t ColumnOf(const std::string& name) {
     const auto found = indices_.find(name);
     if (found != indices_.end()) return found->second;
-    return IsUtf8(name) ? AddColumn(name) : ColumnOf(ValidUtf8(name));
+    const std::string valid = ValidUtf8(name);
+    return valid == name ? AddColumn(name) : ColumnOf(valid);
   }
 
   // The table's rows are views of `text`.

@@ -8,7 +8,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "sconce/trainer/logging/utf8.h"
+#include "sconce/trainer/data/text/utf8.h"
 
 namespace sconce::internal {
 namespace {

@@ -16,7 +16,7 @@
 #include "sconce/config/schema.h"
 #include "sconce/config/validate.h"
 #include "sconce/config/value.h"
-#include "sconce/trainer/logging/utf8.h"
+#include "sconce/trainer/data/text/utf8.h"
 
 namespace sconce::internal::tensorboard {
 namespace {
