@@ -72,7 +72,7 @@ std::vector<Category> GroupSpellings(const Column& column,
     if (other != spelling.text && !std::exchange(warned, true)) {
       warnings.push_back(absl::StrCat(
           "line ", spelling.line, ": ", Quoted(spelling.text), " in column ",
-          Quoted(column.name), " is taken as ", Quoted(other),
+          Quoted(column.name), " and ", Quoted(other), " are taken as one",
           "; data.exact_categories=true tells such spellings apart"));
     }
     if (counts[i] > counts[group.commonest]) group.commonest = i;

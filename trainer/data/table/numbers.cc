@@ -3,8 +3,12 @@
 #include <unicode/unistr.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <charconv>
 #include <cmath>
+#include <cstdint>
+#include <cstring>
 #include <limits>
 
 #include "absl/strings/ascii.h"
@@ -96,8 +100,6 @@ bool IsUnit(std::string_view text) {
          text.find_first_of("0123456789 ") == std::string_view::npos;
 }
 
-}  // namespace
-
 std::optional<double> ParseLongNumber(std::string_view text, int convention) {
   std::string respelt;
   if (convention != kDecimalPoint) {
@@ -114,6 +116,69 @@ std::optional<double> ParseLongNumber(std::string_view text, int convention) {
     return std::nullopt;
   }
   return value;
+}
+
+bool IsDigit(char c) { return c >= '0' && c <= '9'; }
+
+// Appends the digits at the start of `text` to `value`, and counts them.
+int TakeDigits(std::string_view& text, std::uint64_t& value) {
+  std::size_t count = 0;
+  for (; count < text.size() && IsDigit(text[count]); ++count) {
+    value = value * 10 + (text[count] - '0');
+  }
+  text.remove_prefix(count);
+  return count;
+}
+
+// The same, four at a time while it can: decimals come in long runs.
+int TakeDecimals(std::string_view& text, std::uint64_t& value) {
+  static_assert(std::endian::native == std::endian::little);
+  int count = 0;
+  for (std::uint32_t four = 0; text.size() >= 4; count += 4) {
+    std::memcpy(&four, text.data(), 4);
+    four ^= 0x30303030;
+    if (((four + 0x76767676) | four) & 0x80808080) break;  // A byte is over 9.
+    const std::uint32_t pairs = (four * 10 + (four >> 8)) & 0x00FF00FF;
+    value = value * 10'000 + (pairs & 0xFF) * 100 + (pairs >> 16);
+    text.remove_prefix(4);
+  }
+  return count + TakeDigits(text, value);
+}
+
+}  // namespace
+
+std::optional<double> ParsePlainNumber(std::string_view text, int convention) {
+  static constexpr std::array<double, 23> kPowers = {
+      1,    1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8,  1e9,  1e10, 1e11,
+      1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
+  static constexpr std::array<double, 2> kSigns = {1, -1};
+  constexpr int kMostDigits = 19;
+  if (text.empty()) return std::nullopt;
+  const bool negative = text[0] == '-';
+  std::string_view rest = text.substr(negative);
+  std::uint64_t digits = 0;
+  const int whole = TakeDigits(rest, digits);
+  int decimals = 0;
+  if (convention != kUnsettled &&
+      rest.starts_with(convention == kDecimalPoint ? '.' : ',')) {
+    rest.remove_prefix(1);
+    decimals = TakeDecimals(rest, digits);
+  }
+  if (whole + decimals == 0) return std::nullopt;
+  int power = -decimals;
+  // As printf writes exponents.
+  if (rest.size() == 4 && rest[0] == 'e' &&
+      (rest[1] == '+' || rest[1] == '-') && IsDigit(rest[2]) &&
+      IsDigit(rest[3])) {
+    power +=
+        (rest[1] == '-' ? -1 : 1) * ((rest[2] - '0') * 10 + (rest[3] - '0'));
+    rest = {};
+  }
+  if (!rest.empty() || whole + decimals > kMostDigits || power > 0 ||
+      -power >= std::ssize(kPowers)) {
+    return ParseLongNumber(text, convention);
+  }
+  return kSigns[negative] * static_cast<double>(digits) / kPowers[-power];
 }
 
 Quantity ParseQuantity(std::string_view text) {

@@ -4,6 +4,7 @@
 #include <zlib.h>
 
 #include <cmath>
+#include <cstdlib>
 #include <filesystem>
 #include <random>
 #include <string>
@@ -87,6 +88,21 @@ TEST(NumberTest, ReadsWhatPeopleWrite) {
   for (const char* text : {"", "-", ".", "1.2.3", "1,23,4", "1 2", "--1", "inf",
                            "1e39", "0x10", "3+", "1-2"}) {
     EXPECT_FALSE(AnyOf(ParseQuantity(text).readings)) << text;
+  }
+}
+
+TEST(NumberPropertyTest, TheQuickWayAgreesWithStrtod) {
+  std::mt19937_64 random(1);
+  for (int i = 0; i < 20'000; ++i) {
+    const double value = std::ldexp(static_cast<std::int64_t>(random()),
+                                    -static_cast<int>(random() % 100));
+    const int decimals = random() % 22;
+    const std::string text = i % 2 ? absl::StrFormat("%.*f", decimals, value)
+                                   : absl::StrFormat("%.*e", decimals, value);
+    ASSERT_DOUBLE_EQ(ParsePlainNumber(text, kDecimalPoint).value(),
+                     std::strtod(text.c_str(), nullptr))
+        << text;
+    ASSERT_FALSE(ParsePlainNumber(text + ":123", kDecimalPoint)) << text;
   }
 }
 

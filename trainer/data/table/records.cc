@@ -1,6 +1,8 @@
 #include "sconce/trainer/data/table/records.h"
 
 #include <algorithm>
+#include <bit>
+#include <cstring>
 #include <utility>
 
 #include "absl/status/status_macros.h"
@@ -12,6 +14,9 @@ namespace sconce::internal {
 namespace {
 
 constexpr char kDosEndOfFile = '\x1A';
+
+// Room after the text, for a line feed and FindStop's last word.
+constexpr std::size_t kSlack = 8;
 
 unsigned char Byte(char c) { return static_cast<unsigned char>(c); }
 
@@ -35,7 +40,7 @@ RecordReader::RecordReader(ByteSource text, char delimiter,
                            std::size_t buffer_size)
     : text_(std::move(text)),
       delimiter_(delimiter),
-      buffer_(buffer_size + 1, '\n') {
+      buffer_(buffer_size + kSlack, '\n') {
   stops_['\n'] = stops_['\r'] = stops_[Byte(delimiter)] = true;
   pads_[' '] = true;
   pads_['\t'] = delimiter != '\t';
@@ -61,6 +66,29 @@ bool RecordReader::AtEnd() const {
          });
 }
 
+// The next delimiter or line end. It looks at eight bytes at a time.
+const char* RecordReader::FindStop(const char* at) const {
+  static_assert(std::endian::native == std::endian::little);
+  constexpr std::uint64_t kEachByte = 0x0101010101010101;
+  // Of the bytes that this marks, the first is sure to be below `limit`.
+  const auto below = [](std::uint64_t word, int limit) {
+    return (word - kEachByte * limit) & ~word & (kEachByte * 0x80);
+  };
+  while (true) {
+    std::uint64_t word = 0;
+    std::memcpy(&word, at, sizeof(word));
+    const std::uint64_t marks =
+        below(word ^ (kEachByte * Byte(delimiter_)), 1) | below(word, '\r' + 1);
+    if (marks == 0) {
+      at += sizeof(word);
+      continue;
+    }
+    at += std::countr_zero(marks) / 8;
+    if (stops_[Byte(*at)]) return at;
+    ++at;
+  }
+}
+
 // False if the buffer holds only a part of the record.
 bool RecordReader::Split() {
   record_.cells.clear();
@@ -77,7 +105,7 @@ bool RecordReader::Split() {
     if (outcome == Outcome::kNeedsMore) return false;
     if (outcome == Outcome::kNotQuoted) {
       const char* const first = at;
-      while (!stops_[Byte(*at)]) ++at;
+      at = FindStop(at);
       const char* last = at;
       while (last > first && pads_[Byte(last[-1])]) --last;
       record_.cells.emplace_back(first, last - first);
@@ -161,10 +189,10 @@ absl::Status RecordReader::Refill() {
   }
   std::char_traits<char>::move(buffer_.data(), &buffer_[begin_], end_ - begin_);
   end_ -= std::exchange(begin_, 0);
-  if (end_ * 2 >= buffer_.size()) buffer_.resize(buffer_.size() * 2);
-  while (end_ + 1 < buffer_.size() && !ended_ && error_.ok()) {
+  if (end_ * 2 + kSlack > buffer_.size()) buffer_.resize(buffer_.size() * 2);
+  while (end_ + kSlack < buffer_.size() && !ended_ && error_.ok()) {
     const absl::StatusOr<std::size_t> count =
-        text_(std::span(&buffer_[end_], buffer_.size() - 1 - end_));
+        text_(std::span(&buffer_[end_], buffer_.size() - kSlack - end_));
     error_ = count.status();
     end_ += count.value_or(0);
     ended_ = count.ok() && *count == 0;

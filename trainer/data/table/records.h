@@ -48,6 +48,7 @@ class RecordReader {
  private:
   enum class Outcome { kDone, kNeedsMore, kNotQuoted };
 
+  const char* FindStop(const char* at) const;
   bool Split();
   Outcome SplitQuoted(const char*& at, std::int64_t& breaks);
   bool IsBlank() const;

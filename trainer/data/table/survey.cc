@@ -101,7 +101,8 @@ class Contents {
 double OriginOf(double least, double most) {
   const bool is_narrow =
       least < most && (most - least) * 1024 < std::abs(least);
-  return is_narrow ? std::floor(least) : 0;
+  // A larger origin could carry other values beyond 32 bits.
+  return is_narrow && std::abs(least) < 1e20 ? std::floor(least) : 0;
 }
 
 class FormatChooser {
