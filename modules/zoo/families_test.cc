@@ -7,6 +7,7 @@
 
 #include "sconce/checkpoint/formats/weights.h"
 #include "sconce/config/load.h"
+#include "sconce/modules/autocast.h"
 #include "sconce/modules/build.h"
 #include "sconce/modules/custom_prediction.h"
 #include "sconce/modules/find.h"
@@ -232,6 +233,17 @@ TEST_F(FamiliesTest, LstmGeneratesWhatItsForwardPassPrefers) {
                   .argmax(2)
                   .slice(1, 3, -1)
                   .equal(text.slice(1, 4)));
+}
+
+TEST_F(FamiliesTest, LstmRunsUnderAutocast) {
+  const auto model = Make("[sconce.lstm] { hidden_size: 4 }");
+  const TensorDict batch = {{"input", at::randn({2, 3, 16, 16})}};
+  const at::Tensor expected = Logits(*model, batch);
+  for (const at::ScalarType type : {at::kBFloat16, at::kHalf}) {
+    const internal::Autocast autocast(at::kCPU, type);
+    EXPECT_TRUE(
+        Logits(*model, batch).to(at::kFloat).allclose(expected, 0, 0.02));
+  }
 }
 
 TEST_F(FamiliesTest, TiesSurviveACast) {

@@ -23,7 +23,7 @@ double Seconds(std::span<const Result> results) {
 }
 
 std::string Measured(double value) {
-  return value > 0 ? absl::StrFormat("%.2f", value) : "-";
+  return value > 0 ? absl::StrFormat("%.3f", value) : "-";
 }
 
 // XML has no way to write most control characters.

@@ -1,4 +1,5 @@
 #include <ATen/ATen.h>
+#include <ATen/autocast_mode.h>
 #include <torch/nn/init.h>
 #include <torch/nn/modules/dropout.h>
 #include <torch/nn/modules/embedding.h>
@@ -48,6 +49,14 @@ nn::LSTM Layers(const LstmConfig& config, std::int64_t inputs) {
                       .batch_first(true));
 }
 
+// LibTorch chooses the CPU's kernel by the input's type, before autocast
+// changes it, and then fails on a processor that lacks the 16-bit kernel.
+at::Tensor CastEarly(const at::Tensor& steps) {
+  const bool casts = steps.is_cpu() && steps.scalar_type() == at::kFloat &&
+                     at::autocast::is_autocast_enabled(at::kCPU);
+  return casts ? steps.to(at::autocast::get_autocast_dtype(at::kCPU)) : steps;
+}
+
 class LstmClassifier : public Classifier, public PublishedWeights {
  public:
   LstmClassifier(const LstmConfig& config, const DataSpec& data)
@@ -67,8 +76,8 @@ class LstmClassifier : public Classifier, public PublishedWeights {
   }
 
   at::Tensor Logits(const at::Tensor& input) override {
-    const auto [steps, last] =
-        rnn_(encoder_ ? dropout_(encoder_(input)) : internal::AsSteps(input));
+    const auto [steps, last] = rnn_(CastEarly(
+        encoder_ ? dropout_(encoder_(input)) : internal::AsSteps(input)));
     const at::Tensor top = std::get<0>(last).slice(0, -directions_);
     return decoder_(dropout_(top.transpose(0, 1).flatten(1)));
   }
@@ -127,7 +136,7 @@ class LstmLanguageModel : public tokens::TokenModel, public CustomPrediction {
   using State = std::optional<std::tuple<at::Tensor, at::Tensor>>;
 
   at::Tensor Read(const at::Tensor& ids, State& state) {
-    const auto [steps, last] = rnn_(dropout_(encoder_(ids)), state);
+    const auto [steps, last] = rnn_(CastEarly(dropout_(encoder_(ids))), state);
     state = last;
     return dropout_(steps);
   }
