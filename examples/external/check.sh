@@ -51,6 +51,8 @@ check_with() {
   expect 'test/accuracy (0\.9[4-9]|1\.0)' bazel-bin/train --config=gated.txtpb
   expect "The hidden layer's width" bazel-bin/train --help=model.gated
   expect '\(requested\)' bazel-bin/own_main gated.txtpb "runs/own_$2"
+  expect '1 passed, 0 failed' bazel-bin/smoke
+  expect 'OK \] Zoo/SmokeTest.Passes/gated_narrow' bazel-bin/smoke_test
   expect 'side: 2.5' bazel-bin/config_alone side=2.5
   expect 'area 9' bazel-bin/registry_alone
   expect 'side 8' bazel-bin/modules_alone
