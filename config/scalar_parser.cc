@@ -21,10 +21,15 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "sconce/config/spelling.h"
+#include "sconce/config/spellings.pb.h"
 #include "sconce/config/text_encoding.h"
 
 namespace sconce {
 namespace {
+
+using config_internal::also;
+using config_internal::takes_bool;
+using config_internal::takes_infinity;
 
 absl::Status Expected(std::string_view what, const Node& node,
                       std::string_view advice = "") {
@@ -69,7 +74,10 @@ absl::StatusOr<Scalar> ParseFloating(const Node& node,
     return absl::InvalidArgumentError(absl::StrCat(
         node.Describe(), " is out of range for a ", field.type_name()));
   }
-  if (!std::isfinite(value)) return Expected("a finite number", node);
+  if (std::isnan(value) ||
+      (std::isinf(value) && !field.options().GetExtension(takes_infinity))) {
+    return Expected("a finite number", node);
+  }
   return Scalar(value);
 }
 
@@ -82,6 +90,10 @@ absl::StatusOr<Scalar> ParseInteger(const Node& node,
         node.Describe(), " is out of range for ", field.type_name(), " (",
         Limits::min(), " to ", Limits::max(), ")"));
   };
+  if (field.options().GetExtension(takes_bool)) {
+    if (absl::EqualsIgnoreCase(node.text, "true")) return Scalar(Integer{1});
+    if (absl::EqualsIgnoreCase(node.text, "false")) return Scalar(Integer{0});
+  }
   if (!MayBeNumber(node)) return NotNumber("a whole number", node, field);
   std::string_view digits = node.text;
   if (!absl::ConsumePrefix(&digits, "-")) absl::ConsumePrefix(&digits, "+");
@@ -129,7 +141,12 @@ absl::StatusOr<Scalar> ParseEnum(const Node& node,
   std::vector<std::string> names;
   for (int i = 0; i < type.value_count(); ++i) {
     const auto& value = *type.value(i);
+    const auto is_typed = [&](const std::string& name) {
+      return absl::EqualsIgnoreCase(name, node.text);
+    };
     if (absl::EqualsIgnoreCase(typed, value.name()) ||
+        std::ranges::any_of(value.options().GetRepeatedExtension(also),
+                            is_typed) ||
         node.text == absl::StrCat(value.number())) {
       return Scalar(value.number());
     }

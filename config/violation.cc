@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "sconce/config/slot.h"
+#include "sconce/config/spellings.pb.h"
 #include "sconce/config/value.h"
 
 namespace sconce {
@@ -48,7 +49,11 @@ std::string UnmetNeed(const Scalar& value, const FieldDescriptor& field) {
   return std::visit(
       [&]<typename T>(const T& held) -> std::string {
         if constexpr (std::is_floating_point_v<T>) {
-          if (!std::isfinite(held)) return "a finite number";
+          const bool takes_infinity =
+              field.options().GetExtension(config_internal::takes_infinity);
+          if (takes_infinity ? std::isnan(held) : !std::isfinite(held)) {
+            return "a finite number";
+          }
         }
         if constexpr (std::is_arithmetic_v<T>) {
           if (!IsInBounds(held, RulesOf(field))) return DescribeBounds(field);

@@ -43,19 +43,21 @@ Candidate LoadBest(RunState& run, const CheckpointStore& store,
 
 }  // namespace
 
-void TestBestWeights(RunState& run, const CheckpointStore& store,
-                     FileSystem& files, Console& console, RunSummary& summary) {
-  const std::shared_ptr<Dataset>& test = run.data->splits().test;
-  if (test == nullptr) return;
-  Candidate best;
-  {
+TensorDict TestBestWeights(RunState& run, const CheckpointStore& store,
+                           FileSystem& files, Console& console,
+                           RunSummary& summary) {
+  const Phase phase = TestPhase(*run.data, run.config);
+  if (phase.count == 0) return {};
+  Candidate best = {run.model, run.progress.step};
+  if (run.config.trainer().enable_checkpointing()) {
     const KeepRandomState keep_random_state;
     best = LoadBest(run, store, files, console);
   }
   summary.tested_step = best.step;
-  summary.metrics.merge(Evaluate(
-      *best.model, *test,
-      {.prefix = "test/", .batch_size = run.config.data().batch_size()}));
+  Evaluated evaluated =
+      Evaluate(*best.model, phase, run.config, run.data->spec());
+  summary.metrics.merge(evaluated.metrics);
+  return evaluated.tensors;
 }
 
 }  // namespace sconce::internal

@@ -12,9 +12,11 @@
 namespace sconce::internal {
 
 // Tests the best checkpoint that loads, or else the run's own model, and adds
-// the result to `summary`. The run's model is left as it is. Errors are thrown.
-void TestBestWeights(RunState& run, const CheckpointStore& store,
-                     FileSystem& files, Console& console, RunSummary& summary);
+// the result to `summary`. The run's model is left as it is. Returns the
+// results that are not numbers. Errors are thrown.
+TensorDict TestBestWeights(RunState& run, const CheckpointStore& store,
+                           FileSystem& files, Console& console,
+                           RunSummary& summary);
 
 }  // namespace sconce::internal
 

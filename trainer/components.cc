@@ -2,9 +2,12 @@
 
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "sconce/base/status.h"
 #include "sconce/modules/build.h"
 #include "sconce/registry/registry.h"
+#include "sconce/trainer/devices.h"
+#include "sconce/trainer/precision.h"
 
 namespace sconce::internal {
 
@@ -20,17 +23,37 @@ std::shared_ptr<DataModule> BuildData(
   const auto data = CatchAsStatus(
       [&] { return Registry<DataModule>::Global().Create(slot, plan); });
   OrThrow(WithContext(data.status(), "data"));
-  (*data)->Init(at::kCPU, at::kFloat);
+  (*data)->Init(ChooseDevice(config.trainer()),
+                StorageType(config.trainer().precision()));
   return *data;
 }
 
 std::shared_ptr<Model> BuildModel(const ExperimentConfig& config,
                                   const DataSpec& spec) {
   at::manual_seed(config.seed());
+  const at::ScalarType type = StorageType(config.trainer().precision());
+  const absl::Cleanup restore_type = [former = c10::get_default_dtype()] {
+    c10::set_default_dtype(former);
+  };
+  // Weights are loaded before Init, and must not pass through a narrower type.
+  if (type == at::kDouble && !config.model().weights().empty())
+    c10::set_default_dtype(c10::scalarTypeToTypeMeta(type));
   const auto model = BuildModule<Model>(config.model(), spec);
   OrThrow(WithContext(model.status(), "model"));
-  (*model)->Init(at::kCPU, at::kFloat);
+  (*model)->Init(ChooseDevice(config.trainer()), type);
   return *model;
+}
+
+LearnerOptions LearnerOptionsOf(const ExperimentConfig& config) {
+  const TrainerConfig& trainer = config.trainer();
+  return {.optimizer = config.optimizer(),
+          .schedule = config.schedule(),
+          .gradient_clip_val = trainer.gradient_clip_val(),
+          .gradient_clip_algorithm = trainer.gradient_clip_algorithm(),
+          .track_grad_norm = trainer.track_grad_norm(),
+          .precision = trainer.precision(),
+          .extra_optimizers = {config.extra_optimizers().begin(),
+                               config.extra_optimizers().end()}};
 }
 
 }  // namespace sconce::internal

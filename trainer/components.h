@@ -9,6 +9,7 @@
 #include "sconce/modules/model.h"
 #include "sconce/trainer/data/data_module.h"
 #include "sconce/trainer/experiment.pb.h"
+#include "sconce/trainer/learner.h"
 
 namespace sconce::internal {
 
@@ -19,6 +20,9 @@ std::shared_ptr<DataModule> BuildData(
     std::shared_ptr<const FittedData> fitted = nullptr);
 std::shared_ptr<Model> BuildModel(const ExperimentConfig& config,
                                   const DataSpec& spec);
+
+// All but the steps in an epoch.
+LearnerOptions LearnerOptionsOf(const ExperimentConfig& config);
 
 }  // namespace sconce::internal
 

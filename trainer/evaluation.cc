@@ -2,11 +2,16 @@
 
 #include <algorithm>
 #include <map>
+#include <memory>
 #include <set>
 
 #include "absl/cleanup/cleanup.h"
+#include "sconce/modules/autocast.h"
+#include "sconce/modules/metrics/metric_set.h"
 #include "sconce/modules/modes.h"
 #include "sconce/trainer/data/batches.h"
+#include "sconce/trainer/option_checks.h"
+#include "sconce/trainer/precision.h"
 #include "sconce/trainer/random_state.h"
 
 namespace sconce::internal {
@@ -53,10 +58,51 @@ void KeepAllButScalars(const LogRecord& from, const std::string& prefix,
   for (const auto& [name, text] : from.texts) to.texts[prefix + name] = text;
 }
 
+Phase Limited(const char* prefix, Dataset* dataset, std::int64_t size,
+              const ExperimentConfig& config, const BatchAmountConfig& limit,
+              const char* field) {
+  const std::int64_t batch_size = config.data().batch_size();
+  const std::int64_t batches =
+      LimitBatches((size + batch_size - 1) / batch_size, limit, field);
+  return {prefix, dataset, std::min(size, batches * batch_size)};
+}
+
+std::int64_t SizeOf(const std::shared_ptr<Dataset>& split) {
+  return split == nullptr ? 0 : split->size();
+}
+
+MetricSet MetricsOf(const ExperimentConfig& config, const DataSpec& spec) {
+  return {config.metrics(), spec, config.trainer().move_metrics_to_cpu()};
+}
+
 }  // namespace
 
-Metrics Evaluate(Model& model, Dataset& dataset,
-                 const EvaluationOptions& options) {
+Phase ValidationPhase(const DataModule& data, const ExperimentConfig& config) {
+  const TrainerConfig& trainer = config.trainer();
+  const DataSplits& splits = data.splits();
+  if (!Overfits(trainer)) {
+    return Limited("val/", splits.val.get(), SizeOf(splits.val), config,
+                   trainer.limit_val_batches(), "limit_val_batches");
+  }
+  std::int64_t size = SizeOf(splits.train);
+  if (config.data().drop_last()) size -= size % config.data().batch_size();
+  return Limited("val/", splits.train.get(), size, config,
+                 trainer.overfit_batches(), "overfit_batches");
+}
+
+Phase TestPhase(const DataModule& data, const ExperimentConfig& config) {
+  const std::shared_ptr<Dataset>& test = data.splits().test;
+  return Limited("test/", test.get(), SizeOf(test), config,
+                 config.trainer().limit_test_batches(), "limit_test_batches");
+}
+
+void CheckMetrics(const ExperimentConfig& config, const DataSpec& spec) {
+  MetricsOf(config, spec);
+}
+
+Evaluated Evaluate(Model& model, const Phase& phase,
+                   const ExperimentConfig& config, const DataSpec& spec,
+                   LogRecord* record) {
   const at::NoGradGuard no_grad;
   const KeepRandomState keep_random_state;
   const absl::Cleanup restore_modes = [&, modes = PathsInEvalMode(model)] {
@@ -65,26 +111,43 @@ Metrics Evaluate(Model& model, Dataset& dataset,
   model.eval();
 
   WeightedMeans means;
-  for (std::int64_t begin = 0; begin < dataset.size();
-       begin += options.batch_size) {
-    const std::int64_t samples =
-        std::min(options.batch_size, dataset.size() - begin);
+  MetricSet metrics = MetricsOf(config, spec);
+  const auto evaluate = [&](const TensorDict& batch, std::int64_t begin,
+                            std::int64_t samples) {
     LogRecord logged;
-    const LogCapture capture(&logged);
-    const TensorDict batch = GatherRange(dataset, begin, samples);
-    const TensorDict outputs = model.forward(batch);
-    const Loss loss = model.ComputeLoss(batch, outputs);
-    TensorDict values = model.ComputeMetrics(batch, outputs);
+    EvaluatedBatch evaluated = {.batch = batch};
+    TensorDict values;
+    {
+      const LogCapture capture(&logged);
+      const Autocast autocast(model.device().type(),
+                              ComputeType(config.trainer().precision()));
+      evaluated.outputs = model.forward(batch);
+      evaluated.loss = model.ComputeLoss(batch, evaluated.outputs);
+      values = model.ComputeMetrics(batch, evaluated.outputs);
+    }
+    at::Tensor& weight = evaluated.loss.weight;
+    weight = weight.defined() ? weight.to(at::kDouble).reshape({})
+                              : at::scalar_tensor(samples, at::kDouble);
     values.Merge(logged.scalars);
-    values.Set("loss", loss.value);
-    means.Add(values, loss.weight.defined()
-                          ? loss.weight.to(at::kDouble).reshape({})
-                          : at::scalar_tensor(samples, at::kDouble));
-    if (begin == 0 && options.record != nullptr) {
-      KeepAllButScalars(logged, options.prefix, *options.record);
+    values.Set("loss", evaluated.loss.value);
+    means.Add(values, weight);
+    metrics.Add(evaluated);
+    if (begin == 0 && record != nullptr)
+      KeepAllButScalars(logged, phase.prefix, *record);
+  };
+  ForEachBatch(*phase.dataset, phase.count, config.data(), evaluate);
+
+  Evaluated result = {.metrics = means.Read(phase.prefix)};
+  for (const auto& [name, value] : metrics.Take()) {
+    if (value.numel() == 1) {
+      result.metrics[phase.prefix + name] = value.item<double>();
+    } else {
+      result.tensors.Set(name, value);
     }
   }
-  return means.Read(options.prefix);
+  if (record != nullptr && !config.metrics().empty())
+    record->tensors.Merge(result.tensors, phase.prefix);
+  return result;
 }
 
 }  // namespace sconce::internal

@@ -2,28 +2,44 @@
 #define SCONCE_TRAINER_EVALUATION_H_
 
 #include <cstdint>
-#include <string>
 
 #include "sconce/modules/logger.h"
 #include "sconce/modules/model.h"
-#include "sconce/trainer/data/dataset.h"
+#include "sconce/trainer/data/data_module.h"
+#include "sconce/trainer/experiment.pb.h"
 #include "sconce/trainer/progress.h"
 
 namespace sconce::internal {
 
-struct EvaluationOptions {
+// The first `count` samples of a data set. With none, the phase is off.
+struct Phase {
   // Starts each name: "val/" or "test/".
-  std::string prefix;
-  std::int64_t batch_size = 1;
-  // If set, gets the histograms, images and texts that the first batch logs.
-  LogRecord* record = nullptr;
+  const char* prefix = "val/";
+  Dataset* dataset = nullptr;
+  std::int64_t count = 0;
 };
 
-// The weighted means, over `dataset`, of the loss, the model's metrics and the
-// scalars that its modules log. Leaves their modes and the random state as they
-// were. What the model or the data throws passes through.
-Metrics Evaluate(Model& model, Dataset& dataset,
-                 const EvaluationOptions& options);
+// Under the config's limits. They throw for a limit that does not fit.
+Phase ValidationPhase(const DataModule& data, const ExperimentConfig& config);
+Phase TestPhase(const DataModule& data, const ExperimentConfig& config);
+
+// Throws for a metric that cannot be built for this data.
+void CheckMetrics(const ExperimentConfig& config, const DataSpec& spec);
+
+struct Evaluated {
+  Metrics metrics;
+  // The results that are not single numbers, without the prefix.
+  TensorDict tensors;
+};
+
+// The config's metrics, and the weighted means of the loss, of the model's
+// metrics and of the scalars that its modules log. `record`, if given, gets the
+// histograms, images and texts of the first batch. Leaves the modules' modes
+// and the random state as they were. What the model or the data throws passes
+// through.
+Evaluated Evaluate(Model& model, const Phase& phase,
+                   const ExperimentConfig& config, const DataSpec& spec,
+                   LogRecord* record = nullptr);
 
 }  // namespace sconce::internal
 

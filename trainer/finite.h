@@ -6,11 +6,15 @@
 #include <optional>
 #include <string>
 
+#include "sconce/base/tensor_dict.h"
+
 namespace sconce::internal {
 
 // The name of the first parameter that is not finite, or of the first buffer
-// with a NaN. Buffers may be infinite, as masks are. Waits for the device.
-std::optional<std::string> FindNonFiniteWeight(const torch::nn::Module& model);
+// with a NaN. Buffers may be infinite, as masks are. It looks at
+// the model's tensors that were `set_aside` too. Waits for the device.
+std::optional<std::string> FindNonFiniteWeight(const torch::nn::Module& model,
+                                               const TensorDict& set_aside);
 
 }  // namespace sconce::internal
 

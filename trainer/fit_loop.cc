@@ -1,5 +1,10 @@
 #include "sconce/trainer/fit_loop.h"
 
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -9,6 +14,9 @@
 #include "sconce/trainer/evaluation.h"
 #include "sconce/trainer/finite.h"
 #include "sconce/trainer/logging/taps.h"
+#include "sconce/trainer/option_checks.h"
+#include "sconce/trainer/profiling/sections.h"
+#include "sconce/trainer/run/reload.h"
 #include "sconce/trainer/scheduled_surgery.h"
 
 namespace sconce::internal {
@@ -21,160 +29,203 @@ namespace {
                    "optimizer.lr or trainer.gradient_clip_val")));
 }
 
-}  // namespace
+// Unlike InContext, it builds the context only for an error.
+template <typename Work>
+void InStep(const Progress& before, const Work& work) {
+  const absl::Status status = CatchAsStatus(work);
+  if (!status.ok())
+    OrThrow(WithContext(status, absl::StrCat("step ", before.step + 1)));
+}
 
-FitLoop::FitLoop(RunState& run, MetricsLog& log, Saver& saver, Console& console,
-                 Interrupts* interrupts)
-    : run_(run),
-      log_(log),
-      saver_(saver),
-      interrupts_(interrupts),
-      plan_(run.config.trainer()),
-      batches_(*run.data->splits().train, run.config.data(),
-               run.config.seed()) {
-  if (run.config.trainer().enable_progress_bar()) {
-    bar_.emplace(console, run.progress.step,
-                 plan_.TotalSteps(batches_.batches_per_epoch()), Clock::now());
+void AddRates(OptimizerSet& optimizers, Metrics& line) {
+  for (const OptimizerSet::Member& member : optimizers.members()) {
+    const std::string name =
+        member.name == kMainOptimizer ? "lr" : "lr/" + member.name;
+    for (std::size_t i = 0; i < member.rates.size(); ++i)
+      line[GroupName(name, i)] = member.rates[i];
   }
 }
 
-int FitLoop::Run() {
-  Notify(&Callback::OnFitStart);
-  counted_until_ = Clock::now();
-  int signal = ReadInterrupts();
-  while (!over() && signal == 0) {
-    LogRecord record;
-    Metrics line;
-    const bool logged = plan_.LogsAt(AfterNextStep());
-    const LogCapture capture(logged ? &record : nullptr);
+}  // namespace
 
-    TakeStep(logged ? &record : nullptr);
-    Notify(&Callback::OnStepEnd);
-    if (plan_.ValidatesAt(progress())) ValidateOnce(record, line);
-    if (progress().ends_epoch()) Notify(&Callback::OnEpochEnd);
-    if (over()) ValidateOnce(record, line);
+bool FitLoop::BeginStep() {
+  if (over() || signal_ != 0) return false;
+  if (profiler_ != nullptr) profiler_->BeginStep();
+  handle_.TakeUpTrainingWeights();
+  InStep(run_.progress, [&] { ReloadDataIfDue(run_); });
+  step_ = std::make_unique<Step>(run_.plan->Next(run_.progress));
+  Notify(&Callback::OnStepStart);
+  InStep(run_.progress, [&] { PrepareModelAndData(); });
+  return true;
+}
 
-    const absl::Status written =
-        logged || over() ? WriteLine(record, line) : absl::OkStatus();
-    signal = ReadInterrupts();
-    SaveIfDue(/*stopping=*/(signal != 0 && !over()) || !written.ok(), line);
-    OrThrow(written);
-    if (bar_.has_value()) {
-      bar_->Update(progress(), line, run_.validated_step == progress().step,
-                   Clock::now());
-    }
-  }
+void FitLoop::EndStep() {
+  const std::unique_ptr<Step> step = std::move(step_);
+  InStep(run_.progress, [&] {
+    UpdateTreeEnd(*run_.data, run_.progress.epoch, run_.progress.step);
+  });
+  step->taps.clear();
+  run_.progress = step->planned.after;
+  CountTime();
+  run_.out_of_time =
+      max_seconds_.has_value() && run_.elapsed_seconds >= *max_seconds_;
+
+  Notify(&Callback::OnStepEnd);
+  if (step->validates() ||
+      !LimitReached(run_.config.trainer(), run_.progress).empty())
+    ValidateOnce(*step);
+  if (run_.progress.ends_epoch()) Notify(&Callback::OnEpochEnd);
+  if (over()) ValidateOnce(*step);
+  const bool logs = step->planned.logs || !step->line.empty() || over();
+  const absl::Status written = logs ? WriteLine(*step) : absl::OkStatus();
+  ReadInterrupts();
+  SaveIfDue(/*stopping=*/(signal_ != 0 && !over()) || !written.ok(),
+            step->line);
+  OrThrow(written);
+  recorder_.Show(step->line);
+  if (profiler_ != nullptr) profiler_->EndStep();
+}
+
+int FitLoop::Finish() {
   // A run may be over before its first step, if its limit was lowered.
-  LogRecord unlogged;
-  Metrics metrics;
-  if (over()) ValidateOnce(unlogged, metrics);
+  if (over() && run_.progress.step == first_step_) {
+    Step none({});
+    ValidateOnce(none);
+  }
   CheckLoss();
   CheckWeights();
   saver_.Save(/*occasion=*/{}, /*line=*/{});
   saver_.Finish();
-  return over() ? 0 : signal;
+  return over() ? 0 : signal_;
 }
 
-void FitLoop::RequestCheckpoint(const std::string& name,
-                                const std::filesystem::path& folder) {
-  saver_.Request(name, folder);
-}
-
-bool FitLoop::over() const {
-  return run_.stop_requested || !plan_.LimitReached(progress()).empty();
-}
-
-Progress FitLoop::AfterNextStep() const {
-  const auto [step, epoch, position] = progress();
-  const std::int64_t next = position + batches_.SizeAt(position);
-  if (next < batches_.samples_per_epoch()) return {step + 1, epoch, next};
-  return {step + 1, epoch + 1, 0};
+FitLoop::FitLoop(RunState& run, Recorder& recorder, Saver& saver,
+                 Interrupts* interrupts, Profiler* profiler)
+    : run_(run),
+      recorder_(recorder),
+      saver_(saver),
+      interrupts_(interrupts),
+      profiler_(profiler),
+      handle_(run, saver),
+      max_seconds_(MaxSeconds(run.config.trainer())),
+      first_step_(run.progress.step) {
+  for (const auto& callback : run.configured_callbacks)
+    callbacks_.push_back(callback.get());
+  for (const auto& callback : run.callbacks)
+    callbacks_.push_back(callback.get());
+  run.out_of_time =
+      max_seconds_.has_value() && run.elapsed_seconds >= *max_seconds_;
+  Notify(&Callback::OnFitStart);
+  counted_until_ = Clock::now();
+  ReadInterrupts();
 }
 
 void FitLoop::Notify(void (Callback::*event)(RunHandle&)) {
-  for (const auto& callback : run_.callbacks) ((*callback).*event)(*this);
+  if (callbacks_.empty()) return;
+  const TimedSection section("callbacks");
+  for (Callback* const callback : callbacks_) (callback->*event)(handle_);
 }
 
-void FitLoop::TakeStep(LogRecord* record) {
-  const auto [step, epoch, position] = progress();
-  const absl::Status status = CatchAsStatus([&] {
-    ApplySurgeryDueAt(step, run_.config.surgery(), model());
-    std::vector<TapHandle> taps;
-    if (record != nullptr && !run_.config.taps().empty()) {
-      // The step's own update may add the module to be tapped.
-      UpdateTree(model(), epoch, step);
-      taps = AttachTaps(run_.config.taps(), step + 1, monitor(), *record);
-    }
-    UpdateTree(*run_.data, epoch, step);
-    Loss loss = run_.learner->Step(batches_.At(epoch, position), epoch, step);
-    UpdateTreeEnd(*run_.data, epoch, step);
-    run_.loss.Add(std::move(loss), batches_.SizeAt(position), step + 1);
-  });
-  if (!status.ok())
-    OrThrow(WithContext(status, absl::StrCat("step ", step + 1)));
-  run_.progress = AfterNextStep();
-}
-
-void FitLoop::ValidateOnce(LogRecord& record, Metrics& line) {
-  if (std::exchange(run_.validated_step, progress().step) == progress().step ||
-      run_.data->splits().val == nullptr) {
-    return;
+void FitLoop::PrepareModelAndData() {
+  const Progress& now = run_.progress;
+  ApplySurgeryDueAt(now.step, run_.config.surgery(), *run_.model);
+  if (step_->planned.logs && !run_.config.taps().empty()) {
+    // The step's own update may add the module to be tapped.
+    UpdateTree(*run_.model, now.epoch, now.step);
+    step_->taps = AttachTaps(run_.config.taps(), now.step + 1,
+                             handle_.monitor(), step_->record);
   }
+  UpdateTree(*run_.data, now.epoch, now.step);
+}
+
+void FitLoop::LearnFromData() {
+  InStep(run_.progress, [&] {
+    Learn(run_.feed->Window(run_.progress, step_->planned.batches));
+  });
+}
+
+Loss FitLoop::Learn(std::span<const SizedBatch> window) {
+  const Progress& now = run_.progress;
+  Loss loss = run_.learner->StepOver(window, now.epoch, now.step);
+  std::int64_t samples = 0;
+  for (const SizedBatch& batch : window) samples += batch.samples;
+  run_.loss.Add(loss, samples, now.step + 1);
+  return loss;
+}
+
+void FitLoop::Report(const Metrics& metrics) {
+  for (const auto& [name, value] : metrics) step_->reported[name] = value;
+}
+
+void FitLoop::ValidateOnce(Step& step) {
+  const bool is_new = std::exchange(run_.validated_step, run_.progress.step) !=
+                      run_.progress.step;
+  const Phase phase = ValidationPhase(*run_.data, run_.config);
+  const bool validates = phase.count > 0 || !step.reported.empty();
+  if (validates ? !is_new : !over()) return;
   CheckLoss();
   CountTime();
-  const Metrics metrics =
-      Evaluate(model(), *run_.data->splits().val,
-               {.prefix = "val/",
-                .batch_size = run_.config.data().batch_size(),
-                .record = &record});
+  if (!std::exchange(step.evaluation_announced, true))
+    Notify(&Callback::OnEvaluationStart);
+  if (!validates) return;
+
+  Metrics metrics = step.reported;
+  if (phase.count > 0) {
+    const TimedSection section("validation");
+    Evaluated evaluated = Evaluate(*run_.model, phase, run_.config,
+                                   run_.data->spec(), &step.record);
+    recorder_.NoteTensors("val", evaluated.tensors);
+    metrics.merge(evaluated.metrics);
+  }
   std::erase_if(run_.latest, [](const auto& metric) {
     return metric.first.starts_with("val/");
   });
   run_.latest.insert(metrics.begin(), metrics.end());
-  line.insert(metrics.begin(), metrics.end());
-  for (const auto& callback : run_.callbacks) {
-    callback->OnValidationEnd(*this, metrics);
-  }
-  counted_until_ = Clock::now();
+  step.line.insert(metrics.begin(), metrics.end());
+  handle_.set_validation_is_extra(!step.validates());
+  if (step.validates()) run_.learner->optimizers().Observe(metrics);
+  for (Callback* const callback : callbacks_)
+    callback->OnValidationEnd(handle_, metrics);
+  CountTime(/*is_training=*/false);
 }
 
-absl::Status FitLoop::WriteLine(const LogRecord& record, Metrics& line) {
+absl::Status FitLoop::WriteLine(Step& step) {
+  const TimedSection section("logging");
   CheckLoss();
-  line["train/loss"] = run_.latest["train/loss"] = run_.loss.Take();
-  const std::vector<double> rates =
-      run_.learner->LearningRates(progress().step - 1);
-  line["lr"] = rates.front();
-  for (std::size_t i = 1; i < rates.size(); ++i) {
-    line[absl::StrCat("lr/group", i - 1)] = rates[i];
+  if (const std::optional<double> loss = run_.loss.Take()) {
+    step.line["train/loss"] = run_.latest["train/loss"] = *loss;
+    AddRates(run_.learner->optimizers(), step.line);
   }
-  for (const auto& [name, value] : record.scalars) {
-    line.emplace(name, value.item<double>());
-  }
-  return log_.Write(progress(), line, record);
+  for (const auto& [name, value] : step.record.scalars)
+    step.line.emplace(name, value.item<double>());
+  return recorder_.Write(step.line, step.record);
 }
 
-int FitLoop::ReadInterrupts() {
-  if (interrupts_ == nullptr) return 0;
+void FitLoop::ReadInterrupts() {
+  if (interrupts_ == nullptr) return;
   if (interrupts_->save.exchange(false)) saver_.Request("", {});
-  return interrupts_->stop_signal;
+  signal_ = interrupts_->stop_signal;
 }
 
 void FitLoop::SaveIfDue(bool stopping, const Metrics& line) {
   const Saver::Occasion occasion = saver_.Decide(over(), stopping, line);
-  CountTime();
   if (!saver_.HasWork(occasion)) {
     saver_.ReserveOnce();
     return;
   }
+  const TimedSection section("checkpoint");
+  CountTime();
   CheckLoss();
   CheckWeights();
   saver_.Save(occasion, line);
 }
 
-void FitLoop::CountTime() {
+void FitLoop::CountTime(bool is_training) {
   const Clock::time_point from = std::exchange(counted_until_, Clock::now());
-  run_.train_seconds +=
+  const double seconds =
       std::chrono::duration<double>(counted_until_ - from).count();
+  run_.elapsed_seconds += seconds;
+  if (is_training) run_.train_seconds += seconds;
 }
 
 void FitLoop::CheckLoss() {
@@ -187,9 +238,10 @@ void FitLoop::CheckLoss() {
 
 void FitLoop::CheckWeights() const {
   if (!run_.config.trainer().terminate_on_nan()) return;
-  if (const auto name = FindNonFiniteWeight(*run_.model)) {
-    FailNonFinite(
-        absl::StrCat(*name, " was no longer finite at step ", progress().step));
+  if (const auto name =
+          FindNonFiniteWeight(*run_.model, run_.training_weights)) {
+    FailNonFinite(absl::StrCat(*name, " was no longer finite at step ",
+                               run_.progress.step));
   }
 }
 

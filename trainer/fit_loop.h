@@ -2,66 +2,94 @@
 #define SCONCE_TRAINER_FIT_LOOP_H_
 
 #include <chrono>
-#include <filesystem>
 #include <optional>
-#include <string>
+#include <span>
+#include <vector>
 
+#include "absl/status/status.h"
 #include "sconce/modules/logger.h"
 #include "sconce/trainer/callback.h"
-#include "sconce/trainer/data/batches.h"
 #include "sconce/trainer/interrupts.h"
-#include "sconce/trainer/logging/console.h"
-#include "sconce/trainer/logging/metrics_log.h"
-#include "sconce/trainer/logging/progress_bar.h"
-#include "sconce/trainer/plan.h"
+#include "sconce/trainer/profiling/profiler.h"
+#include "sconce/trainer/run/handle.h"
+#include "sconce/trainer/run/recorder.h"
 #include "sconce/trainer/run/saver.h"
 #include "sconce/trainer/run/state.h"
 
 namespace sconce::internal {
 
-// The order of a run's events.
-class FitLoop : private RunHandle {
+// The order of a run's events. Errors are thrown. The whole loop is:
+//
+//   while (loop.BeginStep()) {
+//     loop.LearnFromData();
+//     loop.EndStep();
+//   }
+//   loop.Finish();
+class FitLoop {
  public:
-  // `interrupts` may be null.
-  FitLoop(RunState& run, MetricsLog& log, Saver& saver, Console& console,
-          Interrupts* interrupts);
+  // `interrupts` and `profiler` may be null.
+  FitLoop(RunState& run, Recorder& recorder, Saver& saver,
+          Interrupts* interrupts, Profiler* profiler);
 
-  // Trains until the run is over, and returns 0, or until a signal stops it,
-  // and returns that. Errors are thrown.
-  int Run();
+  // False once the run is over, or a signal has stopped it.
+  bool BeginStep();
+
+  // Within a step.
+  void LearnFromData();
+  Loss Learn(std::span<const SizedBatch> window);
+  // Makes `metrics` the step's validation, or adds them to it.
+  void Report(const Metrics& metrics);
+
+  void EndStep();
+
+  // Returns the signal that stopped the run, or 0.
+  int Finish();
+
+  RunHandle& handle() { return handle_; }
 
  private:
   using Clock = std::chrono::steady_clock;
 
-  const Progress& progress() const override { return run_.progress; }
-  Model& model() override { return *run_.model; }
-  Monitor& monitor() override { return run_.learner->monitor(); }
-  void RequestStop() override { run_.stop_requested = true; }
-  void RequestCheckpoint(const std::string& name,
-                         const std::filesystem::path& folder) override;
+  struct Step {
+    explicit Step(const PlannedStep& step) : planned(step) {}
 
-  bool over() const;
-  Progress AfterNextStep() const;
+    // Whether or not it is the last.
+    bool validates() const { return planned.validates || !reported.empty(); }
+
+    PlannedStep planned;
+    LogRecord record;
+    const LogCapture capture{planned.logs ? &record : nullptr};
+    std::vector<TapHandle> taps;
+    Metrics reported;
+    Metrics line;
+    bool evaluation_announced = false;
+  };
+
+  bool over() const { return handle_.ending(); }
   void Notify(void (Callback::*event)(RunHandle&));
-  // `record` is null if the step is not logged.
-  void TakeStep(LogRecord* record);
-  void ValidateOnce(LogRecord& record, Metrics& line);
-  absl::Status WriteLine(const LogRecord& record, Metrics& line);
-  int ReadInterrupts();
+  void PrepareModelAndData();
+  void ValidateOnce(Step& step);
+  absl::Status WriteLine(Step& step);
+  void ReadInterrupts();
   void SaveIfDue(bool stopping, const Metrics& line);
-  void CountTime();
+  void CountTime(bool is_training = true);
   void CheckLoss();
   void CheckWeights() const;
 
   RunState& run_;
-  MetricsLog& log_;
+  Recorder& recorder_;
   Saver& saver_;
   Interrupts* interrupts_;
-  Plan plan_;
-  TrainingBatches batches_;
-  std::optional<ProgressBar> bar_;
-  // Up to here, the time is in `run_.train_seconds`.
+  Profiler* profiler_;
+  Handle handle_;
+  std::vector<Callback*> callbacks_;
+  std::optional<double> max_seconds_;
+  // Null between steps.
+  std::unique_ptr<Step> step_;
+  int signal_ = 0;
+  // Up to here, the time is in the run's counts.
   Clock::time_point counted_until_;
+  std::int64_t first_step_;
 };
 
 }  // namespace sconce::internal

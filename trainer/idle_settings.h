@@ -5,16 +5,17 @@
 #include <string>
 #include <vector>
 
+#include "sconce/trainer/data/data_module.h"
 #include "sconce/trainer/experiment.pb.h"
+#include "sconce/trainer/plan.h"
 
 namespace sconce::internal {
 
-// A sentence for each setting that will do nothing, or not what it seems to, in
-// a run that began at `first_step`. They are no errors, since a limit may be
-// raised later.
+// A line for each setting that will have no effect on this run. `first_step` is
+// that of a branch's checkpoint, and otherwise 0.
 std::vector<std::string> IdleSettings(const ExperimentConfig& config,
-                                      std::int64_t first_step,
-                                      std::int64_t steps_per_epoch);
+                                      const DataModule& data, const Plan& plan,
+                                      std::int64_t first_step);
 
 }  // namespace sconce::internal
 

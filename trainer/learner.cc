@@ -1,140 +1,256 @@
 #include "sconce/trainer/learner.h"
 
-#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
 #include <string>
+#include <string_view>
 #include <utility>
+#include <vector>
 
 #include "absl/memory/memory.h"
 #include "absl/status/status_macros.h"
-#include "sconce/base/status.h"
-#include "sconce/modules/find.h"
+#include "sconce/modules/autocast.h"
+#include "sconce/modules/logger.h"
 #include "sconce/modules/updateable.h"
+#include "sconce/trainer/precision.h"
+#include "sconce/trainer/profiling/sections.h"
 
 namespace sconce {
 namespace {
 
-// Unlike Module::parameters, it builds no paths.
-void ListParameters(const torch::nn::Module& module,
-                    std::vector<at::Tensor>& list) {
-  for (const auto& parameter : module.named_parameters(/*recurse=*/false)) {
-    list.push_back(parameter.value());
-  }
-  for (const auto& child : module.children()) ListParameters(*child, list);
+using Members = std::span<internal::OptimizerSet::Member>;
+
+TensorDict ParametersOf(Members members) {
+  TensorDict all;
+  for (const auto& member : members) all.Merge(member.optimizer->parameters());
+  return all;
 }
 
-// Unlike LibTorch's clip_grad_norm_, it does not wait for the device.
-void ClipGradients(const TensorDict& parameters, double max_norm) {
-  const at::NoGradGuard no_grad;
-  std::vector<at::Tensor> gradients;
-  for (const auto& [name, parameter] : parameters) {
-    at::Tensor& gradient = parameter.mutable_grad();
-    if (!gradient.defined()) continue;
-    if (gradient.is_sparse()) gradient = gradient.to_dense();
-    gradients.push_back(gradient);
-  }
-  if (gradients.empty()) return;
-  const at::Tensor norm =
-      at::linalg_vector_norm(at::stack(at::_foreach_norm(gradients)));
-  at::_foreach_mul_(gradients, (max_norm / (norm + 1e-6)).clamp_max(1));
-}
-
-}  // namespace
-
-absl::StatusOr<std::unique_ptr<Learner>> Learner::Create(
-    std::shared_ptr<Model> model, const LearnerOptions& options) {
-  if (model == nullptr) return absl::InvalidArgumentError("the model is null");
-  if (!(options.gradient_clip_val >= 0)) {
-    return absl::InvalidArgumentError("gradient_clip_val must be at least 0");
-  }
-  auto optimizer = Optimizer::FromConfig(options.optimizer);
-  ABSL_RETURN_IF_ERROR(WithContext(optimizer.status(), "optimizer"));
-  auto schedule = Schedule::FromConfig(options.schedule);
-  ABSL_RETURN_IF_ERROR(WithContext(schedule.status(), "schedule"));
-  return absl::WrapUnique(new Learner(std::move(model), *std::move(optimizer),
-                                      *std::move(schedule),
-                                      options.gradient_clip_val));
-}
-
-Learner::Learner(std::shared_ptr<Model> model,
-                 std::shared_ptr<Optimizer> optimizer, Schedule schedule,
-                 double gradient_clip_val)
-    : model_(std::move(model)),
-      optimizer_(std::move(optimizer)),
-      schedule_(std::move(schedule)),
-      gradient_clip_val_(gradient_clip_val),
-      monitor_(model_.get()) {}
-
-Loss Learner::Step(const TensorDict& batch, std::int64_t epoch,
-                   std::int64_t global_step) {
-  UpdateTree(*model_, epoch, global_step);
-  optimizer().ZeroGrad();
-
-  TensorDict outputs = model_->forward(batch);
-  forward_->Pass(outputs);
-  Loss loss = model_->ComputeLoss(batch, outputs);
-  loss_->Pass(loss.value);
+Loss Detached(const Loss& loss) {
   TORCH_CHECK(loss.value.defined() && loss.value.numel() == 1,
               "the loss must be one number");
-  TORCH_CHECK(loss.value.requires_grad(),
-              "the loss depends on no parameter that is being trained");
-
-  loss.value.backward();
-  if (!backward_->idle()) PassGradients();
-  if (gradient_clip_val_ > 0) {
-    ClipGradients(optimizer_->parameters(), gradient_clip_val_);
-  }
-  optimizer_->Step(schedule_.Factor(global_step));
-  if (!update_->idle()) PassParameters();
-
-  UpdateTreeEnd(*model_, epoch, global_step);
   return {.value = loss.value.detach(),
           .weight = loss.weight.defined() ? loss.weight.detach() : loss.weight};
 }
 
-std::vector<double> Learner::LearningRates(std::int64_t global_step) const {
-  std::vector<double> rates = optimizer_->learning_rates();
-  for (double& rate : rates) rate *= schedule_.Factor(global_step);
-  return rates;
-}
-
-Optimizer& Learner::optimizer() {
-  FollowParameters();
-  return *optimizer_;
-}
-
-void Learner::FollowParameters() {
-  std::vector<at::Tensor> now;
-  now.reserve(parameters_.size());
-  ListParameters(*model_, now);
-  const auto same = [](const at::Tensor& a, const at::Tensor& b) {
-    return a.is_same(b);
-  };
-  if (std::ranges::equal(now, parameters_, same)) return;
-  optimizer_->SetParameters(FindParameters(*model_));
-  parameters_ = std::move(now);
-}
-
-void Learner::PassGradients() {
-  const at::NoGradGuard no_grad;
-  const TensorDict parameters = optimizer_->parameters();
+void PassGradients(const TapPoint& point, const TensorDict& parameters) {
   TensorDict gradients;
   for (const auto& [name, parameter] : parameters) {
     if (parameter.grad().defined()) gradients.Set(name, parameter.grad());
   }
-  backward_->Pass(gradients);
-  for (const auto& [name, gradient] : gradients) {
+  point.Pass(gradients);
+  for (const auto& [name, gradient] : gradients)
     parameters.at(name).mutable_grad() = gradient;
-  }
 }
 
-void Learner::PassParameters() {
-  const at::NoGradGuard no_grad;
-  const TensorDict parameters = optimizer_->parameters();
+void PassParameters(const TapPoint& point, const TensorDict& parameters) {
   TensorDict passed = parameters;
-  update_->Pass(passed);
+  point.Pass(passed);
   for (const auto& [name, value] : passed) {
     if (!value.is_same(parameters.at(name))) parameters.at(name).copy_(value);
   }
+}
+
+}  // namespace
+
+// The updates of one step.
+class Learner::Update : public Updater {
+ public:
+  Update(Learner& learner, std::span<const SizedBatch> window)
+      : learner_(learner), window_(window) {}
+
+  Loss Minimize(std::string_view optimizer, LossFunction loss) override {
+    const Members one(&learner_.optimizers_.Find(optimizer), 1);
+    only_.clear();
+    for (const auto& [name, parameter] : ParametersOf(one)) {
+      if (parameter.requires_grad()) only_.push_back(parameter);
+    }
+    TORCH_CHECK(!only_.empty(), "the optimizer \"", optimizer,
+                "\" has no parameter that is being trained");
+    log_suffix_ =
+        optimizer == kMainOptimizer ? "" : "/" + std::string(optimizer);
+    return Run(one, loss);
+  }
+
+  Loss Run(Members members, LossFunction function) {
+    for (const auto& member : members) member.optimizer->ZeroGrad();
+    Loss loss = window_.size() == 1 ? Differentiate(function)
+                                    : Accumulate(members, function);
+    const internal::TimedSection section("optimizer");
+    const at::NoGradGuard no_grad;
+    if (FinishGradients(members)) {
+      for (const auto& member : members) member.optimizer->Step(member.rates);
+    }
+    if (!learner_.update_->idle())
+      PassParameters(*learner_.update_, ParametersOf(members));
+    return loss;
+  }
+
+ private:
+  Loss Forward(LossFunction function, const TensorDict& batch) const {
+    const internal::TimedSection section("forward");
+    const at::ScalarType type =
+        internal::ComputeType(learner_.options_.precision);
+    std::optional<internal::Autocast> autocast;
+    if (at::isReducedFloatingType(type))
+      autocast.emplace(learner_.model_->device().type(), type);
+    Loss loss = function(batch);
+    learner_.loss_->Pass(loss.value);
+    TORCH_CHECK(loss.value.defined() && loss.value.numel() == 1,
+                "the loss must be one number");
+    TORCH_CHECK(loss.value.requires_grad(),
+                "the loss depends on no parameter that is being trained");
+    return loss;
+  }
+
+  void Backward(at::Tensor value) const {
+    const internal::TimedSection section("backward");
+    if (learner_.scaler_.has_value())
+      value = value.to(at::kFloat) * learner_.scaler_->scale();
+    value.backward(
+        {}, /*retain_graph=*/std::nullopt, /*create_graph=*/false,
+        only_.empty() ? std::nullopt : std::optional<at::TensorList>(only_));
+  }
+
+  Loss Differentiate(LossFunction function) const {
+    const Loss loss = Forward(function, window_.front().tensors);
+    Backward(loss.value);
+    return Detached(loss);
+  }
+
+  // The total weight is known only at the end. Meanwhile a guess at it keeps
+  // the gradients near their final size, for float16's sake.
+  Loss Accumulate(Members members, LossFunction function) const {
+    at::Tensor guess;
+    at::Tensor sum;
+    at::Tensor total;
+    for (const SizedBatch& batch : window_) {
+      const Loss loss = Forward(function, batch.tensors);
+      const at::Tensor value = loss.value.to(at::kDouble).reshape({});
+      const at::Tensor weight = loss.weight.defined()
+                                    ? loss.weight.detach().to(value).reshape({})
+                                    : at::full_like(value, batch.samples);
+      if (!guess.defined()) {
+        guess = at::where(weight > 0, weight, 1) *
+                static_cast<double>(window_.size());
+        sum = total = at::zeros_like(weight);
+      }
+      Backward(value * (weight / guess));
+      // A mean over nothing is NaN, and must not spoil the others.
+      sum = sum + at::where(weight != 0, value.detach() * weight, 0);
+      total = total + weight;
+    }
+    const at::NoGradGuard no_grad;
+    const std::vector<at::Tensor> gradients =
+        internal::DenseGradients(ParametersOf(members));
+    if (!gradients.empty())
+      at::_foreach_mul_(gradients, at::where(total != 0, guess / total, 0));
+    return {.value = sum / total, .weight = total};
+  }
+
+  // Unscales, shows and clips. False if the update must be skipped.
+  bool FinishGradients(Members members) const {
+    const LearnerOptions& options = learner_.options_;
+    const auto gradients = [&] {
+      return internal::DenseGradients(ParametersOf(members));
+    };
+    const bool finite =
+        !learner_.scaler_.has_value() || learner_.scaler_->Unscale(gradients());
+    if (!learner_.backward_->idle())
+      PassGradients(*learner_.backward_, ParametersOf(members));
+    if (options.track_grad_norm > 0 && Logger::enabled()) {
+      internal::LogGradientNorms(ParametersOf(members), options.track_grad_norm,
+                                 log_suffix_);
+    }
+    if (options.gradient_clip_val > 0) {
+      const bool by_value =
+          options.gradient_clip_algorithm == TrainerConfig::VALUE;
+      (by_value ? internal::ClipByValue : internal::ClipByNorm)(
+          gradients(), options.gradient_clip_val);
+    }
+    return finite;
+  }
+
+  Learner& learner_;
+  std::span<const SizedBatch> window_;
+  // If there are any, no other tensor gets a gradient.
+  std::vector<at::Tensor> only_;
+  std::string log_suffix_;
+};
+
+absl::StatusOr<std::unique_ptr<Learner>> Learner::Create(
+    std::shared_ptr<Model> model, const LearnerOptions& options) {
+  if (model == nullptr) return absl::InvalidArgumentError("the model is null");
+  if (!(options.gradient_clip_val >= 0))
+    return absl::InvalidArgumentError("gradient_clip_val must be at least 0");
+  ExtraOptimizerConfig main;
+  main.set_name(kMainOptimizer);
+  *main.mutable_optimizer() = options.optimizer;
+  *main.mutable_schedule() = options.schedule;
+  internal::OptimizerSet optimizers;
+  ABSL_RETURN_IF_ERROR(optimizers.Add(main, options.steps_per_epoch));
+  for (const ExtraOptimizerConfig& extra : options.extra_optimizers) {
+    ABSL_RETURN_IF_ERROR(optimizers.Add(extra, options.steps_per_epoch));
+  }
+  return absl::WrapUnique(
+      new Learner(std::move(model), options, std::move(optimizers)));
+}
+
+Learner::Learner(std::shared_ptr<Model> model, LearnerOptions options,
+                 internal::OptimizerSet optimizers)
+    : model_(std::move(model)),
+      custom_step_(dynamic_cast<CustomStep*>(model_.get())),
+      options_(std::move(options)),
+      optimizers_(std::move(optimizers)),
+      monitor_(model_.get()) {
+  if (options_.precision == TrainerConfig::FP16_MIXED) scaler_.emplace();
+}
+
+Loss Learner::Step(const TensorDict& batch, std::int64_t epoch,
+                   std::int64_t global_step) {
+  const SizedBatch only = {.tensors = batch};
+  return StepOver({&only, 1}, epoch, global_step);
+}
+
+Loss Learner::StepOver(std::span<const SizedBatch> window, std::int64_t epoch,
+                       std::int64_t global_step) {
+  TORCH_CHECK(!window.empty(), "a step needs a batch");
+  UpdateTree(*model_, epoch, global_step);
+  optimizers().Prepare(epoch, global_step);
+  Update update(*this, window);
+  const auto usual_loss = [&](const TensorDict& batch) {
+    TensorDict outputs = model_->forward(batch);
+    forward_->Pass(outputs);
+    return model_->ComputeLoss(batch, outputs);
+  };
+  Loss loss = custom_step_ != nullptr
+                  ? Detached(custom_step_->TrainStep(update))
+                  : update.Run(optimizers_.members(), usual_loss);
+  if (scaler_.has_value()) {
+    Logger("").Scalar("loss_scale", scaler_->scale());
+    scaler_->Adjust();
+  }
+  UpdateTreeEnd(*model_, epoch, global_step);
+  return loss;
+}
+
+std::vector<double> Learner::LearningRates(std::int64_t global_step) const {
+  std::vector<double> rates = optimizers_.main().optimizer->learning_rates();
+  for (double& rate : rates)
+    rate *= optimizers_.main().schedule.Factor(global_step);
+  return rates;
+}
+
+internal::OptimizerSet& Learner::optimizers() {
+  optimizers_.Follow(*model_);
+  return optimizers_;
+}
+
+void Learner::DeclareState(const StateRegistry& state) {
+  optimizers_.DeclareState(state);
+  if (scaler_.has_value()) scaler_->DeclareState(state.Scope("loss_scaler"));
 }
 
 }  // namespace sconce

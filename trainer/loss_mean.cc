@@ -18,8 +18,9 @@ std::optional<LossMean::NonFinite> LossMean::FirstNonFinite() {
   return first_non_finite_;
 }
 
-double LossMean::Take() {
+std::optional<double> LossMean::Take() {
   Fold();
+  if (weighted_sum_ == 0 && total_weight_ == 0) return std::nullopt;
   return std::exchange(weighted_sum_, 0) / std::exchange(total_weight_, 0);
 }
 

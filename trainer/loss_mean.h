@@ -26,8 +26,8 @@ class LossMean {
   // The first loss that was NaN or infinite. Waits for the device.
   std::optional<NonFinite> FirstNonFinite();
 
-  // The mean since the last call. Waits for the device.
-  double Take();
+  // The mean since the last call, if there was a loss. Waits for the device.
+  std::optional<double> Take();
 
   void DeclareState(StateRegistry state);
 

@@ -1,144 +1,256 @@
 #include "sconce/trainer/preparation.h"
 
 #include <algorithm>
-#include <functional>
+#include <cstdint>
 #include <memory>
+#include <optional>
+#include <string>
 
 #include "absl/strings/str_cat.h"
+#include "sconce/base/context.h"
 #include "sconce/base/status.h"
 #include "sconce/config/diff.h"
-#include "sconce/config/slot.h"
 #include "sconce/modules/updateable.h"
+#include "sconce/registry/registry.h"
+#include "sconce/trainer/callbacks/swa.pb.h"
 #include "sconce/trainer/components.h"
-#include "sconce/trainer/data/batches.h"
 #include "sconce/trainer/idle_settings.h"
 #include "sconce/trainer/logging/taps.h"
-#include "sconce/trainer/plan.h"
 #include "sconce/trainer/random_state.h"
 #include "sconce/trainer/rehearsal.h"
+#include "sconce/trainer/run/fitted_file.h"
+#include "sconce/trainer/run/reload.h"
 #include "sconce/trainer/run/saved_model.h"
 #include "sconce/trainer/threads.h"
+#include "sconce/trainer/tuning/tuning.h"
 
 namespace sconce::internal {
 namespace {
 
-void ResolveSchedule(const std::optional<ResumePoint>& resume,
-                     std::optional<std::int64_t> total_steps,
-                     ExperimentConfig& config) {
-  if (!HasSlotChoice(config.schedule()) ||
-      config.schedule().has_total_steps()) {
-    return;
+// `former` is the same run's at its last start, if there was one.
+void ResolveLength(const ScheduleConfig* former,
+                   std::optional<std::int64_t> total_steps,
+                   ScheduleConfig& schedule) {
+  if (schedule.has_total_steps() || !Schedule::NeedsLength(schedule)) return;
+  if (former != nullptr && former->has_total_steps())
+    total_steps = former->total_steps();
+  if (total_steps.has_value())
+    schedule.set_total_steps(std::max<std::int64_t>(*total_steps, 1));
+}
+
+// Its epochs are worked out from steps.
+void CheckEvenEpochs(const ScheduleConfig& schedule,
+                     const TrainerConfig& trainer) {
+  TORCH_CHECK(schedule.interval() != ScheduleConfig::EPOCH ||
+                  trainer.accumulate_by_epoch().empty() ||
+                  (!schedule.has_total_steps() && schedule.warmup_steps() == 0),
+              "schedule: with trainer.accumulate_by_epoch, one that has a "
+              "length or a warm-up needs interval: STEP");
+}
+
+void ResolveSchedules(const ExperimentConfig* former,
+                      std::optional<std::int64_t> total_steps,
+                      ExperimentConfig& config) {
+  if (config.has_schedule()) {
+    ResolveLength(former != nullptr ? &former->schedule() : nullptr,
+                  total_steps, *config.mutable_schedule());
+    CheckEvenEpochs(config.schedule(), config.trainer());
   }
-  if (resume && resume->continuation == Continuation::kResume &&
-      resume->former.schedule().has_total_steps()) {
-    total_steps = resume->former.schedule().total_steps();
-  }
-  if (total_steps.has_value()) {
-    config.mutable_schedule()->set_total_steps(
-        std::max<std::int64_t>(*total_steps, 1));
+  for (int i = 0; i < config.extra_optimizers_size(); ++i) {
+    if (!config.extra_optimizers(i).has_schedule()) continue;
+    ResolveLength(
+        former != nullptr ? &former->extra_optimizers(i).schedule() : nullptr,
+        total_steps, *config.mutable_extra_optimizers(i)->mutable_schedule());
+    CheckEvenEpochs(config.extra_optimizers(i).schedule(), config.trainer());
   }
 }
 
-std::unique_ptr<Learner> BuildLearner(const ExperimentConfig& config,
-                                      const std::shared_ptr<Model>& model) {
-  return OrThrow(Learner::Create(
-      model, {.optimizer = config.optimizer(),
-              .schedule = config.schedule(),
-              .gradient_clip_val = config.trainer().gradient_clip_val()}));
-}
+// Builds a run, in the order of its methods.
+class Preparation {
+ public:
+  Preparation(const std::optional<ResumePoint>& resume, FileSystem& files,
+              Console& console, RunState& run)
+      : resume_(resume.has_value() ? &*resume : nullptr),
+        is_branch_(resume_ != nullptr &&
+                   resume_->continuation == Continuation::kBranch),
+        step_(resume_ != nullptr ? resume_->checkpoint.step : 0),
+        files_(files),
+        console_(console),
+        run_(run),
+        config_(run.config) {}
 
-// A tap may name what only surgery adds. `operated` is null without surgery.
-void CheckTaps(const TapList& taps, const TapList& checked_before,
-               Monitor& monitor, Model* operated) {
-  Monitor later(operated);
-  for (int i = 0; i < taps.size(); ++i) {
-    const auto same_path = [&](const TapConfig& former) {
-      return former.path() == taps[i].path();
-    };
-    if (std::ranges::any_of(checked_before, same_path) ||
-        CheckTapPath(taps[i], later).ok()) {
-      continue;
+  void PrepareData() {
+    // Data that is built again may have grown, and must be read as it first
+    // was.
+    const bool may_change =
+        resume_ != nullptr &&
+        config_.trainer().reload_dataloaders_every_n_epochs() > 0;
+    run_.data = BuildData(
+        config_,
+        may_change ? ReadFittedData(files_, RunDirOf(resume_->path)) : nullptr);
+    run_.fingerprint = FingerprintOf(*run_.data);
+    if (resume_ != nullptr)
+      CheckSameData(*resume_, config_, run_.fingerprint, console_);
+    if (run_.own_loop) CheckFitsOwnLoop(config_, *run_.data);
+    if (resume_ == nullptr)
+      run_.rate_curve = Tune(run_.data, console_, config_);
+    if (is_branch_ && config_.trainer().auto_lr_find()) {
+      console_.Warn(
+          "trainer.auto_lr_find keeps the checkpoint's optimizer.lr on a "
+          "branch; turn it off to set another");
     }
-    OrThrow(WithContext(CheckTapPath(taps[i], monitor),
-                        absl::StrCat("taps[", i, "].path")));
+    PlanRun(run_);
+    ResolveSchedules(
+        resume_ != nullptr && !is_branch_ ? &resume_->former : nullptr,
+        run_.plan->TotalSteps(), config_);
+    for (const std::string& setting : IdleSettings(
+             config_, *run_.data, *run_.plan, is_branch_ ? step_ : 0)) {
+      console_.Warn(setting);
+    }
   }
-}
 
-void CheckFirstStep(RunState& run) {
-  UpdateTree(*run.data, 0, 0);
-  UpdateTree(*run.model, 0, 0);
-  const Trial trial =
-      TryOneBatch(*run.model, *run.data, run.config.data().batch_size());
-  CheckMonitoredMetric(run.config.checkpoint(), trial, *run.data);
-  run.threads = ThreadsFor(trial.largest_operation, at::get_num_threads());
-  OrThrow(WithContext(run.learner->optimizer().CheckGroups(), "optimizer"));
-}
-
-// A branch may have its own monitor and groups.
-void CheckBranch(const ResumePoint& branch, Model& spare, RunState& run) {
-  CheckMonitoredMetric(
-      run.config.checkpoint(),
-      TryOneBatch(spare, *run.data, run.config.data().batch_size()), *run.data);
-  if (!DiffConfigs(branch.former.optimizer(), run.config.optimizer()).empty()) {
-    OrThrow(WithContext(run.learner->optimizer().CheckGroups(), "optimizer"));
+  void PrepareModel() {
+    const bool has_surgery = std::ranges::any_of(
+        config_.surgery(),
+        [&](const auto& item) { return item.step() >= step_; });
+    const std::shared_ptr<Model> spare =
+        has_surgery || is_branch_ ? NewModel() : nullptr;
+    run_.model = NewModel();
+    LearnerOptions options = LearnerOptionsOf(config_);
+    options.steps_per_epoch = run_.plan->StepsPerEpoch();
+    run_.learner = OrThrow(Learner::Create(run_.model, options));
+    // A resumed model is not tried, since a trial might move its state.
+    run_.model_summary = SummarizeModel(
+        *run_.model, config_.trainer().weights_summary() == TrainerConfig::FULL,
+        [&] {
+          if (resume_ == nullptr) TryFirstStep();
+        });
+    // A branch may have its own monitors and groups.
+    if (is_branch_) Try(*spare);
+    if (resume_ == nullptr ||
+        (is_branch_ &&
+         !DiffConfigs(resume_->former.optimizer(), config_.optimizer())
+              .empty())) {
+      OrThrow(run_.learner->optimizers().CheckPatterns());
+    }
+    if (resume_ == nullptr) CheckSanity(*run_.model, *run_.data, config_);
+    if (has_surgery) {
+      const KeepRandomState keep_random_state;
+      RehearseSurgery(config_, *spare, *run_.data, step_, *run_.plan);
+    }
+    CheckTaps(spare.get());
   }
-}
 
-void InContextOf(const ResumePoint& resume, const std::function<void()>& work) {
-  OrThrow(WithContext(CatchAsStatus(work), resume.path.string()));
-}
+  void PrepareCallbacks() {
+    const TrainerConfig& trainer = config_.trainer();
+    const RunOutline outline = {.model = run_.model.get(),
+                                .total_steps = run_.plan->TotalSteps(),
+                                .total_epochs = run_.plan->TotalEpochs(),
+                                .trial_validation = trial_validation_};
+    const auto add = [&](const CallbackConfig& slot, const std::string& field) {
+      InContext(field, [&] {
+        run_.configured_callbacks.push_back(
+            OrThrow(Registry<Callback>::Global().Create(slot, outline)));
+      });
+    };
+    for (int i = 0; i < trainer.callbacks_size(); ++i) {
+      add(trainer.callbacks(i), absl::StrCat("trainer.callbacks[", i, "]"));
+    }
+    const auto is_swa = [](const CallbackConfig& slot) {
+      return slot.HasExtension(swa);
+    };
+    if (trainer.stochastic_weight_avg() &&
+        std::ranges::none_of(trainer.callbacks(), is_swa)) {
+      CallbackConfig slot;
+      slot.MutableExtension(swa);
+      add(slot, "trainer.stochastic_weight_avg");
+    }
+  }
+
+  void Restore() {
+    if (resume_ != nullptr) {
+      InContext(resume_->path.string(), [&] {
+        RestoreRun(resume_->checkpoint, resume_->former, is_branch_, run_);
+      });
+    }
+    // Its folder has none of the checkpoints that earned them.
+    if (is_branch_) run_.best_scores.clear();
+    // Data that is built again may also have shrunk.
+    const std::optional<std::int64_t> samples = run_.feed->epoch().samples;
+    if (run_.progress.position > 0 && samples.has_value() &&
+        run_.progress.position >= *samples) {
+      run_.progress = {.step = run_.progress.step,
+                       .epoch = run_.progress.epoch + 1};
+    }
+    // So that a mistake in declaring state does not wait for the first save.
+    CaptureRun(run_, /*weights_only=*/false);
+  }
+
+ private:
+  std::shared_ptr<Model> NewModel() {
+    if (resume_ == nullptr) return BuildModel(config_, run_.data->spec());
+    std::shared_ptr<Model> model;
+    InContext(resume_->path.string(), [&] {
+      model = RestoreModel(config_, run_.data->spec(), resume_->checkpoint,
+                           files_, RunDirOf(resume_->path));
+    });
+    return model;
+  }
+
+  void TryFirstStep() {
+    UpdateTree(*run_.data, 0, 0);
+    UpdateTree(*run_.model, 0, 0);
+    run_.threads =
+        ThreadsFor(Try(*run_.model).largest_operation, at::get_num_threads());
+  }
+
+  Trial Try(Model& model) {
+    Trial trial = TryOneBatch(model, *run_.data, config_);
+    // Such a loop may report any metric.
+    if (run_.own_loop) return trial;
+    const bool validates = ValidationPhase(*run_.data, config_).count > 0;
+    trial_validation_ = validates ? trial.metrics : Metrics();
+    CheckMonitoredMetrics(config_.checkpoint(), run_.learner->optimizers(),
+                          *trial_validation_);
+    return trial;
+  }
+
+  // A tap may name what only surgery adds. `operated` is null without surgery.
+  void CheckTaps(Model* operated) {
+    const TapList& taps = config_.taps();
+    Monitor later(operated);
+    for (int i = 0; i < taps.size(); ++i) {
+      const auto same_path = [&](const TapConfig& former) {
+        return former.path() == taps[i].path();
+      };
+      const bool checked_before =
+          resume_ != nullptr &&
+          std::ranges::any_of(resume_->former.taps(), same_path);
+      if (checked_before || CheckTapPath(taps[i], later).ok()) continue;
+      OrThrow(WithContext(CheckTapPath(taps[i], run_.learner->monitor()),
+                          absl::StrCat("taps[", i, "].path")));
+    }
+  }
+
+  const ResumePoint* resume_;
+  bool is_branch_;
+  std::int64_t step_;
+  FileSystem& files_;
+  Console& console_;
+  RunState& run_;
+  ExperimentConfig& config_;
+  std::optional<Metrics> trial_validation_;
+};
 
 }  // namespace
 
 void PrepareRun(const std::optional<ResumePoint>& resume, FileSystem& files,
                 Console& console, RunState& run) {
-  ExperimentConfig& config = run.config;
-  run.data = BuildData(config);
-  run.fingerprint = FingerprintOf(*run.data);
-  if (resume) CheckSameData(*resume, config, run.fingerprint, console);
-  const std::int64_t steps_per_epoch =
-      TrainingBatches(*run.data->splits().train, config.data(), config.seed())
-          .batches_per_epoch();
-  const auto total_steps = Plan(config.trainer()).TotalSteps(steps_per_epoch);
-  ResolveSchedule(resume, total_steps, config);
-  const std::int64_t step = resume ? resume->checkpoint.step : 0;
-  const bool is_branch =
-      resume && resume->continuation == Continuation::kBranch;
-  for (const std::string& setting :
-       IdleSettings(config, is_branch ? step : 0, steps_per_epoch)) {
-    console.Warn(setting);
-  }
-
-  const auto build_model = [&] {
-    if (!resume) return BuildModel(config, run.data->spec());
-    std::shared_ptr<Model> model;
-    InContextOf(*resume, [&] {
-      model = RestoreModel(config, run.data->spec(), resume->checkpoint, files,
-                           RunDirOf(resume->path));
-    });
-    return model;
-  };
-  const bool has_surgery = std::ranges::any_of(
-      config.surgery(), [&](const auto& item) { return item.step() >= step; });
-  const std::shared_ptr<Model> spare =
-      has_surgery || is_branch ? build_model() : nullptr;
-
-  run.model = build_model();
-  run.learner = BuildLearner(config, run.model);
-  if (!resume) CheckFirstStep(run);
-  if (is_branch) CheckBranch(*resume, *spare, run);
-  if (has_surgery) {
-    const KeepRandomState keep_random_state;
-    RehearseSurgery(config, *spare, *run.data, step, steps_per_epoch);
-  }
-  CheckTaps(config.taps(), resume ? resume->former.taps() : TapList(),
-            run.learner->monitor(), spare.get());
-  if (resume)
-    InContextOf(*resume, [&] { RestoreRun(resume->checkpoint, run); });
-  // Its folder has none of the checkpoints that earned them.
-  if (is_branch) run.best_scores.clear();
-  // So that a mistake in declaring state does not wait for the first save.
-  CaptureRun(run, /*weights_only=*/false);
+  Preparation preparation(resume, files, console, run);
+  preparation.PrepareData();
+  preparation.PrepareModel();
+  preparation.PrepareCallbacks();
+  preparation.Restore();
 }
 
 }  // namespace sconce::internal

@@ -1,13 +1,17 @@
 #include "sconce/trainer/rehearsal.h"
 
 #include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <set>
+#include <string>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
+#include "sconce/base/context.h"
 #include "sconce/base/status.h"
 #include "sconce/modules/updateable.h"
 #include "sconce/trainer/data/batches.h"
-#include "sconce/trainer/evaluation.h"
+#include "sconce/trainer/monitored.h"
 #include "sconce/trainer/scheduled_surgery.h"
 #include "sconce/trainer/threads.h"
 
@@ -31,47 +35,88 @@ class FixedBatch : public Dataset {
   TensorDict batch_;
 };
 
+Dataset* DataToTry(const DataSplits& splits) {
+  for (const auto& split : {splits.train, splits.val, splits.test}) {
+    if (split != nullptr) return split.get();
+  }
+  return nullptr;
+}
+
 }  // namespace
 
-Trial TryOneBatch(Model& model, DataModule& data, std::int64_t batch_size) {
-  std::optional<FixedBatch> batch;
-  OrThrow(WithContext(
-      CatchAsStatus([&] { batch.emplace(*data.splits().train, batch_size); }),
-      "data"));
+Trial TryOneBatch(Model& model, DataModule& data,
+                  const ExperimentConfig& config) {
   Trial trial;
-  const auto evaluate = [&] {
-    for (const auto& [name, value] : Evaluate(
-             model, *batch, {.prefix = "val/", .batch_size = batch_size})) {
-      trial.metric_names.insert(name);
+  Dataset* const source = DataToTry(data.splits());
+  if (source == nullptr) {
+    for (const at::Tensor& parameter : model.parameters()) {
+      trial.largest_operation =
+          std::max(trial.largest_operation, parameter.numel());
     }
-  };
-  OrThrow(WithContext(CatchAsStatus([&] {
-                        trial.largest_operation = LargestOperation(evaluate);
-                      }),
-                      "model: does not fit the data"));
+    return trial;
+  }
+  std::unique_ptr<FixedBatch> batch;
+  InContext("data", [&] {
+    batch = std::make_unique<FixedBatch>(*source, config.data().batch_size());
+  });
+  // First, so that a mistake in them is not blamed on the model.
+  CheckMetrics(config, data.spec());
+  InContext("model: does not fit the data", [&] {
+    trial.largest_operation = LargestOperation([&] {
+      trial.metrics =
+          Evaluate(model, {.dataset = batch.get(), .count = batch->size()},
+                   config, data.spec())
+              .metrics;
+    });
+  });
   return trial;
 }
 
-void CheckMonitoredMetric(const CheckpointConfig& config, const Trial& trial,
-                          const DataModule& data) {
+void CheckSanity(Model& model, DataModule& data,
+                 const ExperimentConfig& config) {
+  const std::int64_t batches = config.trainer().num_sanity_val_steps();
+  Phase phase = ValidationPhase(data, config);
+  if (batches >= 0 && batches < phase.count)
+    phase.count = std::min(phase.count, batches * config.data().batch_size());
+  if (phase.count == 0) return;
+  InContext("the sanity validation failed",
+            [&] { Evaluate(model, phase, config, data.spec()); });
+}
+
+void CheckMonitoredMetrics(const CheckpointConfig& config,
+                           OptimizerSet& optimizers,
+                           const Metrics& validation) {
+  for (const OptimizerSet::Member& member : optimizers.members()) {
+    const std::string monitor = member.schedule.monitor();
+    if (!monitor.empty())
+      MonitoredValue(validation, monitor, member.field + "schedule.monitor");
+  }
   // Without validation, the default just ranks nothing.
   if (config.monitor() == CheckpointConfig::default_instance().monitor())
     return;
-  std::set<std::string> names = {"train/loss"};
-  if (data.splits().val != nullptr) {
-    names.insert(trial.metric_names.begin(), trial.metric_names.end());
-  }
-  if (names.contains(config.monitor())) return;
-  throw StatusError(absl::InvalidArgumentError(
-      absl::StrCat("checkpoint.monitor: this run has no \"", config.monitor(),
-                   "\"; it has ", absl::StrJoin(names, ", "))));
+  Metrics logged = validation;
+  logged["train/loss"] = 0;
+  MonitoredValue(logged, config.monitor(), "checkpoint.monitor");
+}
+
+void CheckFitsOwnLoop(const ExperimentConfig& config, const DataModule& data) {
+  const TrainerConfig& trainer = config.trainer();
+  TORCH_CHECK(data.splits().stream != nullptr,
+              "data: a Session needs own_loop, or another stream");
+  TORCH_CHECK(trainer.accumulate_grad_batches() == 1 &&
+                  trainer.accumulate_by_epoch().empty(),
+              "trainer.accumulate_grad_batches: a Session accumulates what is "
+              "given to LearnFromAll");
+  TORCH_CHECK(!trainer.auto_lr_find() &&
+                  trainer.auto_scale_batch_size() == TrainerConfig::NO_SCALING,
+              "trainer.auto_lr_find and auto_scale_batch_size need the "
+              "trainer's own loop");
 }
 
 void RehearseSurgery(const ExperimentConfig& config, Model& spare,
-                     DataModule& data, std::int64_t step,
-                     std::int64_t steps_per_epoch) {
+                     DataModule& data, std::int64_t step, const Plan& plan) {
   const auto update = [&](std::int64_t to_step) {
-    UpdateTree(spare, to_step / steps_per_epoch, to_step,
+    UpdateTree(spare, plan.EpochOfStep(to_step), to_step,
                /*on_load_weights=*/true);
   };
   std::set<std::int64_t> steps;
@@ -85,10 +130,8 @@ void RehearseSurgery(const ExperimentConfig& config, Model& spare,
     TORCH_CHECK(
         std::ranges::any_of(spare.parameters(), &at::Tensor::requires_grad),
         "the surgery at step ", due, " leaves no parameter to train");
-    OrThrow(WithContext(CatchAsStatus([&] {
-                          TryOneBatch(spare, data, config.data().batch_size());
-                        }),
-                        absl::StrCat("after the surgery at step ", due)));
+    InContext(absl::StrCat("after the surgery at step ", due),
+              [&] { TryOneBatch(spare, data, config); });
   }
 }
 

@@ -14,7 +14,8 @@ struct RunSummary {
   // Finished steps and finished epochs.
   std::int64_t step = 0;
   std::int64_t epoch = 0;
-  // "max_epochs", "max_steps", "requested" or "signal".
+  // "max_epochs", "max_steps", "max_time", "requested", "signal", or
+  // "limit_train_batches" if that is 0.
   std::string stop_reason;
   // The signal's number, or 0.
   int signal = 0;

@@ -19,27 +19,14 @@
 #include "sconce/trainer/callback.h"       // IWYU pragma: export
 #include "sconce/trainer/experiment.pb.h"  // IWYU pragma: export
 #include "sconce/trainer/interrupts.h"     // IWYU pragma: export
-#include "sconce/trainer/run_summary.h"    // IWYU pragma: export
+#include "sconce/trainer/run_options.h"
+#include "sconce/trainer/run_summary.h"  // IWYU pragma: export
 
 namespace sconce {
 
-// What the pointers point to must outlive the trainer.
-struct RunOptions {
-  // The run to start or to resume. Empty makes a new numbered folder under
-  // trainer.default_root_dir.
-  std::filesystem::path run_dir;
-  // Called in this order. Those with state must keep their order on a resume.
-  std::vector<std::shared_ptr<Callback>> callbacks;
-  // State of your own, saved in each checkpoint and restored by `Create`.
-  StateRegistry state;
-  // Such as `&HandleSignals()`. With null, signals keep their usual effect.
-  Interrupts* interrupts = nullptr;
-  // Gets the progress and the summary. Null is silent.
-  std::ostream* out = &std::cout;
-  // Writes the checkpoints, metrics and weights. It may watch or fail the local
-  // disk's operations, but its paths must be local ones.
-  FileSystem* files = &LocalFileSystem();
-};
+namespace internal {
+class Job;
+}  // namespace internal
 
 // It seeds and uses LibTorch's default generator, so a process trains one run
 // at a time.
@@ -57,17 +44,16 @@ class Trainer {
   // stored summary. Call it once.
   absl::StatusOr<RunSummary> Fit();
 
+  // Empty under fast_dev_run, which writes nothing.
   const std::filesystem::path& run_dir() const;
 
   // With the last step's weights. Null for a run that had finished.
   std::shared_ptr<Model> model() const;
 
  private:
-  class Job;
+  explicit Trainer(std::unique_ptr<internal::Job> job);
 
-  explicit Trainer(std::unique_ptr<Job> job);
-
-  std::unique_ptr<Job> job_;
+  std::unique_ptr<internal::Job> job_;
 };
 
 }  // namespace sconce

@@ -45,14 +45,18 @@ check_with() {
     echo "$2(name = 'sconce', $3)"
     sed -n '/^load("@sconce/,$p' "$example/WORKSPACE"
   } >WORKSPACE
-  # Without a cache of downloads, each snapshot would stay on the disk.
-  "$root/bazelw" build --repository_cache= //...
+  # Without a cache of downloads, each snapshot would stay on the disk. Sconce is compiled again
+  # under its name here, which takes half as long without optimising.
+  "$root/bazelw" build --repository_cache= --copt=-O0 //...
 
   expect 'test/accuracy (0\.9[4-9]|1\.0)' bazel-bin/train --config=gated.txtpb
   expect "The hidden layer's width" bazel-bin/train --help=model.gated
   expect '\(requested\)' bazel-bin/own_main gated.txtpb "runs/own_$2"
   expect '1 passed, 0 failed' bazel-bin/smoke
   expect 'OK \] Zoo/SmokeTest.Passes/gated_narrow' bazel-bin/smoke_test
+  expect max_steps bazel-bin/train --config=gated.txtpb --run_dir="runs/norm_$2" trainer.max_steps=1 \
+    'trainer.callbacks=[{weight_norm {}}]'
+  expect acme/weight_norm cat "runs/norm_$2/metrics.jsonl"
   expect 'side: 2.5' bazel-bin/config_alone side=2.5
   expect 'area 9' bazel-bin/registry_alone
   expect 'side 8' bazel-bin/modules_alone
@@ -64,6 +68,14 @@ check_with() {
   done
 }
 
+# PPO reaches its goal, and a run that was stopped on the way ends with the same weights.
+check_ppo() {
+  expect 'val/return (47[5-9]|4[89][0-9]|500)\.' bazel-bin/ppo ppo.txtpb runs/ppo
+  expect max_steps bazel-bin/ppo ppo.txtpb runs/ppo_resumed trainer.max_steps=73
+  expect 'Resuming at step 73' bazel-bin/ppo ppo.txtpb runs/ppo_resumed
+  cmp runs/ppo{,_resumed}/model.safetensors || fail "the resumed PPO run ended differently"
+}
+
 snapshot
 cp -R "$scratch/sconce/examples/external" "$scratch/acme"
 cd "$scratch/acme"
@@ -71,4 +83,5 @@ check_with git.bzl git_repository \
   "remote = 'file://$scratch/sconce', commit = '$(git -C "$scratch/sconce" rev-parse HEAD)'"
 check_with http.bzl http_archive \
   "url = 'file://$scratch/sconce.tar.gz', strip_prefix = 'sconce', sha256 = '$(sha256sum <"$scratch/sconce.tar.gz" | head -c 64)'"
+check_ppo
 echo "The external workspace works both ways."

@@ -45,7 +45,11 @@ void ExpectTwoClasses(std::int64_t classes) {
 
 Decisions::Decisions(const EvaluatedBatch& evaluated)
     : logits(Needed(evaluated.outputs, "logits", "the model's outputs")) {
-  const at::Tensor& given = Needed(evaluated.batch, "target", "the batch");
+  // A model that masks or splits its input says what it was to predict.
+  const at::Tensor& given =
+      Needed(evaluated.outputs.contains("target") ? evaluated.outputs
+                                                  : evaluated.batch,
+             "target", "the batch");
   TORCH_CHECK(logits.dim() >= 2 && logits.size(-1) > 0 &&
                   logits.sizes().slice(0, logits.dim() - 1) == given.sizes(),
               "needs \"logits\" [N, C] or [N, T, C] and \"target\" [N] or "

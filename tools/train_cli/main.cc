@@ -1,9 +1,11 @@
 #include <glog/logging.h>
+#include <unistd.h>
 
 #include <cstdlib>
 #include <filesystem>
 #include <iostream>
 #include <string>
+#include <string_view>
 #include <system_error>
 #include <vector>
 
@@ -25,13 +27,39 @@ void ReturnToUsersFolder() {
   }
 }
 
+// Shows glog's messages as plain lines. The run copies them to its own log,
+// with their times and places.
+class PlainLines : public google::LogSink {
+ public:
+  void send(google::LogSeverity severity, const char* /*full_filename*/,
+            const char* /*file*/, int /*line*/,
+            const google::LogMessageTime& /*time*/, const char* message,
+            std::size_t length) override {
+    // On a terminal, it first wipes the progress bar.
+    std::cerr << (isatty(STDERR_FILENO) != 0 ? "\r\x1b[K" : "")
+              << (severity == google::GLOG_INFO      ? ""
+                  : severity == google::GLOG_WARNING ? "warning: "
+                                                     : "error: ")
+              << std::string_view(message, length) << '\n';
+  }
+};
+
+void SetUpLogging(const char* program) {
+  FLAGS_stderrthreshold = google::GLOG_FATAL;
+  google::InitGoogleLogging(program);
+  for (const auto severity : {google::GLOG_INFO, google::GLOG_WARNING,
+                              google::GLOG_ERROR, google::GLOG_FATAL}) {
+    google::SetLogDestination(severity, "");
+  }
+  static auto* const kSink = new PlainLines();
+  google::AddLogSink(kSink);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
   sconce::TuneProcessForTraining();
-  // The run copies the log to its own folder, so glog needs no files.
-  FLAGS_logtostderr = true;
-  google::InitGoogleLogging(argv[0]);
+  SetUpLogging(argv[0]);
   ReturnToUsersFolder();
   const std::vector<std::string> arguments(argv + 1, argv + argc);
   return sconce::train_cli::Run(

@@ -8,13 +8,11 @@
 #include "sconce/config/load.h"
 #include "sconce/config/print.h"
 #include "sconce/tools/train_cli/command_line.h"
-#include "sconce/tools/train_cli/predict.h"
 #include "sconce/tools/train_cli/sweep.h"
+#include "sconce/trainer/engine.h"
 #include "sconce/trainer/logging/console.h"
-#include "sconce/trainer/run/evaluate_saved.h"
 #include "sconce/trainer/run/folder.h"
 #include "sconce/trainer/run/trained_model.h"
-#include "sconce/trainer/trainer.h"
 
 namespace sconce {
 
@@ -62,27 +60,50 @@ int ShowHelp(const ExperimentConfig& config, const std::string& path,
   return kDone;
 }
 
-int Fit(const ExperimentConfig& config, const Path& run_dir,
+int Fit(Engine& engine, const ExperimentConfig& config, const Path& run_dir,
         const Surroundings& surroundings) {
-  const auto trainer =
-      Trainer::Create(config, {.run_dir = run_dir,
-                               .interrupts = surroundings.interrupts(),
-                               .out = &surroundings.out});
-  if (!trainer.ok()) return surroundings.Fail(trainer.status(), kBadInput);
-  const auto summary = (*trainer)->Fit();
+  const absl::Status prepared =
+      engine.PrepareFit(config, {.run_dir = run_dir,
+                                 .interrupts = surroundings.interrupts(),
+                                 .out = &surroundings.out});
+  if (!prepared.ok()) return surroundings.Fail(prepared, kBadInput);
+  const auto summary = engine.Fit();
   if (!summary.ok()) return surroundings.Fail(summary.status(), kFailed);
   return summary->signal == 0 ? kDone : kFirstSignalStatus + summary->signal;
 }
 
-int Evaluate(const ExperimentConfig& config, const CommandLine& line,
-             const Surroundings& surroundings) {
-  using Split = internal::SavedEvaluation::Split;
-  internal::SavedEvaluation request = {.split = line.command == Command::kTest
-                                                    ? Split::kTest
-                                                    : Split::kValidation,
-                                       .run_dir = line.run_dir};
-  if (!line.checkpoint.empty()) request.checkpoint = line.checkpoint;
-  const auto result = internal::EvaluateSaved(config, request);
+SavedWeights WeightsOf(const CommandLine& line) {
+  return {line.run_dir, line.checkpoint.empty() ? "best" : line.checkpoint};
+}
+
+// Only predictions go to `out`.
+int Predict(Engine& engine, const ExperimentConfig& config,
+            const CommandLine& line, const Surroundings& surroundings) {
+  const auto result =
+      engine.Predict(config, WeightsOf(line), {line.output, &surroundings.out});
+  if (!result.ok()) {
+    return surroundings.Fail(
+        result.status(),
+        absl::IsInvalidArgument(result.status()) ? kBadInput : kFailed);
+  }
+  surroundings.errors << "Weights: " << result->source << '\n';
+  if (result->used_test_samples) {
+    surroundings.errors << "note: this kind of data reads no new inputs, so "
+                           "these are the predictions for its test samples\n";
+  }
+  if (!line.output.empty()) {
+    surroundings.errors << "Wrote " << result->rows
+                        << (result->rows == 1 ? " row" : " rows") << " to "
+                        << line.output.string() << '\n';
+  }
+  return kDone;
+}
+
+int Evaluate(Engine& engine, const ExperimentConfig& config,
+             const CommandLine& line, const Surroundings& surroundings) {
+  const auto result = line.command == Command::kTest
+                          ? engine.Test(config, WeightsOf(line))
+                          : engine.Validate(config, WeightsOf(line));
   if (!result.ok()) return surroundings.Fail(result.status(), kBadInput);
   if (result->data_differs) {
     surroundings.errors
@@ -118,8 +139,10 @@ int Run(std::span<const std::string> arguments,
     surroundings.out << PrintConfig(config);
     return kDone;
   }
+  const auto engine = Engine::For(config);
+  if (!engine.ok()) return surroundings.Fail(engine.status(), kBadInput);
   if (line->command == Command::kPredict) {
-    return Predict(config, *line, surroundings);
+    return Predict(**engine, config, *line, surroundings);
   }
   if (line->command != Command::kFit) {
     surroundings.out << "Config:  "
@@ -127,12 +150,12 @@ int Run(std::span<const std::string> arguments,
                              ? request->texts.back().name
                              : request->files.back().string())
                      << '\n';
-    return Evaluate(config, *line, surroundings);
+    return Evaluate(**engine, config, *line, surroundings);
   }
   if (config.has_sweep()) {
     return RunSweep(*request, config, line->run_dir, surroundings);
   }
-  return Fit(config, line->run_dir, surroundings);
+  return Fit(**engine, config, line->run_dir, surroundings);
 }
 
 }  // namespace train_cli

@@ -13,10 +13,10 @@
 #include "sconce/base/status.h"
 #include "sconce/config/print.h"
 #include "sconce/config/sweep.h"
+#include "sconce/trainer/engine.h"
 #include "sconce/trainer/logging/console.h"
 #include "sconce/trainer/report/sweep_report.h"
 #include "sconce/trainer/run/folder.h"
-#include "sconce/trainer/trainer.h"
 
 namespace sconce::train_cli {
 namespace {
@@ -104,15 +104,16 @@ int RunSweep(const ConfigRequest& request, const ExperimentConfig& config,
                      << planned->size() << ": "
                      << absl::StrJoin(run.overrides, " ") << '\n';
     const auto summary = [&]() -> absl::StatusOr<RunSummary> {
-      ABSL_ASSIGN_OR_RETURN(
-          const auto trainer,
-          Trainer::Create(run_config, {.run_dir = *root / run.folder,
-                                       .interrupts = surroundings.interrupts(),
-                                       .out = &surroundings.out}));
+      ABSL_ASSIGN_OR_RETURN(const auto engine, Engine::For(run_config));
+      ABSL_RETURN_IF_ERROR(engine->PrepareFit(
+          run_config, {.run_dir = *root / run.folder,
+                       .interrupts = surroundings.interrupts(),
+                       .out = &surroundings.out}));
       any_started = true;
+      ABSL_RETURN_IF_ERROR(MakeFolders(LocalFileSystem(), *root));
       ABSL_RETURN_IF_ERROR(Mark(*root, config.sweep()));
       page.Write(results, &run, PageState::kRunning);
-      return trainer->Fit();
+      return engine->Fit();
     }();
     if (!summary.ok()) {
       surroundings.Fail(summary.status(), kFailed);

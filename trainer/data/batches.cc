@@ -1,56 +1,133 @@
 #include "sconce/trainer/data/batches.h"
 
-#include <ATen/ops/arange.h>
-
 #include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <thread>
+#include <utility>
 
 #include "sconce/trainer/data/permutation.h"
 
 namespace sconce {
+namespace {
 
-TensorDict GatherPlaced(Dataset& dataset, const BatchRequest& request) {
-  TensorDict batch = dataset.Gather(request);
+// Even without workers, so that their number cannot change how a batch is made.
+std::unique_ptr<internal::Prefetcher> NewPrefetcher(Dataset& dataset,
+                                                    const DataConfig& config) {
+  constexpr int kMostByDefault = 8;
+  const int cores = static_cast<int>(std::thread::hardware_concurrency());
+  const int workers = config.has_workers()
+                          ? config.workers()
+                          : std::clamp(cores, 1, kMostByDefault);
+  return std::make_unique<internal::Prefetcher>(
+      dataset, workers,
+      config.has_prefetch() ? config.prefetch() : 2 * workers + 1);
+}
+
+BatchRequest RangeRequest(std::int64_t begin, std::int64_t end) {
+  return {.indices = at::arange(begin, end, at::kLong)};
+}
+
+}  // namespace
+
+TensorDict Placed(const Object& data, TensorDict batch) {
   batch.Transform([&](const std::string& /*name*/, const at::Tensor& tensor) {
-    return dataset.TensorTo(tensor);
+    return data.TensorTo(tensor);
   });
   return batch;
 }
 
-TensorDict GatherRange(Dataset& dataset, std::int64_t begin,
-                       std::int64_t count) {
-  const std::int64_t end = std::min(begin + count, dataset.size());
-  return GatherPlaced(dataset, {.indices = at::arange(begin, end, at::kLong)});
+TensorDict GatherPlaced(Dataset& dataset, const BatchRequest& request) {
+  return Placed(dataset, dataset.Gather(request));
 }
 
-TrainingBatches::TrainingBatches(Dataset& dataset, const DataConfig& config,
+TensorDict GatherRange(Dataset& dataset, std::int64_t begin,
+                       std::int64_t count) {
+  return GatherPlaced(
+      dataset, RangeRequest(begin, std::min(begin + count, dataset.size())));
+}
+
+void ForEachBatch(
+    Dataset& dataset, std::int64_t count, const DataConfig& config,
+    absl::FunctionRef<void(const TensorDict&, std::int64_t, std::int64_t)>
+        visit) {
+  const std::int64_t batch_size = config.batch_size();
+  const auto prefetcher =
+      dataset.worth_prefetching() ? NewPrefetcher(dataset, config) : nullptr;
+  std::int64_t ahead = 0;
+  for (std::int64_t begin = 0; begin < count; begin += batch_size) {
+    const std::int64_t samples = std::min(batch_size, count - begin);
+    for (; prefetcher != nullptr && ahead < count && !prefetcher->full();
+         ahead += batch_size) {
+      prefetcher->Push(
+          RangeRequest(ahead, std::min(ahead + batch_size, count)));
+    }
+    visit(prefetcher != nullptr ? Placed(dataset, prefetcher->Pop())
+                                : GatherRange(dataset, begin, samples),
+          begin, samples);
+  }
+}
+
+TrainingBatches::TrainingBatches(Dataset& dataset, DataConfig config,
                                  std::uint64_t seed)
     : dataset_(dataset),
+      config_(std::move(config)),
       seed_(seed),
-      shuffle_(config.shuffle()),
-      batch_size_(config.batch_size()),
       size_(dataset.size()),
-      samples_per_epoch_(size_ -
-                         (config.drop_last() ? size_ % batch_size_ : 0)) {
+      samples_per_epoch_(
+          size_ - (config_.drop_last() ? size_ % config_.batch_size() : 0)) {
   TORCH_CHECK(samples_per_epoch_ > 0,
-              "data.drop_last leaves nothing: a batch has ", batch_size_,
-              " samples, and the training data ", size_);
+              "data.drop_last leaves nothing: a batch has ",
+              config_.batch_size(), " samples, and the training data ", size_);
+}
+
+void TrainingBatches::LimitTo(std::int64_t batches) {
+  if (batches < batches_per_epoch())
+    samples_per_epoch_ = batches * config_.batch_size();
+}
+
+void TrainingBatches::TurnOffRandomness() {
+  config_.set_shuffle(false);
+  augment_ = false;
 }
 
 std::int64_t TrainingBatches::SizeAt(std::int64_t position) const {
-  return std::min(batch_size_, samples_per_epoch_ - position);
+  return std::min<std::int64_t>(config_.batch_size(),
+                                samples_per_epoch_ - position);
 }
 
 TensorDict TrainingBatches::At(std::int64_t epoch, std::int64_t position) {
-  if (epoch != epoch_of_order_) {
-    order_ = shuffle_ ? Permutation(size_, seed_, epoch)
-                      : at::arange(size_, at::kLong);
-    epoch_of_order_ = epoch;
+  const Place place = {epoch, position};
+  if (!dataset_.worth_prefetching())
+    return GatherPlaced(dataset_, RequestAt(place));
+  if (prefetcher_ == nullptr) prefetcher_ = NewPrefetcher(dataset_, config_);
+  if (place != oldest_) {
+    prefetcher_->Clear();
+    ahead_ = place;
   }
-  return GatherPlaced(dataset_,
-                      {.indices = order_.narrow(0, position, SizeAt(position)),
-                       .training = true,
-                       .seed = seed_,
-                       .epoch = epoch});
+  for (; !prefetcher_->full(); ahead_ = After(ahead_))
+    prefetcher_->Push(RequestAt(ahead_));
+  oldest_ = After(place);
+  return Placed(dataset_, prefetcher_->Pop());
+}
+
+TrainingBatches::Place TrainingBatches::After(Place place) const {
+  place.position += SizeAt(place.position);
+  return place.position < samples_per_epoch_ ? place
+                                             : Place{place.epoch + 1, 0};
+}
+
+BatchRequest TrainingBatches::RequestAt(Place place) {
+  if (place.epoch != epoch_of_order_) {
+    order_ = config_.shuffle() ? Permutation(size_, seed_, place.epoch)
+                               : at::arange(size_, at::kLong);
+    epoch_of_order_ = place.epoch;
+  }
+  return {.indices = order_.narrow(0, place.position, SizeAt(place.position)),
+          .training = augment_,
+          .seed = seed_,
+          .epoch = place.epoch};
 }
 
 }  // namespace sconce

@@ -2,30 +2,48 @@
 #define SCONCE_TRAINER_DATA_BATCHES_H_
 
 #include <cstdint>
+#include <memory>
+#include <optional>
 
+#include "absl/functional/function_ref.h"
 #include "sconce/trainer/data/data.pb.h"
 #include "sconce/trainer/data/data_module.h"
+#include "sconce/trainer/data/prefetcher.h"
 
 namespace sconce {
 
-// Gathers a batch, and puts it on the data's device in the data's type.
+// Puts a batch on the device of `data`, in its type.
+TensorDict Placed(const Object& data, TensorDict batch);
+
+// Gathers a batch, and places it.
 TensorDict GatherPlaced(Dataset& dataset, const BatchRequest& request);
 
 // The same for the samples from `begin` on, at most `count`, unaugmented.
 TensorDict GatherRange(Dataset& dataset, std::int64_t begin,
                        std::int64_t count);
 
+// Passes the first `count` samples to `visit` in that way, a batch at a time,
+// with the index of its first sample and their number.
+void ForEachBatch(
+    Dataset& dataset, std::int64_t count, const DataConfig& config,
+    absl::FunctionRef<void(const TensorDict&, std::int64_t, std::int64_t)>
+        visit);
+
 // Training batches by their place in the run, so that resuming replays none.
 class TrainingBatches {
  public:
   // `dataset` must outlive this.
-  TrainingBatches(Dataset& dataset, const DataConfig& config,
-                  std::uint64_t seed);
+  TrainingBatches(Dataset& dataset, DataConfig config, std::uint64_t seed);
 
-  // Fewer than the data set has, if short batches are dropped.
+  // Call these before the first batch.
+  void LimitTo(std::int64_t batches);
+  void TurnOffRandomness();
+
+  // Fewer than the data set has, if short batches are dropped or under a limit.
   std::int64_t samples_per_epoch() const { return samples_per_epoch_; }
   std::int64_t batches_per_epoch() const {
-    return (samples_per_epoch_ + batch_size_ - 1) / batch_size_;
+    return (samples_per_epoch_ + config_.batch_size() - 1) /
+           config_.batch_size();
   }
 
   // `position` counts the samples of the epoch that came before.
@@ -33,14 +51,29 @@ class TrainingBatches {
   TensorDict At(std::int64_t epoch, std::int64_t position);
 
  private:
+  struct Place {
+    std::int64_t epoch = -1;
+    std::int64_t position = 0;
+
+    bool operator==(const Place&) const = default;
+  };
+
+  Place After(Place place) const;
+  BatchRequest RequestAt(Place place);
+
   Dataset& dataset_;
+  DataConfig config_;
   std::uint64_t seed_;
-  bool shuffle_;
-  std::int64_t batch_size_;
+  bool augment_ = true;
   std::int64_t size_;
   std::int64_t samples_per_epoch_;
   std::int64_t epoch_of_order_ = -1;
   at::Tensor order_;
+
+  // It holds the batches from `oldest_` up to `ahead_`.
+  std::unique_ptr<internal::Prefetcher> prefetcher_;
+  Place oldest_;
+  Place ahead_;
 };
 
 }  // namespace sconce

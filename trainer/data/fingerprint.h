@@ -11,7 +11,7 @@ namespace sconce::internal {
 // Enough to notice that a resumed run was given other data, without reading it
 // all.
 struct DataFingerprint {
-  // Of the training, validation and test splits.
+  // Of the training, validation and test splits, and then of the named sets.
   std::vector<std::int64_t> sizes;
   // Of up to 64 training samples, evenly spaced.
   std::uint32_t crc32c = 0;

@@ -3,7 +3,9 @@
 #include <cstring>
 #include <set>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "sconce/base/status.h"
 #include "sconce/config/slot.h"
 #include "sconce/trainer/logging/console.h"
@@ -26,6 +28,15 @@ std::int64_t SizeOf(const std::shared_ptr<Dataset>& split) {
   return split == nullptr ? 0 : split->size();
 }
 
+std::string DescribeTraining(const DataSplits& splits) {
+  if (splits.stream != nullptr) return "a stream of";
+  if (splits.train != nullptr) return absl::StrCat(splits.train->size());
+  return absl::StrJoin(
+      splits.named_train, " + ", [](std::string* out, const auto& named) {
+        absl::StrAppend(out, named.second->size(), " (", named.first, ")");
+      });
+}
+
 }  // namespace
 
 std::string DescribeRun(const ExperimentConfig& config, const Model& model,
@@ -35,11 +46,12 @@ std::string DescribeRun(const ExperimentConfig& config, const Model& model,
   return absl::StrFormat(
       "Run:   %s\n"
       "Model: %s, %d parameters, on %s with %d thread%s\n"
-      "Data:  %s, %d training, %d validation and %d test samples",
-      run_dir.string(), OrThrow(SlotChoice(config.model()))->name(),
-      CountParameters(model), model.device().str(), threads,
-      threads == 1 ? "" : "s", OrThrow(SlotChoice(config.data()))->name(),
-      SizeOf(splits.train), SizeOf(splits.val), SizeOf(splits.test));
+      "Data:  %s, %s training, %d validation and %d test samples",
+      run_dir.empty() ? "fast_dev_run, which writes nothing" : run_dir.string(),
+      OrThrow(SlotChoice(config.model()))->name(), CountParameters(model),
+      model.device().str(), threads, threads == 1 ? "" : "s",
+      OrThrow(SlotChoice(config.data()))->name(), DescribeTraining(splits),
+      SizeOf(splits.val), SizeOf(splits.test));
 }
 
 std::string DescribeSummary(const RunSummary& summary, bool has_checkpoints,

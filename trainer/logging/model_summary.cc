@@ -68,7 +68,7 @@ void AddShapes(Model& model, absl::FunctionRef<void()> run_forward,
   };
   // It fails only for a model with nothing to tap.
   const auto taps = Monitor(&model).AddTap("*", {.on_result = note});
-  if (taps.ok()) run_forward();
+  run_forward();
 }
 
 std::string FormatBytes(std::int64_t bytes) {

@@ -34,10 +34,10 @@ ProgressBar::ProgressBar(Console& console, std::int64_t first_step,
 
 void ProgressBar::Update(const Progress& progress, const Metrics& line,
                          bool validated, Clock::time_point now) {
-  if (!line.empty()) {
+  if (line.contains("train/loss")) {
     loss_ = "  " + FormatMetrics({{"loss", line.at("train/loss")}});
-    lr_ = absl::StrFormat("  lr %.2g", line.at("lr"));
   }
+  if (line.contains("lr")) lr_ = absl::StrFormat("  lr %.2g", line.at("lr"));
   if (validated) {
     Metrics shown = line;
     std::erase_if(shown, [](const auto& metric) {

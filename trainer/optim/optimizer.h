@@ -47,6 +47,7 @@ class Optimizer {
   // Whether there is a momentum to set: Adam's beta1, or a momentum that was
   // configured above 0.
   bool has_momentum() const { return momentum_.has_value(); }
+  double momentum() const { return momentum_.value_or(0); }
   // For the steps to come. It is not part of `State`.
   void set_momentum(double momentum);
 
@@ -58,6 +59,8 @@ class Optimizer {
 
   // The rate outside all groups, and then each group's.
   std::vector<double> learning_rates() const;
+  // The same with their decays.
+  const std::vector<Rates>& rates() const { return rates_; }
 
   // The optimizer's own tensors, named "PARAMETER/STATE".
   TensorDict State() const;
@@ -78,8 +81,6 @@ class Optimizer {
   // update, lets a schedule cycle it.
   explicit Optimizer(Rates rates, std::optional<double> momentum = std::nullopt)
       : rates_{rates}, momentum_(momentum) {}
-
-  double momentum() const { return momentum_.value_or(0); }
 
   // A parameter's state before its first update. `zeros_like` gives a tensor
   // the parameter's strides.

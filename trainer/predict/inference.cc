@@ -7,9 +7,12 @@
 
 #include "sconce/base/files.h"
 #include "sconce/base/status.h"
+#include "sconce/modules/autocast.h"
 #include "sconce/modules/custom_prediction.h"
 #include "sconce/registry/registry.h"
 #include "sconce/trainer/components.h"
+#include "sconce/trainer/option_checks.h"
+#include "sconce/trainer/precision.h"
 #include "sconce/trainer/predict/encoding.h"
 #include "sconce/trainer/predict/output_file.h"
 #include "sconce/trainer/random_state.h"
@@ -91,8 +94,17 @@ TensorDict Inference::Forward(TensorDict batch) {
     return model_->TensorTo(tensor);
   });
   auto* const custom = dynamic_cast<CustomPrediction*>(model_.get());
-  TensorDict outputs =
-      custom != nullptr ? custom->Predict(batch) : model_->forward(batch);
+  TensorDict outputs;
+  {
+    const Autocast autocast(
+        model_->device().type(),
+        ComputeType(trained_.config().trainer().precision()));
+    outputs =
+        custom != nullptr ? custom->Predict(batch) : model_->forward(batch);
+  }
+  outputs.Transform([&](const std::string& /*name*/, const at::Tensor& tensor) {
+    return model_->TensorTo(tensor);
+  });
   AddClasses(spec(), outputs);
   return outputs;
 }
@@ -125,7 +137,13 @@ void Inference::Predict(const PredictionInputs& inputs,
   const TrainerConfig& options = trained_.config().trainer();
   const std::int64_t batch_size =
       samples.ragged() ? 1 : inputs.config.batch_size();
-  const std::int64_t batches = (samples.size() + batch_size - 1) / batch_size;
+  const std::int64_t batches =
+      LimitBatches((samples.size() + batch_size - 1) / batch_size,
+                   options.limit_predict_batches(), "limit_predict_batches");
+  if (batches == 0) {
+    throw StatusError(absl::InvalidArgumentError(
+        "trainer.limit_predict_batches: is 0, so there is nothing to predict"));
+  }
   const std::int64_t total = std::min(samples.size(), batches * batch_size);
   const bool named = AnyHasName(samples, total);
 

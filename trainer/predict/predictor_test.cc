@@ -15,10 +15,10 @@
 #include "sconce/registry/registry.h"
 #include "sconce/trainer/data/data_module.h"
 #include "sconce/trainer/data/new_inputs.h"
+#include "sconce/trainer/engine.h"
 #include "sconce/trainer/predict/encoding.h"
 #include "sconce/trainer/predict/test_parts.pb.h"
 #include "sconce/trainer/random_state.h"
-#include "sconce/trainer/run/evaluate_saved.h"
 #include "sconce/trainer/run/fitted_file.h"
 #include "sconce/trainer/test_experiment.h"
 
@@ -222,11 +222,10 @@ TEST_F(PredictorTest, ReplacesNeitherDataNorTheRunsFiles) {
 TEST_F(PredictorTest, TheTestOfOtherDataScalesAsTrainingDid) {
   WriteTestFile(inputs, "a 13 b 15");
   const auto result =
-      OrThrow(internal::EvaluateSaved(ConfigFor(inputs), {.run_dir = run}));
+      OrThrow(Engine().Test(ConfigFor(inputs), {.run_dir = run}));
   EXPECT_EQ(result.metrics.at("test/loss"), 4);
   fs::copy(result.source, folder / "copy");
-  EXPECT_THAT(internal::EvaluateSaved(ConfigFor(inputs),
-                                      {.checkpoint = folder / "copy"}),
+  EXPECT_THAT(Engine().Test(ConfigFor(inputs), {.checkpoint = folder / "copy"}),
               FailsWith(HasSubstr("give --run_dir")));
 }
 

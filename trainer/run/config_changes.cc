@@ -8,11 +8,13 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "sconce/base/status.h"
+#include "sconce/config/slot.h"
 
 namespace sconce::internal {
 namespace {
 
-// An entry that ends in '.' stands for all fields below it.
+// An entry stands for a field and all below it.
 constexpr std::string_view kFreeOnResume[] = {
     "name",
     "checkpoint.every_n_epochs",
@@ -22,27 +24,78 @@ constexpr std::string_view kFreeOnResume[] = {
     "checkpoint.weights_only",
     // The data's fingerprint tells whether it only moved.
     "data.path",
+    "data.prefetch",
+    "data.workers",
     "schedule.total_steps",
+    "trainer.accelerator",
+    "trainer.amp_backend",
+    "trainer.auto_select_gpus",
+    "trainer.benchmark",
     "trainer.check_val_every_n_epoch",
     "trainer.default_root_dir",
+    "trainer.detect_anomaly",
+    "trainer.deterministic",
+    "trainer.device_ids",
+    "trainer.devices",
     "trainer.enable_checkpointing",
+    "trainer.enable_model_summary",
     "trainer.enable_progress_bar",
+    "trainer.limit_predict_batches",
+    "trainer.limit_test_batches",
     "trainer.log_every_n_steps",
+    "trainer.log_gpu_memory",
+    "trainer.logger",
     "trainer.max_epochs",
     "trainer.max_steps",
+    "trainer.max_time",
+    "trainer.memory_budget_mib",
+    "trainer.min_epochs",
+    "trainer.min_steps",
+    "trainer.move_metrics_to_cpu",
+    "trainer.num_sanity_val_steps",
+    "trainer.profiler",
     "trainer.resume_from_checkpoint",
     "trainer.terminate_on_nan",
     "trainer.threads",
+    "trainer.track_grad_norm",
+    "trainer.val_check_interval",
+    "trainer.weights_summary",
 };
 
-constexpr std::string_view kAlsoFreeOnBranch[] = {"checkpoint.", "optimizer.",
-                                                  "schedule", "schedule.",
-                                                  "trainer.gradient_clip_val"};
+constexpr std::string_view kAlsoFreeOnBranch[] = {
+    "checkpoint",
+    "metrics",
+    "optimizer",
+    "schedule",
+    "trainer.accumulate_by_epoch",
+    "trainer.accumulate_grad_batches",
+    "trainer.auto_lr_find",
+    "trainer.callbacks",
+
+    "trainer.gradient_clip_algorithm",
+    "trainer.gradient_clip_val",
+    "trainer.limit_val_batches",
+    "trainer.stochastic_weight_avg",
+    "trainer.weights_save_path",
+};
 
 bool Covers(std::span<const std::string_view> entries, std::string_view path) {
   return std::ranges::any_of(entries, [&](std::string_view entry) {
-    return entry.ends_with('.') ? path.starts_with(entry) : path == entry;
+    return path.starts_with(entry) &&
+           (path == entry || path[entry.size()] == '.' ||
+            path[entry.size()] == '[');
   });
+}
+
+// The field `lr` of the slot's optimizer, if it has such a number.
+const google::protobuf::FieldDescriptor* RateField(
+    const OptimizerConfig& slot) {
+  const auto* const field =
+      OrThrow(SlotChoice(slot))->message_type()->FindFieldByName("lr");
+  const bool fits =
+      field != nullptr && !field->is_repeated() &&
+      field->type() == google::protobuf::FieldDescriptor::TYPE_DOUBLE;
+  return fits ? field : nullptr;
 }
 
 // A run needs its first weights only once, so they may move or go.
@@ -77,11 +130,37 @@ std::vector<ConfigChange> BreakingChanges(ExperimentConfig before,
   DropWhatIsYetToCome(step, after);
   std::vector<ConfigChange> changes = DiffConfigs(before, after);
   std::erase_if(changes, [&](const ConfigChange& change) {
-    return Covers(kFreeOnResume, change.path) || WeightsMovedOrWent(change) ||
+    // The optimizer's state fits no other kind.
+    if (change.path == "optimizer") return false;
+    return Covers(kFreeOnResume, change.path) ||
+           change.path.ends_with(".schedule.total_steps") ||
+           WeightsMovedOrWent(change) ||
            (continuation == Continuation::kBranch &&
             Covers(kAlsoFreeOnBranch, change.path));
   });
   return changes;
+}
+
+void SetRate(double lr, OptimizerConfig& optimizer) {
+  const auto* const field = RateField(optimizer);
+  if (field == nullptr)
+    throw StatusError(
+        absl::InvalidArgumentError("the optimizer has no `double lr` to set"));
+  auto* const chosen = optimizer.GetReflection()->MutableMessage(
+      &optimizer, OrThrow(SlotChoice(optimizer)));
+  chosen->GetReflection()->SetDouble(chosen, field, lr);
+}
+
+void KeepTunedValues(const ExperimentConfig& former, ExperimentConfig& config) {
+  if (config.trainer().auto_scale_batch_size() != TrainerConfig::NO_SCALING) {
+    config.mutable_data()->set_batch_size(former.data().batch_size());
+  }
+  const OptimizerConfig& slot = former.optimizer();
+  if (!config.trainer().auto_lr_find() || RateField(slot) == nullptr) return;
+  const auto& chosen =
+      slot.GetReflection()->GetMessage(slot, OrThrow(SlotChoice(slot)));
+  SetRate(chosen.GetReflection()->GetDouble(chosen, RateField(slot)),
+          *config.mutable_optimizer());
 }
 
 std::string FormatChanges(const std::vector<ConfigChange>& changes) {

@@ -25,6 +25,12 @@ std::vector<ConfigChange> BreakingChanges(ExperimentConfig before,
                                           std::int64_t step,
                                           Continuation continuation);
 
+// Sets the rate of the slot's optimizer. Throws if it has no field `lr`.
+void SetRate(double lr, OptimizerConfig& optimizer);
+
+// Copies what auto_lr_find and auto_scale_batch_size found, while they stay on.
+void KeepTunedValues(const ExperimentConfig& former, ExperimentConfig& config);
+
 // Such as "trainer.max_epochs: 10 -> 20", with "; " between changes.
 std::string FormatChanges(const std::vector<ConfigChange>& changes);
 

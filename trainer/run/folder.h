@@ -21,6 +21,9 @@ inline constexpr char kPreprocessingName[] = "preprocessing.safetensors";
 inline constexpr char kCheckpointsName[] = "checkpoints";
 inline constexpr char kNonModulesName[] = "non_modules";
 inline constexpr char kLogName[] = "train.log";
+inline constexpr char kRateCurveName[] = "lr_find.csv";
+inline constexpr char kProfileName[] = "profile.txt";
+inline constexpr char kTraceName[] = "trace.json";
 // Marks a sweep's folder, which holds runs and is none.
 inline constexpr char kSweepName[] = ".sweep";
 

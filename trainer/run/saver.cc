@@ -49,6 +49,7 @@ Saver::Saver(RunState& run, CheckpointStore& store, Console& console,
       options_{.before_publish = std::move(sync_logs)} {}
 
 void Saver::Request(std::string name, std::filesystem::path folder) {
+  if (run_.config.trainer().fast_dev_run() > 0) return;
   requests_.push_back({std::move(name), std::move(folder)});
 }
 
@@ -57,12 +58,16 @@ Saver::Occasion Saver::Decide(bool over, bool stopping,
   using Minutes = std::chrono::duration<double, std::ratio<60>>;
   if (!run_.config.trainer().enable_checkpointing()) return {};
   const CheckpointConfig& config = run_.config.checkpoint();
-  return {
-      .timed = config.has_every_n_minutes() &&
-               Clock::now() - last_save_ >= Minutes(config.every_n_minutes()),
-      .ranked = over || IntervalPassed() || EntersTopK(line),
-      // A run does not resume from a named checkpoint, so it gets its own.
-      .complete = stopping || !requests_.empty()};
+  constexpr double kMinutesWithoutEpochs = 10;
+  const bool has_epochs = run_.feed->epoch().samples.has_value();
+  const bool by_clock = config.has_every_n_minutes() ||
+                        (!has_epochs && !config.has_every_n_steps());
+  const Minutes interval(config.has_every_n_minutes() ? config.every_n_minutes()
+                                                      : kMinutesWithoutEpochs);
+  return {.timed = by_clock && Clock::now() - last_save_ >= interval,
+          .ranked = over || IntervalPassed() || EntersTopK(line),
+          // A run does not resume from a named checkpoint, so it gets its own.
+          .complete = stopping || !requests_.empty()};
 }
 
 bool Saver::IntervalPassed() const {

@@ -7,10 +7,12 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "sconce/base/context.h"
 #include "sconce/base/status.h"
 #include "sconce/checkpoint/store.h"
 #include "sconce/config/diff.h"
 #include "sconce/config/load.h"
+#include "sconce/trainer/option_checks.h"
 #include "sconce/trainer/plan.h"
 #include "sconce/trainer/run/state.h"
 #include "sconce/trainer/run/summary_file.h"
@@ -55,12 +57,17 @@ std::optional<ExperimentConfig> StoredConfig(FileSystem& files,
   return config;
 }
 
-bool IsOver(const RunSummary& summary, const ExperimentConfig& config) {
-  return summary.signal == 0 &&
-         (summary.stop_reason == "requested" ||
-          !Plan(config.trainer())
-               .LimitReached({.step = summary.step, .epoch = summary.epoch})
-               .empty());
+// `stored` is the config with which it ended.
+bool IsOver(const RunSummary& summary, const TrainerConfig& stored,
+            const TrainerConfig& config) {
+  if (summary.signal != 0) return false;
+  const Progress end = {.step = summary.step, .epoch = summary.epoch};
+  const std::optional<double> seconds = MaxSeconds(config);
+  const bool out_of_time = summary.stop_reason == "max_time" &&
+                           seconds.has_value() && seconds <= MaxSeconds(stored);
+  return !LimitReached(config, end).empty() ||
+         (MinimaMet(config, end) &&
+          (summary.stop_reason == "requested" || out_of_time));
 }
 
 ResumePoint Open(Checkpoint checkpoint, const Path& path,
@@ -69,15 +76,13 @@ ResumePoint Open(Checkpoint checkpoint, const Path& path,
   ResumePoint point = {.checkpoint = std::move(checkpoint),
                        .path = path,
                        .continuation = continuation};
-  OrThrow(WithContext(
-      CatchAsStatus([&] { point.former = ConfigIn(point.checkpoint); }),
-      path.string()));
+  InContext(path.string(), [&] { point.former = ConfigIn(point.checkpoint); });
   return point;
 }
 
 std::optional<ResumePoint> NewestOf(const Path& run_dir,
-                                    const ExperimentConfig& config,
-                                    FileSystem& files, Console& console) {
+                                    ExperimentConfig& config, FileSystem& files,
+                                    Console& console) {
   NewestCheckpoint newest =
       OrThrow(CheckpointStore(files, run_dir / kCheckpointsName).LoadNewest());
   for (const DamagedCheckpoint& damaged : newest.set_aside) {
@@ -87,6 +92,7 @@ std::optional<ResumePoint> NewestOf(const Path& run_dir,
   if (!newest.checkpoint.has_value()) return std::nullopt;
   ResumePoint point =
       Open(*std::move(newest.checkpoint), newest.path, Continuation::kResume);
+  KeepTunedValues(point.former, config);
   CheckSameRun(point.former, config, point.checkpoint.step, run_dir);
 
   if (!config.trainer().enable_checkpointing()) {
@@ -106,7 +112,7 @@ std::optional<ResumePoint> NewestOf(const Path& run_dir,
   return point;
 }
 
-ResumePoint BranchFrom(const Path& path, const ExperimentConfig& config,
+ResumePoint BranchFrom(const Path& path, ExperimentConfig& config,
                        FileSystem& files) {
   if (OrThrow(files.KindOf(path)) == FileKind::kFile) {
     Refuse(path,
@@ -120,6 +126,7 @@ ResumePoint BranchFrom(const Path& path, const ExperimentConfig& config,
   }
   ResumePoint point =
       Open(OrThrow(ReadCheckpoint(files, path)), path, Continuation::kBranch);
+  KeepTunedValues(point.former, config);
   const auto breaking = BreakingChanges(
       point.former, config, point.checkpoint.step, Continuation::kBranch);
   if (!breaking.empty()) {
@@ -130,11 +137,13 @@ ResumePoint BranchFrom(const Path& path, const ExperimentConfig& config,
   return point;
 }
 
-Start FindStartIn(const Path& run_dir, const ExperimentConfig& config,
+Start FindStartIn(const Path& run_dir, ExperimentConfig& config,
                   FileSystem& files, Console& console) {
   const auto summary = ReadSummary(files, run_dir / kSummaryName);
-  const bool is_over = summary.ok() && IsOver(*summary, config);
   if (const auto stored = StoredConfig(files, run_dir)) {
+    const bool is_over =
+        summary.ok() && IsOver(*summary, stored->trainer(), config.trainer());
+    KeepTunedValues(*stored, config);
     CheckSameRun(*stored, config, is_over ? summary->step : 0, run_dir);
     // Whether other data are the same, only a checkpoint can tell.
     if (is_over && DiffConfigs(stored->data(), config.data()).empty()) {
@@ -163,7 +172,7 @@ Start FindStartIn(const Path& run_dir, const ExperimentConfig& config,
 
 }  // namespace
 
-Start FindStart(const ExperimentConfig& config, const RunFolder* folder,
+Start FindStart(ExperimentConfig& config, const RunFolder* folder,
                 FileSystem& files, Console& console) {
   Start start;
   if (folder != nullptr) {
@@ -171,10 +180,8 @@ Start FindStart(const ExperimentConfig& config, const RunFolder* folder,
   }
   const std::string& branch = config.trainer().resume_from_checkpoint();
   if (!start.finished && !start.resume && !branch.empty()) {
-    OrThrow(WithContext(CatchAsStatus([&] {
-                          start.resume = BranchFrom(branch, config, files);
-                        }),
-                        "trainer.resume_from_checkpoint"));
+    InContext("trainer.resume_from_checkpoint",
+              [&] { start.resume = BranchFrom(branch, config, files); });
   }
   return start;
 }
@@ -182,6 +189,13 @@ Start FindStart(const ExperimentConfig& config, const RunFolder* folder,
 void CheckSameData(const ResumePoint& resume, const ExperimentConfig& config,
                    const DataFingerprint& data, Console& console) {
   const DataFingerprint former = FingerprintIn(resume.checkpoint);
+  if (config.trainer().reload_dataloaders_every_n_epochs() > 0) {
+    if (former != data)
+      console.Warn(
+          "the data has changed since the checkpoint, so this epoch goes on "
+          "with other samples");
+    return;
+  }
   if (former.sizes != data.sizes) {
     Refuse("data",
            absl::StrCat("its splits had ", absl::StrJoin(former.sizes, ", "),

@@ -35,7 +35,8 @@ struct Start {
 
 // `folder` is null for a new run. Refuses a config that the run cannot go on
 // with. Its only change on disk is to set damaged checkpoints aside.
-Start FindStart(const ExperimentConfig& config, const RunFolder* folder,
+// `config` gets the values that the run's tuning found.
+Start FindStart(ExperimentConfig& config, const RunFolder* folder,
                 FileSystem& files, Console& console);
 
 // Refuses data that the run cannot go on with.

@@ -1,12 +1,16 @@
 #include "sconce/trainer/run/state.h"
 
+#include <algorithm>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "sconce/base/status.h"
+#include "sconce/config/diff.h"
 #include "sconce/config/load.h"
 #include "sconce/config/print.h"
+#include "sconce/modules/find.h"
 #include "sconce/trainer/random_state.h"
 #include "sconce/trainer/run/saved_model.h"
 
@@ -15,6 +19,94 @@ namespace {
 
 constexpr char kOptimizerPart[] = "optimizer";
 constexpr char kUserPart[] = "user";
+// These are absent if they would be empty, and from the first release's runs.
+constexpr char kClockPart[] = "clock";
+constexpr char kLearnerPart[] = "learner";
+constexpr char kCallbacksPart[] = "callbacks";
+constexpr char kTrainingWeightsPart[] = "training_weights";
+
+std::string OptimizerPart(std::size_t index) {
+  return index == 0 ? kOptimizerPart
+                    : absl::StrCat("extra_optimizer_", index - 1);
+}
+
+StateRegistry ClockState(RunState& run) {
+  StateRegistry state;
+  state.Add("elapsed_seconds", &run.elapsed_seconds);
+  return state;
+}
+
+StateRegistry LearnerState(RunState& run) {
+  StateRegistry state;
+  run.learner->DeclareState(state);
+  return state;
+}
+
+StateRegistry CallbacksState(RunState& run) {
+  StateRegistry state;
+  for (std::size_t i = 0; i < run.configured_callbacks.size(); ++i) {
+    StateRegistry scope = state.Scope(absl::StrCat(i));
+    run.configured_callbacks[i]->DeclareState(scope);
+  }
+  return state;
+}
+
+bool SameSchedule(const ExperimentConfig& a, const ExperimentConfig& b) {
+  return std::ranges::all_of(
+      DiffConfigs(a.schedule(), b.schedule()),
+      [](const ConfigChange& change) { return change.path == "total_steps"; });
+}
+
+// Their state fits neither other callbacks, nor other rates, nor a run that
+// goes on after they stopped it.
+bool CallbacksGoOn(const ExperimentConfig& former, const RunState& run) {
+  const auto same = [](const auto& a, const auto& b) {
+    return DiffConfigs(a, b).empty();
+  };
+  const ExperimentConfig& config = run.config;
+  return !run.stop_requested && same(former.optimizer(), config.optimizer()) &&
+         SameSchedule(former, config) &&
+         former.trainer().stochastic_weight_avg() ==
+             config.trainer().stochastic_weight_avg() &&
+         std::ranges::equal(former.trainer().callbacks(),
+                            config.trainer().callbacks(), same);
+}
+
+// A `freeze` callback that starts afresh would never thaw them.
+void ThawWhatCallbacksHeld(const Checkpoint& checkpoint, int callbacks,
+                           Model& model) {
+  const auto part = checkpoint.parts.find(kCallbacksPart);
+  for (int i = 0; i < callbacks && part != checkpoint.parts.end(); ++i) {
+    std::vector<std::string> held;
+    StateRegistry state;
+    state.Add(absl::StrCat(i, "/frozen_until_thawed"), &held);
+    OrThrow(state.Restore(part->second, Strictness::kLenient));
+    for (const auto& [name, parameter] : FindParameters(model)) {
+      if (std::ranges::count(held, name) > 0) parameter.set_requires_grad(true);
+    }
+  }
+}
+
+// A branch's main schedule may be another, with other state or none.
+void RestoreLearner(const Checkpoint& checkpoint,
+                    const ExperimentConfig& former, RunState& run) {
+  const auto members = run.learner->optimizers().members();
+  for (std::size_t i = 0; i < members.size(); ++i) {
+    const auto part = checkpoint.parts.find(OptimizerPart(i));
+    TORCH_CHECK(part != checkpoint.parts.end(), "it has no ", OptimizerPart(i));
+    OrThrow(WithContext(members[i].optimizer->Restore(part->second.tensors),
+                        part->first));
+  }
+  if (SameSchedule(former, run.config)) {
+    RestorePart(checkpoint, kLearnerPart, LearnerState(run));
+  } else if (checkpoint.parts.contains(kLearnerPart)) {
+    StateRegistry main_schedule = LearnerState(run).Scope("schedules/0");
+    const TensorFile fresh = OrThrow(main_schedule.Capture());
+    OrThrow(LearnerState(run).Restore(checkpoint.parts.at(kLearnerPart),
+                                      Strictness::kLenient));
+    OrThrow(main_schedule.Restore(fresh));
+  }
+}
 
 void DeclareFingerprint(DataFingerprint& fingerprint, StateRegistry& state) {
   state.Add("fingerprint/sizes", &fingerprint.sizes);
@@ -80,6 +172,14 @@ void PeekAtTrainerPart(const Checkpoint& checkpoint, StateRegistry& state) {
 
 }  // namespace
 
+std::string_view StopReason(const RunState& run) {
+  const TrainerConfig& config = run.config.trainer();
+  const bool may_stop = MinimaMet(config, run.progress);
+  if (run.stop_requested && may_stop) return "requested";
+  const std::string_view limit = LimitReached(config, run.progress);
+  return limit.empty() && run.out_of_time && may_stop ? "max_time" : limit;
+}
+
 Checkpoint CaptureRun(RunState& run, bool weights_only) {
   Checkpoint checkpoint = CaptureModel(*run.model, run.progress);
   StateRegistry state;
@@ -88,7 +188,18 @@ Checkpoint CaptureRun(RunState& run, bool weights_only) {
   DeclareFingerprint(run.fingerprint, state);
   if (!weights_only) {
     DeclareTrainer(run, state);
-    checkpoint.parts[kOptimizerPart].tensors = run.learner->optimizer().State();
+    const auto members = run.learner->optimizers().members();
+    for (std::size_t i = 0; i < members.size(); ++i) {
+      checkpoint.parts[OptimizerPart(i)].tensors =
+          members[i].optimizer->State();
+    }
+    // Otherwise it is of no use, and a part is a file to write and to sync.
+    if (!run.config.trainer().max_time().empty())
+      CapturePart(ClockState(run), kClockPart, checkpoint);
+    CapturePart(LearnerState(run), kLearnerPart, checkpoint);
+    CapturePart(CallbacksState(run), kCallbacksPart, checkpoint);
+    if (!run.training_weights.empty())
+      checkpoint.parts[kTrainingWeightsPart].tensors = run.training_weights;
     CapturePart(run.user_state, kUserPart, checkpoint);
   }
   CapturePart(state, kTrainerPart, checkpoint);
@@ -115,11 +226,13 @@ DataFingerprint FingerprintIn(const Checkpoint& checkpoint) {
   return fingerprint;
 }
 
-void RestoreRun(const Checkpoint& checkpoint, RunState& run) {
+void RestoreRun(const Checkpoint& checkpoint, const ExperimentConfig& former,
+                bool is_branch, RunState& run) {
   ReplayData(checkpoint, *run.data);
-  OrThrow(WithContext(run.learner->optimizer().Restore(
-                          checkpoint.parts.at(kOptimizerPart).tensors),
-                      kOptimizerPart));
+  RestoreLearner(checkpoint, former, run);
+  if (checkpoint.parts.contains(kTrainingWeightsPart)) {
+    run.training_weights = checkpoint.parts.at(kTrainingWeightsPart).tensors;
+  }
   RestorePart(checkpoint, kUserPart, run.user_state);
   // Last, since it has the random state. The run keeps its own config and
   // fingerprint.
@@ -130,6 +243,18 @@ void RestoreRun(const Checkpoint& checkpoint, RunState& run) {
   DeclareFingerprint(former_fingerprint, state);
   DeclareTrainer(run, state);
   RestorePart(checkpoint, kTrainerPart, state);
+
+  if (!is_branch || CallbacksGoOn(former, run)) {
+    RestorePart(checkpoint, kCallbacksPart, CallbacksState(run));
+  } else {
+    ThawWhatCallbacksHeld(checkpoint, former.trainer().callbacks_size(),
+                          *run.model);
+    // A request that no callback of the config can have made stands.
+    if (!former.trainer().callbacks().empty()) run.stop_requested = false;
+  }
+  run.elapsed_seconds = run.train_seconds;
+  if (checkpoint.parts.contains(kClockPart))
+    RestorePart(checkpoint, kClockPart, ClockState(run));
 }
 
 }  // namespace sconce::internal

@@ -6,6 +6,8 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "sconce/checkpoint/checkpoint.h"
@@ -14,8 +16,11 @@
 #include "sconce/trainer/data/data_module.h"
 #include "sconce/trainer/data/fingerprint.h"
 #include "sconce/trainer/experiment.pb.h"
+#include "sconce/trainer/feed.h"
 #include "sconce/trainer/learner.h"
+#include "sconce/trainer/logging/model_summary.h"
 #include "sconce/trainer/loss_mean.h"
+#include "sconce/trainer/plan.h"
 #include "sconce/trainer/progress.h"
 
 namespace sconce::internal {
@@ -30,6 +35,14 @@ struct RunState {
   std::unique_ptr<Learner> learner;
   std::vector<std::shared_ptr<Callback>> callbacks;
   StateRegistry user_state;
+  // Whether a Session drives it.
+  bool own_loop = false;
+  std::vector<std::shared_ptr<Callback>> configured_callbacks;
+  std::unique_ptr<Feed> feed;
+  std::unique_ptr<Plan> plan;
+  ModelSummary model_summary;
+  // What auto_lr_find measured at this start, as CSV.
+  std::string rate_curve;
 
   DataFingerprint fingerprint;
   Progress progress;
@@ -41,9 +54,18 @@ struct RunState {
   std::int64_t validated_step = -1;
   bool stop_requested = false;
   double train_seconds = 0;
+  // With validation, as max_time counts.
+  double elapsed_seconds = 0;
+  // Set once a step, so that all of the step's decisions agree.
+  bool out_of_time = false;
+  // Those that callbacks have set aside until the next step, if any.
+  TensorDict training_weights;
   // The count used at the first start, which later ones keep if they can.
   int threads = 1;
 };
+
+// As RunSummary has it, once the run is over; before, empty.
+std::string_view StopReason(const RunState& run);
 
 // The checkpoint shares the run's tensors.
 Checkpoint CaptureRun(RunState& run, bool weights_only);
@@ -57,8 +79,11 @@ ExperimentConfig ConfigIn(const Checkpoint& checkpoint);
 // The data of the run that saved it.
 DataFingerprint FingerprintIn(const Checkpoint& checkpoint);
 
-// Restores all but the config and the model, which RestoreModel makes.
-void RestoreRun(const Checkpoint& checkpoint, RunState& run);
+// Restores all but the config and the model, which RestoreModel makes. `former`
+// is the checkpoint's config. On a branch, a schedule and callbacks whose state
+// no longer fits start afresh.
+void RestoreRun(const Checkpoint& checkpoint, const ExperimentConfig& former,
+                bool is_branch, RunState& run);
 
 }  // namespace sconce::internal
 

@@ -6,6 +6,7 @@
 #include "sconce/base/status.h"
 #include "sconce/checkpoint/store.h"
 #include "sconce/config/load.h"
+#include "sconce/config/print.h"
 #include "sconce/modules/updateable.h"
 #include "sconce/modules/weights.h"
 #include "sconce/trainer/components.h"
@@ -26,10 +27,21 @@ ExperimentConfig ConfigOfRun(const Path& run_dir) {
   return config;
 }
 
-Path WeightsInRun(const Path& run_dir, bool best) {
+std::optional<Checkpoint> TrainerPartOf(FileSystem& files, const Path& path) {
+  auto checkpoint = ReadCheckpoint(files, path, {.parts = {kTrainerPart}});
+  if (absl::IsDataLoss(checkpoint.status()) &&
+      ReadCheckpointInfo(files, path).ok()) {
+    OrThrow(checkpoint.status());
+  }
+  if (!checkpoint.ok()) return std::nullopt;
+  return *std::move(checkpoint);
+}
+
+Path WeightsInRun(FileSystem& files, const Path& run_dir, bool best) {
   CheckIsRun(run_dir);
+  CheckCheckpointsLink(run_dir);
   // The scores are those of the run's own metric.
-  const CheckpointStore store(LocalFileSystem(), run_dir / kCheckpointsName,
+  const CheckpointStore store(files, run_dir / kCheckpointsName,
                               RetentionOf(ConfigOfRun(run_dir).checkpoint()));
   if (best) {
     const RankedCheckpoints ranked = OrThrow(store.Best());
@@ -56,25 +68,24 @@ Path RunHolding(const Path& weights) {
   return {};
 }
 
-std::optional<Checkpoint> TrainerPartOf(const Path& path) {
-  auto checkpoint =
-      ReadCheckpoint(LocalFileSystem(), path, {.parts = {kTrainerPart}});
-  if (absl::IsDataLoss(checkpoint.status()) &&
-      ReadCheckpointInfo(LocalFileSystem(), path).ok()) {
-    OrThrow(checkpoint.status());
-  }
-  if (!checkpoint.ok()) return std::nullopt;
-  return *std::move(checkpoint);
+std::optional<std::string> ConfigOfCheckpoint(const Path& path) {
+  const std::optional<Checkpoint> saved =
+      TrainerPartOf(LocalFileSystem(), path);
+  if (!saved.has_value()) return std::nullopt;
+  return PrintConfig(ConfigIn(*saved));
 }
 
 TrainedModel::TrainedModel(ExperimentConfig config, const Path& run_dir,
                            const std::string& checkpoint)
-    : config_(std::move(config)), run_dir_(run_dir) {
-  FileSystem& files = LocalFileSystem();
+    : config_(std::move(config)),
+      files_(std::make_shared<RunFiles>(LocalFileSystem(), config_.trainer())),
+      run_dir_(run_dir) {
+  FileSystem& files = *files_;
+  if (!run_dir.empty()) files_->HoldsCheckpoints(run_dir / kCheckpointsName);
   if (checkpoint != "best" && checkpoint != "last") {
     weights_ = checkpoint;
   } else if (!run_dir.empty()) {
-    weights_ = WeightsInRun(run_dir, checkpoint == "best");
+    weights_ = WeightsInRun(files, run_dir, checkpoint == "best");
   }
   TORCH_CHECK(!source().empty(),
               "there are no weights to evaluate; give --run_dir, "
@@ -95,15 +106,19 @@ std::string TrainedModel::source() const {
   return weights_.empty() ? config_.model().weights() : weights_.string();
 }
 
+std::optional<Checkpoint> TrainedModel::TrainerPart() const {
+  return TrainerPartOf(*files_, source());
+}
+
 ExperimentConfig TrainedModel::TrainingConfig() const {
   if (!run_dir_.empty()) return ConfigOfRun(run_dir_);
-  const std::optional<Checkpoint> saved = TrainerPartOf(source());
+  const std::optional<Checkpoint> saved = TrainerPart();
   return saved.has_value() ? ConfigIn(*saved) : config_;
 }
 
 std::shared_ptr<Model> TrainedModel::Build(const DataSpec& spec) const {
   if (weights_.empty()) return BuildModel(config_, spec);
-  FileSystem& files = LocalFileSystem();
+  FileSystem& files = *files_;
   if (info_.has_value()) {
     return RestoreModel(config_, spec, ReadModelParts(files, weights_), files,
                         run_dir_.empty() ? RunDirOf(weights_) : run_dir_);

@@ -13,6 +13,7 @@
 #include "sconce/modules/model.h"
 #include "sconce/trainer/data/fitted_data.h"
 #include "sconce/trainer/experiment.pb.h"
+#include "sconce/trainer/run/storage.h"
 
 namespace sconce::internal {
 
@@ -22,9 +23,10 @@ void CheckIsRun(const std::filesystem::path& run_dir);
 // The run whose folder is or holds `weights`, or empty.
 std::filesystem::path RunHolding(const std::filesystem::path& weights);
 
-// Nothing if `path` is not one of the trainer's checkpoints; it throws for a
-// damaged one.
-std::optional<Checkpoint> TrainerPartOf(const std::filesystem::path& path);
+// The config, as text, of the run that saved the checkpoint at `path`. Nothing
+// if it is not one of the trainer's checkpoints; it throws for a damaged one.
+std::optional<std::string> ConfigOfCheckpoint(
+    const std::filesystem::path& path);
 
 class TrainedModel {
  public:
@@ -41,6 +43,9 @@ class TrainedModel {
   // Null unless they belong to a run that stored it.
   const std::shared_ptr<const FittedData>& fitted() const { return fitted_; }
 
+  // Nothing unless they are one of the trainer's checkpoints.
+  std::optional<Checkpoint> TrainerPart() const;
+
   // The config that trained them, as far as it is known.
   ExperimentConfig TrainingConfig() const;
 
@@ -51,6 +56,7 @@ class TrainedModel {
 
  private:
   ExperimentConfig config_;
+  std::shared_ptr<RunFiles> files_;
   // Empty if the config's own are meant.
   std::filesystem::path weights_;
   std::filesystem::path run_dir_;

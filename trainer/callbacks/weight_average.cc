@@ -1,0 +1,58 @@
+#include "sconce/trainer/callbacks/weight_average.h"
+
+#include <string>
+#include <utility>
+
+#include "sconce/modules/find.h"
+
+namespace sconce::internal {
+
+void WeightAverage::Follow(const TensorDict& weights) {
+  TensorDict kept;
+  for (const auto& [name, average] : average_) {
+    const at::Tensor* const now = weights.Find(name);
+    const at::Tensor* const before = followed_.Find(name);
+    if (now != nullptr && now->sizes() == average.sizes() &&
+        (before == nullptr || before->is_same(*now))) {
+      kept.Set(name, average);
+    }
+  }
+  average_ = std::move(kept);
+  followed_ = weights;
+}
+
+void WeightAverage::Blend(const TensorDict& weights, double share) {
+  const at::NoGradGuard no_grad;
+  for (const auto& [name, weight] : weights) {
+    const at::Tensor* const former = average_.Find(name);
+    // Always contiguous, as a checkpoint gives it back, so that rounding is the
+    // same.
+    if (former != nullptr && weight.is_floating_point()) {
+      // Unlike lerp, it leaves the infinities of a mask alone.
+      average_.Set(name, former->to(weight).mul_(1 - share).add_(
+                             weight.contiguous(), share));
+    } else {
+      average_.Set(name, weight.detach().clone(at::MemoryFormat::Contiguous));
+    }
+  }
+}
+
+WeightAverage WeightAverage::Clone() const {
+  WeightAverage clone = *this;
+  clone.average_.Transform(
+      [](const std::string& /*name*/, const at::Tensor& tensor) {
+        return tensor.clone();
+      });
+  return clone;
+}
+
+void WeightAverage::PutInPlace(RunHandle& run) const {
+  const at::NoGradGuard no_grad;
+  run.SetTrainingWeightsAside();
+  for (const auto& [name, tensor] : StateDict(run.model())) {
+    if (const at::Tensor* const value = average_.Find(name))
+      tensor.copy_(*value);
+  }
+}
+
+}  // namespace sconce::internal

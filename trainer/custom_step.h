@@ -1,0 +1,47 @@
+#ifndef SCONCE_TRAINER_CUSTOM_STEP_H_
+#define SCONCE_TRAINER_CUSTOM_STEP_H_
+
+#include <string_view>
+
+#include "absl/functional/function_ref.h"
+#include "sconce/base/tensor_dict.h"
+#include "sconce/modules/model.h"
+
+namespace sconce {
+
+// The optimizer that takes the parameters which no extra one matches.
+inline constexpr std::string_view kMainOptimizer = "main";
+
+// Makes the updates of one step. Only Learner implements it.
+class Updater {
+ public:
+  using LossFunction = absl::FunctionRef<Loss(const TensorDict& batch)>;
+
+  virtual ~Updater() = default;
+
+  // Calls `loss` for each of the step's batches, at the run's precision, and
+  // updates the parameters of the named optimizer, and no others, to lower it.
+  // Accumulation, clipping and the schedule apply. Returns the detached loss.
+  virtual Loss Minimize(std::string_view optimizer, LossFunction loss) = 0;
+};
+
+// A second base for a Model that takes a step in its own way:
+//
+//   Loss TrainStep(Updater& updater) override {
+//     updater.Minimize("critic", [&](const TensorDict& batch) { ... });
+//     return updater.Minimize(kMainOptimizer, [&](const TensorDict& batch) {
+//     ... });
+//   }
+//
+// Validation still uses `forward` and ComputeLoss.
+class CustomStep {
+ public:
+  virtual ~CustomStep() = default;
+
+  // Returns what is logged as "train/loss".
+  virtual Loss TrainStep(Updater& updater) = 0;
+};
+
+}  // namespace sconce
+
+#endif  // SCONCE_TRAINER_CUSTOM_STEP_H_

@@ -1,0 +1,150 @@
+#include "sconce/trainer/engine.h"
+
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "absl/status/status_macros.h"
+#include "sconce/base/status.h"
+#include "sconce/config/slot.h"
+#include "sconce/config/validate.h"
+#include "sconce/registry/registry.h"
+#include "sconce/trainer/components.h"
+#include "sconce/trainer/devices.h"
+#include "sconce/trainer/evaluation.h"
+#include "sconce/trainer/option_checks.h"
+#include "sconce/trainer/predict/encoding.h"
+#include "sconce/trainer/predict/inference.h"
+#include "sconce/trainer/rehearsal.h"
+#include "sconce/trainer/run/state.h"
+#include "sconce/trainer/run/trained_model.h"
+#include "sconce/trainer/threads.h"
+
+namespace sconce {
+namespace internal {
+namespace {
+
+TrainedModel Find(ExperimentConfig config, const SavedWeights& weights) {
+  FillDefaults(&config);
+  OrThrow(ValidateConfig(config));
+  ApplyFastDevRun(*config.mutable_trainer());
+  return {std::move(config), weights.run_dir, weights.checkpoint};
+}
+
+// Whether the weights were trained on other data. It refuses data that was then
+// also scaled differently.
+bool DataDiffers(const TrainedModel& trained, DataModule& data) {
+  const std::optional<Checkpoint> saved = trained.TrainerPart();
+  if (!saved || FingerprintIn(*saved) == FingerprintOf(data)) return false;
+  TORCH_CHECK(
+      trained.fitted() != nullptr || data.Preprocessing().tensors.empty(),
+      trained.source(),
+      ": was trained on other data, whose preprocessing only its run's folder "
+      "has; give --run_dir");
+  return true;
+}
+
+Evaluation EvaluateSaved(const TrainedModel& trained, bool is_test) {
+  const ExperimentConfig& config = trained.config();
+  const std::shared_ptr<DataModule> data = BuildData(config, trained.fitted());
+  const bool data_differs = DataDiffers(trained, *data);
+  const Phase phase =
+      is_test ? TestPhase(*data, config) : ValidationPhase(*data, config);
+  TORCH_CHECK(phase.dataset != nullptr, "data: has no ",
+              is_test ? "test" : "validation", " samples");
+  TORCH_CHECK(phase.count > 0, "trainer.limit_", is_test ? "test" : "val",
+              "_batches: is 0, so there is nothing to evaluate");
+  trained.Replay(*data);
+  const DataSpec& spec =
+      trained.fitted() != nullptr ? trained.fitted()->spec : data->spec();
+  const std::shared_ptr<Model> model = trained.Build(spec);
+  const Trial trial = TryOneBatch(*model, *data, config);
+  const ScopedSwitches switches(config.trainer());
+  const ScopedThreads threads(
+      config.trainer().has_threads()
+          ? config.trainer().threads()
+          : ThreadsFor(trial.largest_operation, at::get_num_threads()));
+  return {.source = trained.source(),
+          .metrics = Evaluate(*model, phase, config, spec).metrics,
+          .data_differs = data_differs};
+}
+
+std::int64_t Print(Inference& inference, const PredictionInputs& inputs,
+                   std::ostream& out) {
+  PredictionEncoder encoder(OutputFormat::kConsole);
+  std::int64_t rows = 0;
+  inference.Predict(inputs, [&](const PredictedBatch& batch) {
+    out << encoder.Encode(batch) << std::flush;
+    TORCH_CHECK(out.good(), "the standard output cannot be written");
+    rows += batch.size;
+  });
+  return rows;
+}
+
+}  // namespace
+}  // namespace internal
+
+absl::StatusOr<std::shared_ptr<Engine>> Engine::For(
+    const ExperimentConfig& config) {
+  if (!HasSlotChoice(config.engine())) return std::make_shared<Engine>();
+  auto engine = CatchAsStatus(
+      [&] { return Registry<Engine>::Global().Create(config.engine()); });
+  ABSL_RETURN_IF_ERROR(WithContext(engine.status(), "engine"));
+  return engine;
+}
+
+absl::Status Engine::PrepareFit(const ExperimentConfig& config,
+                                RunOptions options) {
+  trainer_.reset();
+  ABSL_ASSIGN_OR_RETURN(trainer_, Trainer::Create(config, std::move(options)));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<RunSummary> Engine::Fit() {
+  if (trainer_ == nullptr)
+    return absl::FailedPreconditionError("call PrepareFit before each Fit");
+  return std::exchange(trainer_, nullptr)->Fit();
+}
+
+absl::StatusOr<Evaluation> Engine::Validate(const ExperimentConfig& config,
+                                            const SavedWeights& weights) {
+  return CatchAsStatus([&]() -> absl::StatusOr<Evaluation> {
+    return internal::EvaluateSaved(internal::Find(config, weights),
+                                   /*is_test=*/false);
+  });
+}
+
+absl::StatusOr<Evaluation> Engine::Test(const ExperimentConfig& config,
+                                        const SavedWeights& weights) {
+  return CatchAsStatus([&]() -> absl::StatusOr<Evaluation> {
+    return internal::EvaluateSaved(internal::Find(config, weights),
+                                   /*is_test=*/true);
+  });
+}
+
+absl::StatusOr<PredictionSummary> Engine::Predict(
+    const ExperimentConfig& config, const SavedWeights& weights,
+    const PredictionOutput& output) {
+  std::unique_ptr<internal::Inference> inference;
+  internal::PredictionInputs inputs;
+  const absl::Status prepared = CatchAsStatus([&] {
+    // A wrong name should not wait for a large model.
+    if (!output.file.empty()) OrThrow(internal::FormatOf(output.file));
+    TORCH_CHECK(!output.file.empty() || output.out != nullptr,
+                "there is no output");
+    inference =
+        std::make_unique<internal::Inference>(internal::Find(config, weights));
+    inputs = inference->Open(inference->trained().config().data());
+  });
+  if (!prepared.ok()) return absl::InvalidArgumentError(prepared.message());
+  return CatchAsStatus([&]() -> absl::StatusOr<PredictionSummary> {
+    return PredictionSummary{
+        .source = inference->trained().source(),
+        .rows = output.file.empty()
+                    ? internal::Print(*inference, inputs, *output.out)
+                    : inference->PredictToFile(inputs, output.file),
+        .used_test_samples = inputs.is_test_split};
+  });
+}
+
+}  // namespace sconce

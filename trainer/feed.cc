@@ -1,0 +1,136 @@
+#include "sconce/trainer/feed.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "sconce/trainer/option_checks.h"
+#include "sconce/trainer/profiling/sections.h"
+
+namespace sconce::internal {
+namespace {
+
+void CheckNeedsNoEpochs(const ExperimentConfig& config) {
+  const TrainerConfig& trainer = config.trainer();
+  const std::pair<bool, const char*> needs[] = {
+      {trainer.has_max_epochs() && trainer.max_epochs() >= 0,
+       "trainer.max_epochs"},
+      {trainer.min_epochs() > 0, "trainer.min_epochs"},
+      {trainer.limit_train_batches().has_fraction(),
+       "a fraction in trainer.limit_train_batches"},
+      {trainer.val_check_interval().has_fraction(),
+       "a fraction in trainer.val_check_interval"},
+      {trainer.check_val_every_n_epoch() > 1,
+       "trainer.check_val_every_n_epoch"},
+      {!trainer.accumulate_by_epoch().empty(), "trainer.accumulate_by_epoch"},
+      {trainer.reload_dataloaders_every_n_epochs() > 0,
+       "trainer.reload_dataloaders_every_n_epochs"},
+      {config.checkpoint().has_every_n_epochs(), "checkpoint.every_n_epochs"}};
+  for (const auto& [is_set, setting] : needs) {
+    TORCH_CHECK(!is_set, setting,
+                " needs epochs, and the data is an endless stream; count "
+                "steps, or give it epochs with a count in "
+                "trainer.limit_train_batches");
+  }
+}
+
+}  // namespace
+
+Feed::Feed(std::shared_ptr<DataModule> data, const ExperimentConfig& config)
+    : data_(std::move(data)),
+      seed_(config.seed()),
+      epoch_{.batch_size = config.data().batch_size()} {
+  const DataSplits& splits = data_->splits();
+  const TrainerConfig& trainer = config.trainer();
+  TORCH_CHECK(splits.train != nullptr || !Overfits(trainer),
+              "trainer.overfit_batches needs a single training data set");
+  if (splits.stream != nullptr) {
+    if (trainer.limit_train_batches().has_count()) {
+      constexpr std::int64_t kMostBatches = std::int64_t{1} << 31;
+      epoch_.samples =
+          std::min(trainer.limit_train_batches().count(), kMostBatches) *
+          epoch_.batch_size;
+    } else {
+      CheckNeedsNoEpochs(config);
+    }
+    return;
+  }
+  if (splits.train != nullptr) AddSource("", *splits.train, config);
+  for (const auto& [name, dataset] : splits.named_train)
+    AddSource(name + "/", *dataset, config);
+  const auto size = [](const Source& source) {
+    return source.batches.samples_per_epoch();
+  };
+  const auto [shortest, longest] =
+      std::ranges::minmax_element(sources_, {}, size);
+  epoch_.samples =
+      size(trainer.multiple_trainloader_mode() == TrainerConfig::MIN_SIZE
+               ? *shortest
+               : *longest);
+}
+
+void Feed::AddSource(std::string prefix, Dataset& dataset,
+                     const ExperimentConfig& config) {
+  // Data sets of one size must not come in one order.
+  constexpr std::uint64_t kSeedSpacing = 0x9e3779b97f4a7c15;
+  TrainingBatches batches(dataset, config.data(),
+                          seed_ + kSeedSpacing * sources_.size());
+  const TrainerConfig& trainer = config.trainer();
+  const std::int64_t all = batches.batches_per_epoch();
+  if (Overfits(trainer)) {
+    batches.TurnOffRandomness();
+    batches.LimitTo(
+        LimitBatches(all, trainer.overfit_batches(), "overfit_batches"));
+  } else {
+    batches.LimitTo(LimitBatches(all, trainer.limit_train_batches(),
+                                 "limit_train_batches"));
+  }
+  sources_.push_back({std::move(prefix), std::move(batches)});
+}
+
+std::vector<SizedBatch> Feed::Window(const Progress& progress,
+                                     std::int64_t count) {
+  const TimedSection section("data");
+  std::vector<SizedBatch> window;
+  window.reserve(count);
+  for (std::int64_t i = 0; i < count; ++i) {
+    const std::int64_t position = progress.position + i * epoch_.batch_size;
+    const std::int64_t left = epoch_.samples.has_value()
+                                  ? *epoch_.samples - position
+                                  : epoch_.batch_size;
+    window.push_back(
+        {At(progress.epoch, position), std::min(epoch_.batch_size, left)});
+  }
+  return window;
+}
+
+TensorDict Feed::At(std::int64_t epoch, std::int64_t position) {
+  const DataSplits& splits = data_->splits();
+  if (splits.train != nullptr)
+    return sources_.front().batches.At(epoch, position);
+  if (splits.stream != nullptr) {
+    return Placed(
+        *splits.stream,
+        splits.stream->Next(
+            {.batch_size = epoch_.batch_size,
+             .seed = seed_,
+             .position = epoch * epoch_.samples.value_or(0) + position}));
+  }
+  const std::int64_t index = position / epoch_.batch_size;
+  TensorDict joined;
+  for (auto& [prefix, batches] : sources_) {
+    // Each pass over a shorter data set is an epoch of its own.
+    const std::int64_t length = batches.batches_per_epoch();
+    const std::int64_t passes =
+        (epoch_.batches().value_or(0) + length - 1) / length;
+    joined.Merge(batches.At(epoch * passes + index / length,
+                            index % length * epoch_.batch_size),
+                 prefix);
+  }
+  return joined;
+}
+
+}  // namespace sconce::internal

@@ -1,0 +1,239 @@
+#include "sconce/trainer/job.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "sconce/base/files.h"
+#include "sconce/base/status.h"
+#include "sconce/checkpoint/formats/safetensors.h"
+#include "sconce/checkpoint/store.h"
+#include "sconce/config/print.h"
+#include "sconce/config/validate.h"
+#include "sconce/modules/weights.h"
+#include "sconce/trainer/best_weights.h"
+#include "sconce/trainer/devices.h"
+#include "sconce/trainer/logging/announcements.h"
+#include "sconce/trainer/option_checks.h"
+#include "sconce/trainer/preparation.h"
+#include "sconce/trainer/random_state.h"
+#include "sconce/trainer/run/fitted_file.h"
+#include "sconce/trainer/run/non_modules.h"
+#include "sconce/trainer/run/summary_file.h"
+#include "sconce/trainer/threads.h"
+
+namespace sconce::internal {
+namespace {
+
+// Returns the trainer's options.
+const TrainerConfig& Check(ExperimentConfig& config,
+                           const RunOptions& options) {
+  FillDefaults(&config);
+  OrThrow(ValidateConfig(config));
+  if (config.has_sweep()) {
+    throw StatusError(absl::InvalidArgumentError(
+        "sweep: a Trainer takes one run; use train, or ExpandSweep"));
+  }
+  ApplyFastDevRun(*config.mutable_trainer());
+  if (std::ranges::count(options.callbacks, nullptr) > 0) {
+    throw StatusError(absl::InvalidArgumentError("a callback is null"));
+  }
+  return config.trainer();
+}
+
+FileSystem& NotNull(FileSystem* files) {
+  if (files == nullptr)
+    throw StatusError(absl::InvalidArgumentError("the file system is null"));
+  return *files;
+}
+
+}  // namespace
+
+struct Job::Live {
+  Live(Job& job, int thread_count)
+      : console(job.console_),
+        threads(thread_count),
+        switches(job.run_.config.trainer()),
+        recorder(job.run_, job.files_, job.run_dir_, console),
+        store(job.files_, job.run_dir_ / kCheckpointsName,
+              RetentionOf(job.run_.config.checkpoint())),
+        saver(job.run_, store, console, [this] { return recorder.Sync(); }),
+        profiler(Profiler::Create(
+            job.run_.config.trainer().profiler(),
+            job.folder_ == nullptr ? "" : job.run_dir_ / kTraceName)) {}
+
+  // After another error, a save still under way may finish or fail.
+  ~Live() {
+    const absl::Status saved = store.Wait();
+    if (!saved.ok()) console.Warn(saved.message());
+  }
+
+  Live(const Live&) = delete;
+  Live& operator=(const Live&) = delete;
+
+  Console& console;
+  const ScopedThreads threads;
+  const ScopedSwitches switches;
+  Recorder recorder;
+  CheckpointStore store;
+  Saver saver;
+  std::unique_ptr<Profiler> profiler;
+  std::unique_ptr<FitLoop> loop;
+};
+
+Job::Job(ExperimentConfig config, RunOptions options, bool own_loop)
+    : files_(NotNull(options.files), Check(config, options)),
+      interrupts_(options.interrupts),
+      console_(options.out),
+      run_{.config = std::move(config),
+           .callbacks = std::move(options.callbacks),
+           .user_state = options.state,
+           .own_loop = own_loop} {
+  const bool writes = run_.config.trainer().fast_dev_run() == 0;
+  if (writes && !options.run_dir.empty()) {
+    run_dir_ = options.run_dir;
+    files_.HoldsCheckpoints(run_dir_ / kCheckpointsName);
+    folder_ = OrThrow(RunFolder::Reopen(files_, run_dir_));
+    CheckCheckpointsLink(run_dir_);
+  }
+  const internal::Start start =
+      FindStart(run_.config, folder_.get(), files_, console_);
+  finished_ = start.finished;
+  if (finished_.has_value()) return;
+  PrepareRun(start.resume, files_, console_, run_);
+  random_state_ = RandomState();
+  if (writes && folder_ == nullptr) StartFolder();
+  if (start.resume.has_value()) NoteResuming(*start.resume);
+}
+
+Job::~Job() = default;
+
+FitLoop* Job::Start() {
+  TORCH_CHECK(!std::exchange(started_, true), "Fit was already called");
+  if (finished_.has_value()) {
+    console_.Say(absl::StrCat(run_dir_.string(), " has already finished."));
+    return nullptr;
+  }
+  const int threads = ChooseThreads();
+  SetRandomState(random_state_);
+  if (folder_ != nullptr) PrepareFolder();
+  console_.Say(
+      DescribeRun(run_.config, *run_.model, *run_.data, threads, run_dir_));
+  if (run_.config.trainer().enable_model_summary())
+    console_.Say(FormatModelSummary(run_.model_summary));
+  live_ = std::make_unique<Live>(*this, threads);
+  if (resumed_step_.has_value()) live_->store.MarkResumedFrom(*resumed_step_);
+  live_->loop = std::make_unique<FitLoop>(run_, live_->recorder, live_->saver,
+                                          interrupts_, live_->profiler.get());
+  return live_->loop.get();
+}
+
+RunSummary Job::Finish() {
+  RunSummary summary =
+      finished_.has_value() ? *finished_ : FinishTraining(*live_);
+  live_.reset();
+  console_.Say(DescribeSummary(
+      summary, run_.config.trainer().enable_checkpointing(), run_dir_));
+  return summary;
+}
+
+void Job::Fail(const absl::Status& error) {
+  if (live_ != nullptr) live_->recorder.Fail(error.message());
+  live_.reset();
+  console_.LogError(error.message());
+}
+
+void Job::StartFolder() {
+  if (run_dir_.empty()) {
+    run_dir_ = OrThrow(MakeNumberedFolder(
+        files_, run_.config.trainer().default_root_dir(), run_.config.name()));
+    files_.HoldsCheckpoints(run_dir_ / kCheckpointsName);
+  }
+  folder_ = OrThrow(RunFolder::Start(files_, run_dir_));
+}
+
+void Job::NoteResuming(const ResumePoint& resume) {
+  console_.Say(absl::StrCat("Resuming at step ", run_.progress.step, " from ",
+                            resume.path.string()));
+  for (const ConfigChange& change : DiffConfigs(resume.former, run_.config)) {
+    console_.Say("  changed " + FormatChanges({change}));
+  }
+  if (resume.continuation == Continuation::kResume)
+    resumed_step_ = run_.progress.step;
+}
+
+int Job::ChooseThreads() {
+  const TrainerConfig& config = run_.config.trainer();
+  const int threads = config.has_threads()
+                          ? config.threads()
+                          : std::min(run_.threads, at::get_num_threads());
+  if (run_.progress.step == 0) run_.threads = threads;
+  if (threads != run_.threads) {
+    console_.Warn(absl::StrCat(
+        "the thread count was ", run_.threads, " and is now ", threads,
+        ", so rounding will differ from an unbroken run's"));
+  }
+  return threads;
+}
+
+void Job::PrepareFolder() {
+  console_.OpenLog(run_dir_ / kLogName);
+  if (!folder_->locked()) {
+    console_.Warn(
+        "this file system has no locks, so nothing keeps a second process out "
+        "of the run's folder");
+  }
+  // From here until it is written again, the run is unfinished.
+  OrThrow(files_.Remove(run_dir_ / kSummaryName));
+  WriteFile(kConfigName, PrintConfig(run_.config));
+  LinkCheckpoints(files_, run_dir_, run_.config.trainer());
+  if (!resumed_step_.has_value())
+    SaveNonModules(files_, run_dir_ / kNonModulesName, *run_.model);
+  if (!resumed_step_.has_value() ||
+      ReadFittedData(files_, run_dir_) == nullptr) {
+    WriteFittedData(files_, run_dir_, *run_.data);
+  }
+  if (!run_.rate_curve.empty()) WriteFile(kRateCurveName, run_.rate_curve);
+}
+
+RunSummary Job::FinishTraining(Live& live) {
+  const int signal = live.loop->Finish();
+  RunSummary summary = {
+      .step = run_.progress.step,
+      .epoch = run_.progress.epoch,
+      .stop_reason = std::string(signal != 0 ? "signal" : StopReason(run_)),
+      .signal = signal,
+      .train_seconds = run_.train_seconds,
+      .metrics = run_.latest};
+  OrThrow(live.recorder.Sync());
+  if (folder_ != nullptr) {
+    const TensorFile weights = WeightsOf(
+        *run_.model, run_.progress.epoch_of_last_step(), run_.progress.step);
+    OrThrow(WriteFileAtomically(
+        files_, run_dir_ / kWeightsName,
+        [&](WritableFile& out) { return WriteSafetensors(weights, out); }));
+  }
+  if (live.profiler != nullptr) {
+    const std::string profile = live.profiler->Finish();
+    console_.Say(profile);
+    WriteFile(kProfileName, profile + "\n");
+  }
+  if (signal == 0)
+    live.recorder.NoteTensors(
+        "test", TestBestWeights(run_, live.store, files_, console_, summary));
+  live.recorder.Finish(summary);
+  if (folder_ != nullptr)
+    OrThrow(WriteSummary(files_, run_dir_ / kSummaryName, summary));
+  return summary;
+}
+
+void Job::WriteFile(const char* name, std::string_view text) {
+  if (folder_ != nullptr)
+    OrThrow(WriteFileAtomically(files_, run_dir_ / name, text));
+}
+
+}  // namespace sconce::internal

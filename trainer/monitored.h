@@ -1,0 +1,32 @@
+#ifndef SCONCE_TRAINER_MONITORED_H_
+#define SCONCE_TRAINER_MONITORED_H_
+
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "sconce/base/status.h"
+#include "sconce/trainer/progress.h"
+
+namespace sconce::internal {
+
+// The metric that the config's `field` names. Throws StatusError if there is no
+// such, listing those that there are.
+inline double MonitoredValue(const Metrics& metrics, const std::string& name,
+                             std::string_view field) {
+  if (const auto found = metrics.find(name); found != metrics.end())
+    return found->second;
+  const auto key = [](std::string* out, const auto& metric) {
+    out->append(metric.first);
+  };
+  throw StatusError(absl::InvalidArgumentError(absl::StrCat(
+      field, ": this run has no \"", name, "\"; ",
+      metrics.empty() ? "it does not validate"
+                      : "it has " + absl::StrJoin(metrics, ", ", key))));
+}
+
+}  // namespace sconce::internal
+
+#endif  // SCONCE_TRAINER_MONITORED_H_

@@ -1,0 +1,50 @@
+#ifndef SCONCE_TRAINER_RUN_HANDLE_H_
+#define SCONCE_TRAINER_RUN_HANDLE_H_
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "sconce/trainer/callback.h"
+#include "sconce/trainer/run/saver.h"
+#include "sconce/trainer/run/state.h"
+
+namespace sconce::internal {
+
+// What the trainer shows its callbacks.
+class Handle : public RunHandle {
+ public:
+  Handle(RunState& run, Saver& saver) : run_(run), saver_(saver) {}
+
+  const Progress& progress() const override { return run_.progress; }
+  Model& model() override { return *run_.model; }
+  Monitor& monitor() override { return run_.learner->monitor(); }
+  void RequestStop() override { run_.stop_requested = true; }
+  void RequestCheckpoint(const std::string& name,
+                         const std::filesystem::path& folder) override {
+    saver_.Request(name, folder);
+  }
+  bool ending() const override { return !StopReason(run_).empty(); }
+  bool validation_is_extra() const override { return validation_is_extra_; }
+  std::vector<ParameterGroup> groups() override;
+  void SetLearningRates(const std::vector<double>& rates) override;
+  void SetTrainingWeightsAside() override;
+  void ForwardOneEpoch() override;
+
+  void set_validation_is_extra(bool is_extra) {
+    validation_is_extra_ = is_extra;
+  }
+
+  // Undoes all changes to the weights since they were set aside.
+  void TakeUpTrainingWeights();
+
+ private:
+  RunState& run_;
+  Saver& saver_;
+  bool validation_is_extra_ = false;
+};
+
+}  // namespace sconce::internal
+
+#endif  // SCONCE_TRAINER_RUN_HANDLE_H_

@@ -1,0 +1,17 @@
+#ifndef SCONCE_TRAINER_RUN_RELOAD_H_
+#define SCONCE_TRAINER_RUN_RELOAD_H_
+
+#include "sconce/trainer/run/state.h"
+
+namespace sconce::internal {
+
+// Makes the run's feed and plan, for its data and config. Errors are thrown.
+void PlanRun(RunState& run);
+
+// Before the first step of every nth epoch, builds the data again, with the
+// scaling and vocabularies that it had. Errors are thrown.
+void ReloadDataIfDue(RunState& run);
+
+}  // namespace sconce::internal
+
+#endif  // SCONCE_TRAINER_RUN_RELOAD_H_

@@ -1,0 +1,77 @@
+#include "sconce/trainer/run/storage.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <memory>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "sconce/base/context.h"
+#include "sconce/base/status.h"
+#include "sconce/registry/registry.h"
+#include "sconce/trainer/run/folder.h"
+
+namespace sconce::internal {
+namespace {
+
+namespace fs = std::filesystem;
+
+// With no slash at its end.
+fs::path Normal(const fs::path& path) {
+  return (fs::absolute(path) / "").lexically_normal().parent_path();
+}
+
+}  // namespace
+
+RunFiles::RunFiles(FileSystem& usual, const TrainerConfig& config)
+    : usual_(usual) {
+  for (int i = 0; i < config.plugins_size(); ++i) {
+    InContext(absl::StrCat("trainer.plugins[", i, "]"), [&] {
+      TORCH_CHECK(storage_ == nullptr,
+                  "an earlier plugin already stores the checkpoints");
+      TORCH_CHECK(config.weights_save_path().empty(),
+                  "a storage plugin and weights_save_path exclude each other");
+      storage_ = std::dynamic_pointer_cast<CheckpointStorage>(
+          OrThrow(Registry<Plugin>::Global().Create(config.plugins(i))));
+      TORCH_CHECK(storage_ != nullptr, "is not a CheckpointStorage");
+    });
+  }
+  if (!config.resume_from_checkpoint().empty())
+    HoldsCheckpoints(config.resume_from_checkpoint());
+}
+
+void RunFiles::HoldsCheckpoints(const Path& folder) {
+  folders_.push_back(Normal(folder));
+}
+
+FileSystem& RunFiles::For(const Path& path) const {
+  if (storage_ == nullptr || path.empty()) return usual_;
+  const Path normal = Normal(path);
+  const auto holds = [&](const Path& folder) {
+    return std::ranges::mismatch(folder, normal).in1 == folder.end();
+  };
+  return std::ranges::any_of(folders_, holds) ? storage_->files() : usual_;
+}
+
+void LinkCheckpoints(FileSystem& files, const fs::path& run_dir,
+                     const TrainerConfig& config) {
+  const fs::path link = run_dir / kCheckpointsName;
+  if (config.weights_save_path().empty() || fs::exists(link)) return;
+  InContext("trainer.weights_save_path", [&] {
+    const fs::path target =
+        OrThrow(MakeNumberedFolder(files, config.weights_save_path(),
+                                   Normal(run_dir).filename().string()));
+    fs::create_directory_symlink(fs::absolute(target), link);
+    OrThrow(files.SyncFolder(run_dir));
+  });
+}
+
+void CheckCheckpointsLink(const fs::path& run_dir) {
+  const fs::path link = run_dir / kCheckpointsName;
+  TORCH_CHECK(
+      !fs::is_symlink(link) || fs::exists(link), link.string(), ": leads to ",
+      fs::read_symlink(link).string(),
+      ", which is gone; bring it back, or point the link at its new place");
+}
+
+}  // namespace sconce::internal

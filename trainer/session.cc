@@ -1,0 +1,94 @@
+#include "sconce/trainer/session.h"
+
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "absl/memory/memory.h"
+#include "sconce/base/status.h"
+#include "sconce/trainer/data/batches.h"
+#include "sconce/trainer/job.h"
+
+namespace sconce {
+
+absl::StatusOr<std::unique_ptr<Session>> Session::Create(
+    ExperimentConfig config, RunOptions options) {
+  return CatchAsStatus([&]() -> absl::StatusOr<std::unique_ptr<Session>> {
+    return absl::WrapUnique(new Session(std::make_unique<internal::Job>(
+        std::move(config), std::move(options), /*own_loop=*/true)));
+  });
+}
+
+Session::Session(std::unique_ptr<internal::Job> job) : job_(std::move(job)) {}
+
+Session::~Session() = default;
+
+bool Session::Next() {
+  if (stage_ >= Stage::kEnded) return false;
+  const Stage former = std::exchange(stage_, Stage::kEnded);
+  status_ = CatchAsStatus([&] {
+    if (former == Stage::kNew) {
+      loop_ = job_->Start();
+    } else {
+      loop_->EndStep();
+    }
+    if (loop_ != nullptr && loop_->BeginStep()) stage_ = Stage::kInStep;
+  });
+  return stage_ == Stage::kInStep;
+}
+
+Loss Session::Learn(const TensorDict& batch) {
+  const bool has_rows = !batch.empty() && batch.begin()->second.dim() > 0;
+  const SizedBatch only = {batch, has_rows ? batch.begin()->second.size(0) : 1};
+  return LearnFromAll({&only, 1});
+}
+
+Loss Session::LearnFromAll(std::span<const SizedBatch> window) {
+  internal::FitLoop& loop = LoopInStep();
+  std::vector<SizedBatch> placed;
+  for (const SizedBatch& batch : window)
+    placed.push_back({Placed(*job_->run().data, batch.tensors), batch.samples});
+  return loop.Learn(placed);
+}
+
+void Session::Report(const Metrics& metrics) {
+  for (const auto& [name, value] : metrics) {
+    TORCH_CHECK(name.starts_with("val/"), "\"", name,
+                "\" must start with \"val/\"; log other values with a Logger");
+  }
+  LoopInStep().Report(metrics);
+}
+
+RunHandle& Session::run() { return LoopInStep().handle(); }
+
+absl::StatusOr<RunSummary> Session::Finish() {
+  if (stage_ != Stage::kEnded) {
+    return absl::FailedPreconditionError(
+        "call Finish once, after Next has returned false; to leave the loop "
+        "early, call run().RequestStop()");
+  }
+  stage_ = Stage::kFinished;
+  absl::StatusOr<RunSummary> summary =
+      CatchAsStatus([&]() -> absl::StatusOr<RunSummary> {
+        OrThrow(status_);
+        return job_->Finish();
+      });
+  if (!summary.ok()) job_->Fail(summary.status());
+  return summary;
+}
+
+const std::filesystem::path& Session::run_dir() const {
+  return job_->run_dir();
+}
+
+std::shared_ptr<Model> Session::model() const { return job_->run().model; }
+
+internal::FitLoop& Session::LoopInStep() {
+  TORCH_CHECK(stage_ == Stage::kInStep,
+              "no step is under way: Next has not just returned true");
+  return *loop_;
+}
+
+}  // namespace sconce
