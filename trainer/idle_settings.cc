@@ -77,6 +77,10 @@ void AddIdleForOptions(const ExperimentConfig& config, Lines& lines) {
                 c.auto_scale_batch_size() == TrainerConfig::NO_SCALING,
             "trainer.memory_budget_mib"}},
           "trainer.auto_scale_batch_size is off", lines);
+  AddIdle({{std::ranges::count(c.logger(), TrainerConfig::NONE) > 0 &&
+                std::ranges::any_of(config.taps(), &TapConfig::save),
+            "a tap's save"}},
+          "trainer.logger is NONE", lines);
   if (!c.enable_checkpointing() && c.fast_dev_run() == 0 &&
       !DiffConfigs(CheckpointConfig(), config.checkpoint()).empty()) {
     lines.emplace_back(

@@ -1,7 +1,7 @@
 // Every released format must keep opening. Each folder in testdata/ is a run of
-// StoredConfig that its release stopped at step 7. Never change one; for a new
-// format, add the folder that WritesTheCurrentFormat leaves in its outputs,
-// less its log and lock.
+// a config below that its release stopped. Never change one; for a new format,
+// or new parts in a checkpoint, add the folder that WritesTheCurrentFormat
+// leaves in its outputs, less its log, report and lock.
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -32,6 +32,17 @@ ExperimentConfig StoredConfig() {
        R"(optimizer.groups=[{match: "body.0.bias" lr: 0}])"});
 }
 
+// Gives a checkpoint every optional part.
+ExperimentConfig ConfigWithAllParts() {
+  return TestConfig(
+      {"schedule={plateau { patience: 0 threshold: 0.9 factor: 0.5 }}",
+       "trainer.max_time=24h", "trainer.logger=[jsonl, csv, tensorboard]",
+       "checkpoint.top_k=0",
+       R"(optimizer.groups=[{match: "body.0.bias" lr: 0}])",
+       R"(extra_optimizers=[{name: "head" match: "body.3" optimizer { rmsprop {} }}])",
+       R"(trainer.callbacks=[{early_stopping {}}, {swa { start_epoch: 3 }}, {ema { decay: 0.5 }}, {freeze { match: "body.0.weight" from_step: 7 until_step: 10 }}])"});
+}
+
 RunOptions WithNotes(const fs::path& run_dir, std::vector<std::string>* notes) {
   RunOptions options = {.run_dir = run_dir};
   options.state.Add("notes", notes);
@@ -40,10 +51,12 @@ RunOptions WithNotes(const fs::path& run_dir, std::vector<std::string>* notes) {
 
 TEST(StoredRunTest, WritesTheCurrentFormat) {
   const char* const outputs = std::getenv("TEST_UNDECLARED_OUTPUTS_DIR");
-  const fs::path run_dir =
-      (outputs != nullptr ? outputs : NewTestFolder()) / "run";
+  const fs::path folder = outputs != nullptr ? outputs : NewTestFolder();
+  const fs::path run_dir = folder / "run";
   std::vector<std::string> notes = {"kept"};
   ASSERT_OK(FitUntilSignal(StoredConfig(), 7, WithNotes(run_dir, &notes)));
+  ASSERT_OK(FitUntilSignal(ConfigWithAllParts(), 8,
+                           WithNotes(folder / "run_all_parts", &notes)));
   const std::string version = ReadTestFile(run_dir / "format_version");
   EXPECT_TRUE(
       fs::exists(fs::path("trainer/testdata") /
@@ -51,10 +64,6 @@ TEST(StoredRunTest, WritesTheCurrentFormat) {
 }
 
 TEST(StoredRunTest, EachStoredRunEndsAsAnUnbrokenOneDoes) {
-  const fs::path reference = NewTestFolder();
-  ASSERT_OK(FitQuietly(StoredConfig(), {.run_dir = reference}));
-  const std::vector<Metrics> expected = ReadMetricLines(reference);
-
   for (const auto& stored : fs::directory_iterator("trainer/testdata")) {
     SCOPED_TRACE(stored.path());
     const fs::path run_dir = NewTestFolder();
@@ -63,7 +72,13 @@ TEST(StoredRunTest, EachStoredRunEndsAsAnUnbrokenOneDoes) {
       WriteTestFile(run_dir / entry.path().lexically_relative(stored),
                     ReadTestFile(entry));
     }
-    EXPECT_EQ(OrThrow(ReadAnyWeights(run_dir)).metadata.at("step"), "7");
+    const bool has_all_parts = stored.path().string().ends_with("all_parts");
+    EXPECT_EQ(OrThrow(ReadAnyWeights(run_dir)).metadata.at("step"),
+              has_all_parts ? "8" : "7");
+    const fs::path reference = NewTestFolder();
+    ASSERT_OK(FitQuietly(has_all_parts ? ConfigWithAllParts() : StoredConfig(),
+                         {.run_dir = reference}));
+    const std::vector<Metrics> expected = ReadMetricLines(reference);
     ExperimentConfig config;
     ASSERT_OK(LoadConfig({.files = {run_dir / "config.txtpb"}}, &config));
     std::vector<std::string> notes;

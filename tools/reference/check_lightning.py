@@ -215,7 +215,9 @@ def run_lightning(case: Case, folder: Path) -> Mlp:
 def run_sconce(program: Path, case: Case, folder: Path, run_dir: Path) -> list[dict[str, float]]:
     options = [f"trainer.{name}={value}" for name, value in case.options.items()]
     command = [program, f"--config={folder / 'config.txtpb'}", f"--run_dir={run_dir}"]
-    subprocess.run([*command, *options, *case.ours], check=True, stdout=subprocess.DEVNULL)
+    result = subprocess.run([*command, *options, *case.ours], capture_output=True, text=True, check=False)
+    if result.returncode != 0:
+        sys.exit(result.stderr)
     return [json.loads(line) for line in (run_dir / "metrics.jsonl").read_text().splitlines()]
 
 

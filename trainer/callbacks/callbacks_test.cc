@@ -256,7 +256,8 @@ TEST_P(EverythingOnTest, AStopAtEveryStepChangesNothing) {
 INSTANTIATE_TEST_SUITE_P(
     Schedules, EverythingOnTest,
     testing::Values("{warmup_steps: 2 constant { factor: 0.5 total_iters: 3 }}",
-                    "{linear {}}", "{interval: EPOCH step { step_size: 1 }}",
+                    "{linear {}}",
+                    "{warmup_steps: 0 interval: EPOCH step { step_size: 1 }}",
                     "{multi_step { milestones: [2, 5] }}",
                     "{exponential { gamma: 0.9 }}", "{cosine {}}",
                     "{cosine_restarts { t_0: 2 t_mult: 2 }}", "{one_cycle {}}",

@@ -10,8 +10,6 @@
 
 namespace sconce::internal {
 
-inline constexpr char kCsvName[] = "metrics.csv";
-
 struct CsvTable {
   // "step", "epoch", and then the metrics' names.
   std::vector<std::string> columns;

@@ -10,6 +10,7 @@
 #include "sconce/trainer/logging/csv_log.h"
 #include "sconce/trainer/logging/csv_table.h"
 #include "sconce/trainer/logging/tensorboard_log.h"
+#include "sconce/trainer/run/folder.h"
 
 namespace sconce::internal {
 namespace {

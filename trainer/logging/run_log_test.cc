@@ -19,6 +19,7 @@
 #include "sconce/trainer/logging/event_records.h"
 #include "sconce/trainer/logging/tensorboard.pb.h"
 #include "sconce/trainer/logging/tensorboard_values.h"
+#include "sconce/trainer/run/folder.h"
 
 namespace sconce::internal {
 namespace {

@@ -13,8 +13,6 @@
 
 namespace sconce::internal {
 
-inline constexpr char kTensorBoardName[] = "tensorboard";
-
 // Starts an event file in `folder`, with `config` as its hyperparameters. It
 // takes over the values up to `step` from the run's earlier file, and empties
 // that. A TensorBoard that is watching then reads the run anew.

@@ -13,10 +13,9 @@
 #include "absl/functional/function_ref.h"
 #include "sconce/base/file_system.h"
 #include "sconce/trainer/logging/console.h"
+#include "sconce/trainer/run/folder.h"
 
 namespace sconce::internal {
-
-inline constexpr char kReportName[] = "report.html";
 
 // Safe in an element and in a quoted attribute.
 std::string Escaped(std::string_view text);

@@ -16,6 +16,7 @@
 #include "sconce/trainer/report/curve.h"
 #include "sconce/trainer/report/run_report.h"
 #include "sconce/trainer/report/sweep_report.h"
+#include "sconce/trainer/run/folder.h"
 
 namespace sconce::internal {
 namespace {

@@ -10,6 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "sconce/config/print.h"
 #include "sconce/trainer/report/chart.h"
+#include "sconce/trainer/run/folder.h"
 
 namespace sconce::internal {
 namespace {

@@ -35,7 +35,7 @@ absl::Status CheckNothingToReplace(FileSystem& files, const Path& path) {
   for (const char* name :
        {kVersionName, kConfigName, kSummaryName, kWeightsName, kCheckpointsName,
         kNonModulesName, kMetricsName, kLoggedName, kPreprocessingName,
-        kSweepName}) {
+        kSweepName, kCsvName, kTensorBoardName, kReportName}) {
     ABSL_ASSIGN_OR_RETURN(const FileKind entry, files.KindOf(path / name));
     if (entry == FileKind::kMissing) continue;
     return absl::AlreadyExistsError(

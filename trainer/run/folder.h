@@ -14,6 +14,9 @@ namespace sconce::internal {
 // What a run's folder holds; docs/resume.md describes each.
 inline constexpr char kConfigName[] = "config.txtpb";
 inline constexpr char kMetricsName[] = "metrics.jsonl";
+inline constexpr char kCsvName[] = "metrics.csv";
+inline constexpr char kTensorBoardName[] = "tensorboard";
+inline constexpr char kReportName[] = "report.html";
 inline constexpr char kLoggedName[] = "logged";
 inline constexpr char kSummaryName[] = "summary.json";
 inline constexpr char kWeightsName[] = "model.safetensors";
