@@ -1,20 +1,24 @@
 // Registers [sconce.arrays].
 
+#include <initializer_list>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
 #include "sconce/base/logging.h"
 #include "sconce/base/status.h"
+#include "sconce/checkpoint/formats/names.h"
 #include "sconce/registry/registry.h"
 #include "sconce/trainer/data/arrays/array_file.h"
 #include "sconce/trainer/data/arrays/arrays.pb.h"
 #include "sconce/trainer/data/arrays/inputs.h"
 #include "sconce/trainer/data/arrays/targets.h"
 #include "sconce/trainer/data/data_module.h"
+#include "sconce/trainer/data/given_splits.h"
 #include "sconce/trainer/data/new_inputs.h"
 #include "sconce/trainer/data/tensor_dataset.h"
 
@@ -35,11 +39,25 @@ struct Pair {
 
 struct Pairs {
   Pair train;
+  std::optional<Pair> val;
   std::optional<Pair> test;
 };
 
-std::string OfTest(const std::string& name) {
-  return absl::StrReplaceAll(name, {{"train", "test"}, {"Train", "Test"}});
+// The name that `file` has for another split of the array `name`: "x_val" for
+// "x_train" or for "x". Each of `words` is a name of that split.
+std::optional<std::string> Counterpart(
+    const ArrayFile& file, const std::string& name,
+    std::initializer_list<std::string> words) {
+  for (const std::string& word : words) {
+    std::string capital = word;
+    capital[0] = absl::ascii_toupper(word[0]);
+    for (const std::string& other :
+         {absl::StrReplaceAll(name, {{"train", word}, {"Train", capital}}),
+          absl::StrCat(name, "_", word), absl::StrCat(word, "_", name)}) {
+      if (other != name && file.Has(other)) return other;
+    }
+  }
+  return std::nullopt;
 }
 
 absl::StatusOr<Pairs> ReadPairs(const ArraysConfig& config) {
@@ -72,21 +90,33 @@ absl::StatusOr<Pairs> ReadPairs(const ArraysConfig& config) {
       targets.Choose("target", config.target(), kTargetNames));
   Pairs pairs;
   ABSL_ASSIGN_OR_RETURN(pairs.train, read(input, target));
-  if (OfTest(input) != input && inputs.Has(OfTest(input)) &&
-      OfTest(target) != target && targets.Has(OfTest(target))) {
-    ABSL_ASSIGN_OR_RETURN(pairs.test, read(OfTest(input), OfTest(target)));
-  }
+  const auto held_out = [&](std::initializer_list<std::string> words)
+      -> absl::StatusOr<std::optional<Pair>> {
+    const auto x = Counterpart(inputs, input, words);
+    const auto y = Counterpart(targets, target, words);
+    if (x && y) return read(*x, *y);
+    if (x || y) {
+      LOG(WARNING) << config.path() << ": left out " << Quoted(x ? *x : *y)
+                   << ", which has no " << (x ? "targets" : "inputs");
+    }
+    return std::nullopt;
+  };
+  ABSL_ASSIGN_OR_RETURN(pairs.val,
+                        held_out({"val", "valid", "validation", "dev"}));
+  ABSL_ASSIGN_OR_RETURN(pairs.test, held_out({"test"}));
   return pairs;
 }
 
-// The rows that SplitDataset will train on.
+// The rows that CompleteSplits will train on.
 absl::StatusOr<at::Tensor> TrainingRows(const Pairs& pairs,
                                         const SplitPlan& plan) {
   const auto rows = std::make_shared<TensorDataset>(
       TensorDict{{"row", at::arange(pairs.train.inputs.rows())}});
   ABSL_ASSIGN_OR_RETURN(
       const DataSplits splits,
-      SplitDataset(plan, rows, pairs.test.has_value() ? rows : nullptr));
+      CompleteSplits(plan, {.train = rows,
+                            .val = pairs.val ? rows : nullptr,
+                            .test = pairs.test ? rows : nullptr}));
   return splits.train->Gather({.indices = at::arange(splits.train->size())})
       .at("row");
 }
@@ -172,14 +202,18 @@ class ArrayData : public DataModule {
     ABSL_ASSIGN_OR_RETURN(const FittedData fitted, CatchAsStatus([&] {
                             return Fit(config, pairs, plan);
                           }));
-    ABSL_ASSIGN_OR_RETURN(const auto samples,
+    DataSplits given;
+    ABSL_ASSIGN_OR_RETURN(given.train,
                           ArraySamples::Of(pairs.train, config, fitted));
-    std::shared_ptr<Dataset> test;
+    if (pairs.val.has_value()) {
+      ABSL_ASSIGN_OR_RETURN(given.val,
+                            ArraySamples::Of(*pairs.val, config, fitted));
+    }
     if (pairs.test.has_value()) {
-      ABSL_ASSIGN_OR_RETURN(test,
+      ABSL_ASSIGN_OR_RETURN(given.test,
                             ArraySamples::Of(*pairs.test, config, fitted));
     }
-    ABSL_ASSIGN_OR_RETURN(DataSplits splits, SplitDataset(plan, samples, test));
+    ABSL_ASSIGN_OR_RETURN(DataSplits splits, CompleteSplits(plan, given));
     return std::make_unique<ArrayData>(fitted, std::move(splits));
   }
 

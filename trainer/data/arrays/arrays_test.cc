@@ -8,12 +8,15 @@
 #include <map>
 #include <random>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "absl/strings/str_join.h"
 #include "sconce/base/status.h"
 #include "sconce/base/testing.h"
 #include "sconce/checkpoint/formats/weights.h"
+#include "sconce/modules/model.h"
+#include "sconce/modules/module.pb.h"
 #include "sconce/trainer/data/arrays/array_file.h"
 #include "sconce/trainer/data/arrays/npy.h"
 #include "sconce/trainer/data/arrays/rows.h"
@@ -220,6 +223,57 @@ TEST_F(ArraysTest, FitsToTheTrainingSplitAndReusesThat) {
   WriteTestFile(path, y);
   EXPECT_THAT(CreateData<NewInputs>("arrays", path, "", *fitted),
               FailsWith(HasSubstr("a training sample has [2]")));
+}
+
+TEST_F(ArraysTest, NewInputsOfAnotherTypeNeedADivisor) {
+  const std::string bytes = Npy(x.to(at::kByte));
+  for (const auto& [trained, fields, other, divisor] :
+       {std::tuple(bytes, "", Npy(x / 255), "divisor: 1"),
+        {Npy(x / 2), "", bytes, "divisor: 2"},
+        {Npy(x / 2), "standardize: true", bytes, "divisor: 2"}}) {
+    const auto data = OrThrow(Load({{"x", trained}, {"y", y}}, fields));
+    const at::Tensor expected = Train(data).at("input");
+    const auto fitted = FittedOf(*data);
+    WriteTestFile(path, other);
+    EXPECT_THAT(CreateData<NewInputs>("arrays", path, "", *fitted),
+                FailsWith(HasSubstr("set divisor")));
+    EXPECT_TRUE(GatherAll(*OrThrow(CreateData<NewInputs>("arrays", path,
+                                                         divisor, *fitted)))
+                    .at("input")
+                    .allclose(expected));
+    std::filesystem::remove(path);
+  }
+}
+
+TEST_F(ArraysTest, UsesAValidationSet) {
+  for (const std::string suffix : {"_train", ""}) {
+    const DataSplits splits = OrThrow(Load({{"x" + suffix, Npy(x)},
+                                            {"y" + suffix, y},
+                                            {"x_val", Npy(x + 1)},
+                                            {"y_val", y}},
+                                           "", {}))
+                                  ->splits();
+    EXPECT_TRUE(GatherAll(*splits.train).at("input").equal(x));
+    EXPECT_TRUE(GatherAll(*splits.val).at("input").equal(x + 1));
+    EXPECT_EQ(splits.test, nullptr);
+  }
+}
+
+TEST_F(ArraysTest, AnMlpLearnsSeveralTargetsInTheirUnits) {
+  at::manual_seed(1);
+  const at::Tensor inputs = at::randn({64, 2});
+  const at::Tensor targets = inputs.flip(1) * 50 + 1000;
+  const auto data = OrThrow(Load({{"x", Npy(inputs)}, {"y", Npy(targets)}}));
+  const auto model = OrThrow(Registry<Model>::Global().Create(
+      OrThrow(ParseConfig<ModelConfig>("[sconce.mlp] {}")), data->spec()));
+  const TensorDict batch = Train(data);
+  for (int step = 0; step < 60; ++step) {
+    model->zero_grad();
+    model->ComputeLoss(batch, model->forward(batch)).value.backward();
+    for (const at::Tensor& weight : model->parameters())
+      weight.detach().sub_(weight.grad(), 0.3);
+  }
+  EXPECT_TRUE(model->forward(batch).at("prediction").allclose(targets, 0, 0.1));
 }
 
 TEST_F(ArraysTest, NamesWhatIsAmbiguousOrWrong) {

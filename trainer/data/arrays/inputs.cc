@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/status/status_macros.h"
 #include "absl/strings/str_join.h"
+#include "sconce/base/logging.h"
 #include "sconce/trainer/data/arrays/numbers.h"
 
 namespace sconce::internal {
@@ -11,6 +13,24 @@ namespace {
 
 constexpr char kMean[] = "mean";
 constexpr char kDivisor[] = "divisor";
+constexpr char kType[] = "type";
+constexpr std::string_view kBytes = "uint8";
+
+// Only uint8 implies a scale, so the rest need no widths.
+std::string_view TypeOf(const Array& array) {
+  if (array.kind == ElementKind::kUnsigned && array.element_bytes == 1)
+    return kBytes;
+  if (array.kind == ElementKind::kBool) return "booleans";
+  return array.holds_integers() ? "other integers" : "floats";
+}
+
+// Of the training inputs, or empty if it is not known. A run that scales
+// nothing stores nothing, and so cannot have had uint8.
+std::string_view TypeOf(const TensorFile& scaling) {
+  const auto type = scaling.metadata.find(kType);
+  if (type != scaling.metadata.end()) return type->second;
+  return scaling.tensors.empty() ? "another type" : "";
+}
 
 // In floating point, which cannot overflow.
 double CountOf(const std::vector<std::int64_t>& shape) {
@@ -57,8 +77,40 @@ absl::StatusOr<ArrayInputs> ArrayInputs::Create(SourcedArray array,
   inputs.array_ = std::move(array);
   inputs.channels_last_ = config.channels_last();
   inputs.shape_ = std::move(shape);
-  if (fitted != nullptr) inputs.scaling_ = fitted->preprocessing;
+  if (fitted != nullptr) {
+    ABSL_RETURN_IF_ERROR(inputs.ScaleAsTrained(config, fitted->preprocessing));
+  }
   return inputs;
+}
+
+absl::Status ArrayInputs::ScaleAsTrained(const ArraysConfig& config,
+                                         const TensorFile& trained) {
+  scaling_ = trained;
+  const std::string_view type = TypeOf(trained);
+  const bool is_standardised = trained.tensors.Find(kMean) != nullptr;
+  if (!type.empty() && (type == kBytes) != (TypeOf(array_) == kBytes)) {
+    const absl::Status doubt =
+        array_.Fault("holds ", TypeOf(array_), ", but training had ", type,
+                     ", which may be on another scale");
+    if (!config.has_divisor()) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          doubt.message(), "; convert it, or set divisor",
+          is_standardised
+              ? " to what brings it to that scale"
+              : ", such as 255 for values up to 255 or 1 for none"));
+    }
+    // The divisor may be left over from the run's config.
+    LOG(WARNING) << doubt.message() << "; it is divided by " << config.divisor()
+                 << ", as divisor says";
+  }
+  if (!config.has_divisor()) return absl::OkStatus();
+  if (is_standardised) {
+    first_divisor_ = config.divisor();
+  } else {
+    scaling_.tensors.Set(kDivisor,
+                         at::scalar_tensor(config.divisor(), at::kDouble));
+  }
+  return absl::OkStatus();
 }
 
 void ArrayInputs::Fit(const ArraysConfig& config,
@@ -67,13 +119,13 @@ void ArrayInputs::Fit(const ArraysConfig& config,
     const Moments moments = MomentsOf(
         [&](const at::Tensor& rows) { return Gather(rows); }, training_rows);
     scaling_.tensors = {{kMean, moments.mean}, {kDivisor, moments.deviation}};
-  } else if (config.has_divisor() || (array_.kind == ElementKind::kUnsigned &&
-                                      array_.element_bytes == 1)) {
+  } else if (config.has_divisor() || TypeOf(array_) == kBytes) {
     scaling_.tensors.Set(
         kDivisor,
         at::scalar_tensor(config.has_divisor() ? config.divisor() : 255,
                           at::kDouble));
   }
+  if (!scaling_.tensors.empty()) scaling_.metadata[kType] = TypeOf(array_);
 }
 
 at::Tensor ArrayInputs::Gather(const at::Tensor& indices) const {
@@ -82,6 +134,7 @@ at::Tensor ArrayInputs::Gather(const at::Tensor& indices) const {
   std::vector<std::int64_t> shape = shape_;
   shape.insert(shape.begin(), rows.size(0));
   rows = rows.view(shape);
+  if (first_divisor_ != 1) rows /= first_divisor_;
   if (const at::Tensor* mean = scaling_.tensors.Find(kMean)) rows -= *mean;
   if (const at::Tensor* by = scaling_.tensors.Find(kDivisor)) rows /= *by;
   return rows;

@@ -31,10 +31,15 @@ class ArrayInputs {
   at::Tensor Gather(const at::Tensor& indices) const;
 
  private:
+  absl::Status ScaleAsTrained(const ArraysConfig& config,
+                              const TensorFile& trained);
+
   SourcedArray array_;
   bool channels_last_ = false;
   std::vector<std::int64_t> shape_;
   TensorFile scaling_;
+  // Brings new inputs to the scale of those that were standardised.
+  double first_divisor_ = 1;
 };
 
 }  // namespace sconce::internal

@@ -4,12 +4,14 @@
 #include <cstdint>
 #include <initializer_list>
 #include <iterator>
+#include <set>
 #include <string_view>
 #include <system_error>
 #include <utility>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "sconce/base/logging.h"
 #include "sconce/trainer/data/text/utf8.h"
@@ -139,6 +141,53 @@ absl::StatusOr<bool> HasSplits(const Listing& root) {
   return false;
 }
 
+// The names of the folders below a class's own that hold its images.
+std::set<std::string> InnerFolders(const fs::path& folder,
+                                   const std::vector<std::string>& images) {
+  std::set<std::string> names;
+  for (const std::string_view image : images) {
+    const std::string_view parent = image.substr(0, image.rfind('/'));
+    if (parent.size() > folder.native().size())
+      names.emplace(parent.substr(parent.rfind('/') + 1));
+  }
+  return names;
+}
+
+bool AreNamedAsSplits(const std::vector<std::string>& names) {
+  const auto any_has = [&](std::string_view word) {
+    return std::ranges::any_of(names, [&](const std::string& name) {
+      return absl::StrContainsIgnoreCase(name, word);
+    });
+  };
+  return any_has("train") && (any_has("test") || any_has("val"));
+}
+
+// Where classes hold folders of the same names, those may be the true classes.
+absl::Status CheckDepth(const ClassFolders& classes) {
+  std::map<std::string, std::vector<std::string>> holders;
+  for (const auto& [name, images] : classes.images) {
+    for (const std::string& inner : InnerFolders(classes.folder / name, images))
+      holders[inner].push_back(name);
+  }
+  std::erase_if(holders, [](const auto& one) { return one.second.size() < 2; });
+  // One name, such as "images", tells no classes apart.
+  if (holders.size() < 2) return absl::OkStatus();
+  const auto& [inner, outer] = *holders.begin();
+  const std::string cause =
+      absl::StrCat(classes.folder.string(), ": ", outer[0], "/ and ", outer[1],
+                   "/ both hold a folder ", inner, "/");
+  if (AreNamedAsSplits(outer) && outer.size() <= 3) {
+    return absl::InvalidArgumentError(
+        cause +
+        ", so they look like splits and not classes; name them train, val and "
+        "test, or set data.path to one of them");
+  }
+  LOG(WARNING) << cause
+               << ", but are taken as the classes; if the inner folders are, "
+                  "set data.path to the folder that holds them";
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<ImageFolders> ListClasses(const fs::path& root) {
@@ -161,6 +210,7 @@ absl::StatusOr<ImageFolders> ListClasses(const fs::path& root) {
     ABSL_RETURN_IF_ERROR(walker.ReadClasses(root, folders.train));
   }
   walker.WarnOfOtherFiles();
+  ABSL_RETURN_IF_ERROR(CheckDepth(folders.train));
   if (!folders.train.images.empty()) return folders;
   return absl::InvalidArgumentError(
       folders.train.folder.string() +

@@ -12,6 +12,7 @@
 #include "sconce/base/status.h"
 #include "sconce/registry/registry.h"
 #include "sconce/trainer/data/data_module.h"
+#include "sconce/trainer/data/given_splits.h"
 #include "sconce/trainer/data/images/folders.h"
 #include "sconce/trainer/data/images/image_files.h"
 #include "sconce/trainer/data/images/images.pb.h"
@@ -33,7 +34,9 @@ class LabelledImages : public Dataset {
       if (!paths.empty() && (found == class_names.end() || *found != name)) {
         return absl::InvalidArgumentError(
             (folders.folder / name).string() +
-            ": the training images have no class of this name");
+            ": the training images have no class of this name; rename the "
+            "folder or, if its images have no labels, move it out of data.path "
+            "and give it to predict");
       }
       labels.insert(labels.end(), paths.size(), found - class_names.begin());
       dataset->paths_.insert(dataset->paths_.end(), paths.begin(), paths.end());
@@ -101,16 +104,13 @@ absl::StatusOr<DataSpec> Survey(const ImagesConfig& config,
   return spec;
 }
 
-// Whoever made a val/ meant all of train/ for training.
-absl::StatusOr<DataSplits> Split(SplitPlan plan, const DataSplits& given) {
-  if (given.val == nullptr) return SplitDataset(plan, given.train, given.test);
-  const bool validates = std::exchange(plan.val_fraction, 0) > 0;
-  if (given.test == nullptr)
-    plan.test_fraction = plan.test_fraction.value_or(0);
-  ABSL_ASSIGN_OR_RETURN(DataSplits splits,
-                        SplitDataset(plan, given.train, given.test));
-  if (validates) splits.val = given.val;
-  return splits;
+std::string Abridged(std::vector<std::string> names) {
+  constexpr std::size_t kMostShown = 10;
+  if (names.size() > kMostShown) {
+    names.resize(kMostShown);
+    names.emplace_back("...");
+  }
+  return absl::StrJoin(names, ", ");
 }
 
 absl::Status NoImages(const ImagesConfig& config) {
@@ -139,8 +139,9 @@ class ImageData : public DataModule {
     ABSL_ASSIGN_OR_RETURN(given.val, dataset(folders.val));
     ABSL_ASSIGN_OR_RETURN(given.test, dataset(folders.test));
     if (given.train == nullptr) return NoImages(config);
-    ABSL_ASSIGN_OR_RETURN(DataSplits splits, Split(plan, given));
-    LOG(INFO) << "Images of " << spec.num_classes << " classes, as "
+    ABSL_ASSIGN_OR_RETURN(DataSplits splits, CompleteSplits(plan, given));
+    LOG(INFO) << "Images of " << spec.num_classes << " classes ("
+              << Abridged(spec.class_names) << "), as "
               << absl::StrJoin(spec.input_shape, " x ");
     return std::make_unique<ImageData>(std::move(spec), std::move(splits));
   }

@@ -228,7 +228,21 @@ TEST_F(ImagesTest, UsesTheFoldersOfSplits) {
   EXPECT_EQ(OrThrow(Load("", {}))->splits().test->size(), 1);
   Write({"test/c/1.png"});
   EXPECT_THAT(Load("", {}),
-              FailsWith(HasSubstr("test/c: the training images")));
+              FailsWith(AllOf(HasSubstr("test/c: the training images"),
+                              HasSubstr("no labels"))));
+}
+
+TEST_F(ImagesTest, DoubtsClassesThatHoldTheSameFolders) {
+  Write({"seg_train/cat/1.png", "seg_train/dog/1.png",
+         "seg_test/seg_test/cat/1.png", "seg_test/seg_test/dog/1.png"});
+  EXPECT_THAT(Load(), FailsWith(HasSubstr("look like splits")));
+  std::filesystem::rename(root / "seg_train", root / "indoor");
+  std::filesystem::rename(root / "seg_test", root / "outdoor");
+  testing::internal::CaptureStderr();
+  EXPECT_OK(Load());
+  EXPECT_THAT(testing::internal::GetCapturedStderr(),
+              AllOf(HasSubstr("both hold a folder cat/"),
+                    HasSubstr("(indoor, outdoor)")));
 }
 
 TEST_F(ImagesTest, NamesWhatIsWrongWithFoldersAndFields) {

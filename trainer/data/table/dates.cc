@@ -192,4 +192,11 @@ std::optional<double> FromSerialDay(double serial) {
   return serial - kSerialOf1970;
 }
 
+std::optional<double> FromCompactDay(double number) {
+  if (number < 1800'00'00 || number >= 2200'00'00) return std::nullopt;
+  const int digits = static_cast<int>(number);
+  if (digits != number) return std::nullopt;
+  return Day({digits / 10'000, 4}, {digits / 100 % 100, 2}, {digits % 100, 2});
+}
+
 }  // namespace sconce::internal

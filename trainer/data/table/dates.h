@@ -15,6 +15,9 @@ Readings ParseDate(std::string_view text);
 // The same for a spreadsheet's number of a day, from 1927 to 2118.
 std::optional<double> FromSerialDay(double serial);
 
+// The same for a number such as 20240131, from 1800 to 2199.
+std::optional<double> FromCompactDay(double number);
+
 }  // namespace sconce::internal
 
 #endif  // SCONCE_TRAINER_DATA_TABLE_DATES_H_

@@ -122,6 +122,9 @@ class Fitter {
       *(is_used ? fit_.table.add_inputs() : fit_.table.add_unused()) =
           std::move(fitted);
     }
+    NoteInputs(ColumnKind::kNumber, "numbers");
+    NoteInputs(ColumnKind::kText, "categories");
+    NoteInputs(ColumnKind::kDate, "dates");
     const char* const remedy =
         "; data.categorical or data.numeric keeps a column";
     WarnOf(identifiers_, "as identifiers", remedy);
@@ -246,6 +249,15 @@ class Fitter {
     }
     if (names.size() <= kMostShown) return list;
     return absl::StrCat(list, " and ", names.size() - kMostShown, " more");
+  }
+
+  void NoteInputs(ColumnKind kind, const char* noun) {
+    std::vector<std::string> names;
+    for (const FittedColumn& input : fit_.table.inputs()) {
+      if (input.kind() == static_cast<int>(kind)) names.push_back(input.name());
+    }
+    if (!names.empty())
+      fit_.notes.push_back(absl::StrCat("read as ", noun, ": ", List(names)));
   }
 
   void WarnOf(const std::vector<std::string>& names, const char* reason,

@@ -20,6 +20,7 @@ struct Fit {
   FittedTable table;
   // All but the inputs' shape.
   DataSpec spec;
+  std::vector<std::string> notes;
   std::vector<std::string> warnings;
 };
 

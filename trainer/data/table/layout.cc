@@ -76,6 +76,8 @@ struct Candidate {
   // As wide as the data, which a title is not.
   bool is_full = false;
   bool rows_agree = false;
+  // Every row has one cell more than the header.
+  bool lacks_a_name = false;
 
   auto score() const {
     return std::tuple(matches, is_full, rows_agree, layout.width > 1);
@@ -120,6 +122,10 @@ Candidate BestHeader(std::span<const HeadRow> rows, const Keys& wanted,
       below,
       [&](const auto& row) { return row.cells.size() == best.layout.width; });
   best.rows_agree = agreeing * 10 >= below.size() * 9;
+  best.lacks_a_name = has_header && below.size() > 1 &&
+                      std::ranges::all_of(below, [&](const HeadRow& row) {
+                        return row.cells.size() == best.layout.width + 1;
+                      });
   return best;
 }
 
@@ -238,6 +244,14 @@ absl::StatusOr<Layout> FindLayout(const SourceOpener& open_text,
   if (!best || (best->matches == 0 && !best->is_full))
     ABSL_RETURN_IF_ERROR(error);
   if (!best) return absl::InvalidArgumentError("is empty");
+  if (best->lacks_a_name && best->matches > 0) {
+    return ErrorAt(
+        best->layout.header_line,
+        "the header has one cell fewer than the rows. If they start with row "
+        "names, as from R's write.table, put a delimiter before the header, or "
+        "save with row.names=FALSE; otherwise quote cells that hold a "
+        "delimiter");
+  }
   if (!request.header)
     ABSL_RETURN_IF_ERROR(NumberColumns(request, best->layout));
   return std::move(best->layout);

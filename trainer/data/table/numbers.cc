@@ -20,8 +20,16 @@
 namespace sconce::internal {
 namespace {
 
-constexpr std::array<std::string_view, 6> kCurrencies = {"$", "€", "£",
-                                                         "¥", "₹", "₩"};
+// Each comes before any that it starts with.
+constexpr auto kCurrencies = std::to_array<std::string_view>(
+    {"$",   "€",   "£",   "¥",   "₹",   "₩",   "₽",   "₺",   "₪",   "₫",
+     "₱",   "₦",   "฿",   "R$",  "US$", "A$",  "AU$", "C$",  "CA$", "HK$",
+     "MX$", "NT$", "NZ$", "S$",  "Rs.", "Rs",  "Rp",  "kr.", "kr",  "zł",
+     "Kč",  "AED", "ARS", "AUD", "BRL", "CAD", "CHF", "CLP", "CNY", "COP",
+     "CZK", "DKK", "EGP", "EUR", "GBP", "HKD", "HUF", "IDR", "ILS", "INR",
+     "JPY", "KES", "KRW", "MXN", "MYR", "NGN", "NOK", "NZD", "PHP", "PKR",
+     "PLN", "RMB", "RON", "RUB", "SAR", "SEK", "SGD", "THB", "TRY", "TWD",
+     "UAH", "USD", "VND", "ZAR"});
 constexpr std::string_view kDigits = "0123456789";
 
 // Not NFKC, which would make 102 of 10².
@@ -85,12 +93,31 @@ std::string_view TakeExponent(std::string_view& text) {
 }
 
 std::string_view TakeCurrency(std::string_view& text) {
+  if (text.empty() || absl::ascii_isdigit(text[0])) return "";
   for (const std::string_view sign : kCurrencies) {
     if (!absl::ConsumePrefix(&text, sign)) continue;
     absl::ConsumePrefix(&text, " ");
     return sign;
   }
   return "";
+}
+
+// Takes the brackets off "(12)", "($12)" or "(12) €". `text` is a part of
+// `whole`, which it may change.
+bool TakeBrackets(std::string_view& text, std::string& whole) {
+  if (!text.starts_with('(')) return false;
+  const std::size_t close = text.find(')');
+  if (close == std::string_view::npos) return false;
+  const std::string_view after =
+      absl::StripLeadingAsciiWhitespace(text.substr(close + 1));
+  if (!after.empty() && !IsCurrency(after)) return false;
+  whole[text.data() - whole.data() + close] = ' ';
+  text = absl::StripAsciiWhitespace(text.substr(1));
+  return true;
+}
+
+bool IsWord(std::string_view text) {
+  return absl::ascii_isalpha(text[0]) && TakeCurrency(text).empty();
 }
 
 bool IsUnit(std::string_view text) {
@@ -183,18 +210,17 @@ std::optional<double> ParsePlainNumber(std::string_view text, int convention) {
 
 Quantity ParseQuantity(std::string_view text) {
   constexpr std::size_t kLongest = 400;
-  if (text.empty() || text.size() > kLongest || absl::ascii_isalpha(text[0])) {
-    return {};
-  }
-  const std::string narrow = Narrow(text);
+  if (text.empty() || text.size() > kLongest || IsWord(text)) return {};
+  std::string narrow = Narrow(text);
   std::string_view rest = narrow;
-  int minuses = 0;
-  if (rest.ends_with(')') && absl::ConsumePrefix(&rest, "(")) {
-    rest.remove_suffix(1);
-    ++minuses;
-  }
+  int minuses = TakeBrackets(rest, narrow);
   minuses += absl::ConsumePrefix(&rest, "-");
   std::string_view unit = TakeCurrency(rest);
+  if (!unit.empty()) {
+    // As a spreadsheet's accounting format writes zero.
+    if (rest == "-") return {{0.0, 0.0}, std::string(unit)};
+    minuses += TakeBrackets(rest, narrow);
+  }
   if (!absl::ConsumePrefix(&rest, "+"))
     minuses += absl::ConsumePrefix(&rest, "-");
   const std::string_view body = absl::StripTrailingAsciiWhitespace(

@@ -58,20 +58,26 @@ std::optional<double> ParseValue(std::string_view cell,
       return std::nullopt;
     return Pick(quantity.readings, format.convention);
   }
-  if (!format.serial_days) return Pick(ParseDate(cell), format.convention);
-  return FromSerialDay(
-      Pick(ParseQuantity(cell).readings, kUnsettled).value_or(0));
+  if (format.serial_days) {
+    return FromSerialDay(
+        Pick(ParseQuantity(cell).readings, kUnsettled).value_or(0));
+  }
+  if (const auto number = ParsePlainNumber(cell, kDecimalPoint))
+    return FromCompactDay(*number);
+  return Pick(ParseDate(cell), format.convention);
+}
+
+Readings ReadingsOf(std::string_view cell, ColumnKind kind) {
+  return kind == ColumnKind::kDate ? ParseDate(cell)
+                                   : ParseQuantity(cell).readings;
 }
 
 std::string DescribeStray(std::string_view cell, const Column& column) {
-  const CellFormat& format = column.format;
-  const bool is_date = format.kind == ColumnKind::kDate;
-  const bool is_respelt =
-      AnyOf(is_date ? ParseDate(cell) : ParseQuantity(cell).readings)
-          .has_value();
-  return absl::StrCat(Quoted(cell), " in column ", Quoted(column.name),
-                      " is not a ", is_date ? "date" : "number",
-                      is_respelt ? " as that column has them" : "");
+  const ColumnKind kind = column.format.kind;
+  return absl::StrCat(
+      Quoted(cell), " in column ", Quoted(column.name), " is not a ",
+      kind == ColumnKind::kDate ? "date" : "number",
+      AnyOf(ReadingsOf(cell, kind)) ? " as that column has them" : "");
 }
 
 // Rows that share a fault.
@@ -104,6 +110,8 @@ class Loader {
                         .is_number = format.kind == ColumnKind::kNumber});
       if (column.is_target) target_ = i;
     }
+    for (const std::size_t i : formats.possible_codes)
+      possible_codes_.push_back(plans_[i].position);
   }
 
   // With `tentative` formats, it gives nothing once a cell contradicts them.
@@ -114,11 +122,13 @@ class Loader {
       ABSL_ASSIGN_OR_RETURN(const bool more, rows.Next());
       if (!more) break;
       const Record& row = rows.row();
-      if (rows.is_totals() && !KeepsTotals(row.line)) break;
+      if (rows.is_totals() && !KeepsTotals(row.line)) continue;
       float* const values = table_.cells.Draft();
       if (!row.problem.empty()) {
         std::fill_n(values, plans_.size(), kMissing);
         ABSL_RETURN_IF_ERROR(Reject(row.line, row.problem, ""));
+      } else if (tentative && ShowsCodes(row)) {
+        return std::nullopt;
       } else if (const auto stray = Convert(row, values)) {
         if (tentative) return std::nullopt;
         ABSL_RETURN_IF_ERROR(RejectCell(row, *stray));
@@ -131,6 +141,7 @@ class Loader {
         table_.cells.Commit();
       }
     }
+    ReportEmptyRows(rows.empty_rows());
     ReportLosses();
     return std::move(table_);
   }
@@ -143,6 +154,12 @@ class Loader {
     int convention;
     bool is_number;
   };
+
+  bool ShowsCodes(const Record& row) const {
+    return std::ranges::any_of(possible_codes_, [&](std::size_t position) {
+      return IsPadded(row.cells[position]);
+    });
+  }
 
   // Returns the column of the first unreadable cell.
   std::optional<std::size_t> Convert(const Record& row, float* values) {
@@ -205,16 +222,21 @@ class Loader {
   }
 
   absl::Status RejectCell(const Record& row, std::size_t index) {
-    std::string remedies = ", add it to data.missing";
+    const std::string_view cell = row.cells[plans_[index].position];
+    const Column& column = table_.columns[index];
+    const bool is_date = column.format.kind == ColumnKind::kDate;
+    const int set = is_date ? request_.date_order : request_.decimal;
+    const Readings readings = ReadingsOf(cell, column.format.kind);
+    std::string remedies;
+    if (set != kUnsettled && !readings[set] && AnyOf(readings))
+      remedies = is_date ? ", change data.date_order" : ", change data.decimal";
+    remedies += ", add it to data.missing";
     if (!request_.trained) {
       remedies += index == target_
                       ? ", set data.task=classification"
                       : ", name the column in data.categorical or data.drop";
     }
-    return Reject(
-        row.line,
-        DescribeStray(row.cells[plans_[index].position], table_.columns[index]),
-        remedies);
+    return Reject(row.line, DescribeStray(cell, column), remedies);
   }
 
   bool KeepsTotals(std::int64_t line) {
@@ -222,6 +244,15 @@ class Loader {
         absl::StrCat("line ", line, ": looks like a row of totals",
                      request_.keep_every_row ? "" : ", and is left out"));
     return request_.keep_every_row;
+  }
+
+  // A spreadsheet saves a blank row as pandas saves a row of missing values.
+  void ReportEmptyRows(const EmptyRows& empty) {
+    if (!request_.keep_every_row || empty.count == 0) return;
+    table_.warnings.push_back(absl::StrCat(
+        "no prediction is made for ", Counted(empty.count, "row"),
+        " of empty cells, first at line ", empty.first_line,
+        ", so later ones move up; write NA in such a row to keep it"));
   }
 
   void ReportLosses() {
@@ -249,6 +280,8 @@ class Loader {
   const TableRequest& request_;
   Table table_;
   std::vector<Plan> plans_;
+  // Positions in a row.
+  std::vector<std::size_t> possible_codes_;
   std::vector<absl::flat_hash_map<std::string, float>> codes_;
   std::optional<std::size_t> target_;
   Faults bad_;
@@ -263,11 +296,15 @@ absl::StatusOr<Table> SurveyAndLoad(const Job& job) {
                                            job.columns.end());
   const auto first_rows =
       std::clamp<std::int64_t>(200'000 / job.layout.width, 20, 2000);
+  // A file of one column shows no delimiter of its own.
+  const char delimiter = job.request.trained && job.layout.width == 1
+                             ? job.request.trained->delimiter
+                             : job.layout.delimiter;
   for (std::int64_t most_rows = first_rows;; most_rows = kAllRows) {
     bool is_whole = false;
     ABSL_ASSIGN_OR_RETURN(auto surveys, Survey(job, most_rows, &is_whole));
     absl::StatusOr<Formats> formats =
-        ChooseFormats(columns, surveys, job.request, job.layout.delimiter);
+        ChooseFormats(columns, surveys, job.request, delimiter);
     surveys.clear();
     if (!is_whole && !(formats.ok() && formats->is_clear)) continue;
     ABSL_RETURN_IF_ERROR(formats.status());

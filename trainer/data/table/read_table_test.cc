@@ -25,6 +25,7 @@ namespace {
 
 using ::testing::AllOf;
 using ::testing::Contains;
+using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 
@@ -91,6 +92,21 @@ TEST(NumberTest, ReadsWhatPeopleWrite) {
   }
 }
 
+TEST(NumberTest, ReadsMoney) {
+  for (const char* text :
+       {"$ (604.90)", "($ 604.90)", "(604.90) €", "USD -604.9", "-R$ 604.90",
+        "Rs. (604.90)", "-604.90 CHF"}) {
+    const Quantity quantity = ParseQuantity(text);
+    EXPECT_EQ(quantity.readings, (Readings{-604.9})) << text;
+    EXPECT_TRUE(IsCurrency(quantity.unit)) << text;
+  }
+  for (const char* text : {"USD", "ABC 12", "(1) yes", "$ (1", "(-1)", "()"}) {
+    EXPECT_FALSE(AnyOf(ParseQuantity(text).readings)) << text;
+  }
+  EXPECT_EQ(Show(Read("y,a,b\n1,$ (2.5),R$ 4\n1, $ - ,R$ 5")),
+            "1 -2.5 4 / 1 0 5");
+}
+
 TEST(NumberPropertyTest, TheQuickWayAgreesWithStrtod) {
   std::mt19937_64 random(1);
   for (int i = 0; i < 20'000; ++i) {
@@ -152,6 +168,62 @@ TEST(ReadTableTest, AsksWhereTheFileIsAmbiguous) {
               FailsWith(HasSubstr("data.date_order")));
   EXPECT_EQ(Show(Read("y,x\n1,01/02/1970\n", {.date_order = kMonthFirst})),
             "1 1");
+}
+
+TEST(ReadTableTest, OneCellDoesNotDecideAgainstMany) {
+  const std::string odd = "1,\"52,50\"\n";
+  const auto asks =
+      FailsWith(AllOf(HasSubstr("\"52,50\""), HasSubstr("data.decimal")));
+  for (const int rows : {199, 3000}) {
+    EXPECT_THAT(Read("y,x\n" + Repeat("1,\"50,110\"\n", rows) + odd), asks);
+    EXPECT_THAT(Read("y,x\n" + Repeat("1,5.130\n", rows) + odd), asks);
+  }
+  EXPECT_THAT(Read("y,x\n0.5,5.130\n" + odd), asks);
+  // Other columns, or the delimiter, may bear it out.
+  EXPECT_EQ(Show(Read("y,x\n" + Repeat("\"0,5\",5.250\n", 30) + odd)),
+            Repeat("0.5 5250 / ", 30) + "1 52.5");
+  EXPECT_EQ(Show(Read("y;x\n" + Repeat("1;5,250\n", 30) + "1;2,5")),
+            Repeat("1 5.25 / ", 30) + "1 2.5");
+
+  const std::string last = "1,13/01/1970";
+  EXPECT_THAT(Read("y,x\n" + Repeat("1,02/01/1970\n1,02/01/1971\n", 20) + last),
+              FailsWith(AllOf(HasSubstr("line 42: \"13/01/1970\""),
+                              HasSubstr("data.date_order"))));
+  EXPECT_EQ(
+      Show(Read("y,x\n" + Repeat("1,02/01/1970\n1,12/01/1970\n", 20) + last)),
+      Repeat("1 1 / 1 11 / ", 20) + "1 12");
+}
+
+TEST(ReadTableTest, CodesAndCompactDatesAreNotQuantities) {
+  EXPECT_EQ(
+      Show(Read(
+          "y,a,Zip "
+          "Code,start_date,n,zip_area\n01,00501,10001,19700102,19700102,12\n"
+          "02,10001,94105,19700201,19700201,34")),
+      "1 '00501' '10001' 1 19700102 12 / 2 '10001' '94105' 31 19700201 34");
+  EXPECT_EQ(Show(Read("y,a\n" + Repeat("1,90210\n", 3000) + "1,00501")),
+            Repeat("1 '90210' / ", 3000) + "1 '00501'");
+  EXPECT_THAT(Read("y,date\n1,20230101\n1,20230102\n1,20231301"),
+              FailsWith(HasSubstr("line 4: \"20231301\"")));
+}
+
+TEST(ReadTableTest, LeavesOutEverySummaryAtTheEnd) {
+  const auto table =
+      Read("g,y\na,1\nTotal,100\n\nAverage:,0.5\nMax,7\nSource: us,\n");
+  ASSERT_EQ(Show(table), "1 'a'");
+  EXPECT_EQ(table->warnings.size(), 4);
+  EXPECT_EQ(Show(Read("g,y\nAverage,1\nSum,2\na,3\nMax,4")),
+            "1 'Average' / 2 'Sum' / 3 'a' / 4 'Max'");
+  EXPECT_THAT(Read("g,y\nMean,1\nMean,2\nTotal,3")->warnings,
+              ElementsAre(HasSubstr("line 4")));
+}
+
+TEST(ReadTableTest, ExplainsAHeaderThatLacksTheRowNames) {
+  const std::string text = "\"x\",\"y\"\n\"1\",1,2\n\"2\",3,4\n";
+  EXPECT_THAT(
+      Read(text, {.skip_bad_rows = true}),
+      FailsWith(AllOf(HasSubstr("line 1"), HasSubstr("row.names=FALSE"))));
+  EXPECT_EQ(Show(Read("," + text)), "2 1 / 4 3");
 }
 
 TEST(ReadTableTest, LateRowsCountAsEarlyOnesDo) {

@@ -55,15 +55,11 @@ absl::StatusOr<bool> RecordReader::Next() {
       ABSL_RETURN_IF_ERROR(Refill());
     } else if (!IsBlank()) {
       return true;
+    } else if (record_.cells.size() > 1 && empty_rows_.count++ == 0) {
+      empty_rows_.first_line = record_.line;
     }
   }
   return false;
-}
-
-bool RecordReader::AtEnd() const {
-  return ended_ && std::all_of(&buffer_[begin_], &buffer_[end_], [&](char c) {
-           return stops_[Byte(c)] || pads_[Byte(c)];
-         });
 }
 
 // The next delimiter or line end. It looks at eight bytes at a time.

@@ -29,6 +29,12 @@ struct Record {
   std::string problem;
 };
 
+// Records of several cells, all of them empty.
+struct EmptyRows {
+  std::int64_t count = 0;
+  std::int64_t first_line = 0;
+};
+
 // "line N: CAUSE".
 absl::Status ErrorAt(std::int64_t line, std::string_view cause);
 
@@ -42,8 +48,8 @@ class RecordReader {
   absl::StatusOr<bool> Next();
   Record& record() { return record_; }
 
-  // Whether only blank records are left, as far as the buffer shows.
-  bool AtEnd() const;
+  // Those that Next passed over as blank.
+  EmptyRows& empty_rows() { return empty_rows_; }
 
  private:
   enum class Outcome { kDone, kNeedsMore, kNotQuoted };
@@ -67,6 +73,7 @@ class RecordReader {
   absl::Status error_;
   std::int64_t line_ = 1;
   Record record_;
+  EmptyRows empty_rows_;
   bool quoted_ = false;
   std::deque<std::string> unescaped_;
 };

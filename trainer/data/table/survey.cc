@@ -9,7 +9,6 @@
 #include "absl/strings/str_cat.h"
 #include "sconce/trainer/data/table/dates.h"
 #include "sconce/trainer/data/table/numbers.h"
-#include "sconce/trainer/data/table/records.h"
 #include "sconce/trainer/data/table/words.h"
 
 namespace sconce::internal {
@@ -17,6 +16,30 @@ namespace {
 
 bool HasWord(std::string_view name, std::string_view word) {
   return std::ranges::count(WordsOf(name), absl::AsciiStrToLower(word)) > 0;
+}
+
+bool NamesDates(std::string_view name) {
+  return std::ranges::any_of(WordsOf(name), [](const std::string& word) {
+    return word.ends_with("date") ||
+           IsOneOf(word, {"day", "dt", "datum", "dob", "birthday", "ymd",
+                          "yyyymmdd", "time", "timestamp", "created"});
+  });
+}
+
+bool NamesPostcodes(std::string_view name) {
+  std::vector<std::string> words = WordsOf(name);
+  if (words.size() > 1 && IsOneOf(words.back(), {"code", "cd"})) {
+    words.pop_back();
+    words.back() += "code";
+  }
+  return !words.empty() &&
+         IsOneOf(words.back(),
+                 {"zip", "zip5", "zipcode", "postcode", "postal", "postalcode",
+                  "pincode", "areacode", "plz", "fips", "fipscode"});
+}
+
+bool IsDigits(std::string_view cell) {
+  return std::ranges::all_of(cell, absl::ascii_isdigit);
 }
 
 // A column's cells, once it is decided whether "5 kg" is a number or a word.
@@ -66,13 +89,29 @@ class Contents {
   }
 
   bool HoldsSerialDays() const {
-    const bool expects_dates =
-        column_.format.kind == ColumnKind::kDate ||
-        (column_.format.kind == ColumnKind::kUnknown && !column_.is_target &&
-         HasWord(column_.name, "date"));
-    return expects_dates && survey_.dates.count == 0 &&
-           FromSerialDay(survey_.numbers.least) &&
+    return ExpectsDates(HasWord(column_.name, "date")) &&
+           survey_.dates.count == 0 && FromSerialDay(survey_.numbers.least) &&
            FromSerialDay(survey_.numbers.most);
+  }
+
+  bool HoldsCompactDates() const {
+    return survey_.compact_dates.count * 2 > survey_.numbers.count &&
+           ExpectsDates(NamesDates(column_.name));
+  }
+
+  bool MayHoldCodes() const {
+    return IsOpen() && survey_.width > 1 &&
+           survey_.of_one_width == survey_.numbers.count;
+  }
+
+  // Numbers that name things, as postcodes do.
+  bool HoldsCodes() const {
+    const Values& numbers = survey_.numbers;
+    if (!IsOpen() || numbers.count == 0 || is_dated()) return false;
+    return (MayHoldCodes() && survey_.has_padding) ||
+           (NamesPostcodes(column_.name) &&
+            numbers.least == std::floor(numbers.least) &&
+            numbers.most == std::floor(numbers.most));
   }
 
   ColumnKind Kind() const {
@@ -80,7 +119,17 @@ class Contents {
     if (!HoldsValues()) return ColumnKind::kText;
     if (is_dated())
       return column_.is_target ? ColumnKind::kText : ColumnKind::kDate;
-    return HoldsSerialDays() ? ColumnKind::kDate : ColumnKind::kNumber;
+    if (HoldsSerialDays() || HoldsCompactDates()) return ColumnKind::kDate;
+    return HoldsCodes() ? ColumnKind::kText : ColumnKind::kNumber;
+  }
+
+  // Of the first few dates, however they are written.
+  Range Days() const {
+    if (HoldsSerialDays()) {
+      return {*FromSerialDay(survey_.numbers.least),
+              *FromSerialDay(survey_.numbers.most)};
+    }
+    return survey_.dates.count > 0 ? survey_.dates : survey_.compact_dates;
   }
 
   bool IsClear() const {
@@ -92,13 +141,23 @@ class Contents {
   }
 
  private:
+  // Whether it is an input whose kind its cells and its name decide.
+  bool IsOpen() const {
+    return column_.format.kind == ColumnKind::kUnknown && !column_.is_target;
+  }
+
+  bool ExpectsDates(bool by_name) const {
+    return column_.format.kind == ColumnKind::kDate || (IsOpen() && by_name);
+  }
+
   const ColumnRequest& column_;
   const ColumnSurvey& survey_;
   bool takes_unit_;
   std::int64_t numbers_;
 };
 
-double OriginOf(double least, double most) {
+double OriginOf(const Range& range) {
+  const auto [least, most] = range;
   const bool is_narrow =
       least < most && (most - least) * 1024 < std::abs(least);
   // A larger origin could carry other values beyond 32 bits.
@@ -108,15 +167,14 @@ double OriginOf(double least, double most) {
 class FormatChooser {
  public:
   FormatChooser(const TableRequest& request, char delimiter)
-      : request_(request), delimiter_(delimiter) {}
+      : request_(request),
+        decimals_(ColumnKind::kNumber, request, delimiter),
+        orders_(ColumnKind::kDate, request, delimiter) {}
 
-  // Lets this column's conventions speak for those that show none.
   void Hear(const ColumnRequest& column, const ColumnSurvey& survey) {
     const ColumnKind kind = Contents(column, survey).Kind();
-    if (kind == ColumnKind::kNumber) decimals_.insert(survey.numbers.Evident());
-    if (kind == ColumnKind::kDate) orders_.insert(survey.dates.Evident());
-    decimals_.erase(kUnsettled);
-    orders_.erase(kUnsettled);
+    if (kind == ColumnKind::kNumber) decimals_.Hear(column, survey.numbers);
+    if (kind == ColumnKind::kDate) orders_.Hear(column, survey.dates);
   }
 
   absl::Status Choose(const ColumnRequest& column, const ColumnSurvey& survey,
@@ -124,23 +182,30 @@ class FormatChooser {
     const Contents contents(column, survey);
     CellFormat format = {.kind = contents.Kind()};
     formats.is_clear = formats.is_clear && contents.IsClear();
+    const std::size_t warnings = formats.warnings.size();
     if (format.kind == ColumnKind::kDate) {
-      ABSL_ASSIGN_OR_RETURN(format.convention, DateOrder(column, survey.dates));
+      ABSL_ASSIGN_OR_RETURN(
+          format.convention,
+          orders_.Choose(column, survey.dates, formats.warnings));
       format.serial_days = contents.HoldsSerialDays();
-      const Values& days = contents.values();
-      format.origin = format.serial_days
-                          ? OriginOf(*FromSerialDay(survey.numbers.least),
-                                     *FromSerialDay(survey.numbers.most))
-                          : OriginOf(days.least, days.most);
+      format.origin = OriginOf(contents.Days());
     } else if (format.kind == ColumnKind::kNumber) {
-      ABSL_ASSIGN_OR_RETURN(format.convention,
-                            Decimal(column, survey.numbers, formats));
-      format.origin = OriginOf(survey.numbers.least, survey.numbers.most);
+      ABSL_ASSIGN_OR_RETURN(
+          format.convention,
+          decimals_.Choose(column, survey.numbers, formats.warnings));
+      // Later rows may settle what had to be guessed.
+      if (formats.warnings.size() > warnings) formats.is_clear = false;
+      if (contents.MayHoldCodes())
+        formats.possible_codes.push_back(formats.columns.size());
+      format.origin = OriginOf(survey.numbers);
       format.unit =
           UnitOf(column, contents.takes_unit() ? survey.unit : "", formats);
     } else {
-      format.convention = SettledDecimal(column, survey.numbers);
-      WarnOfMixture(column, contents, formats);
+      // Categories can be told apart without knowing their values.
+      std::vector<std::string> doubts;
+      format.convention =
+          decimals_.Choose(column, survey.numbers, doubts).value_or(kUnsettled);
+      if (!contents.HoldsCodes()) WarnOfMixture(column, contents, formats);
     }
     if (request_.trained) format.origin = column.format.origin;
     formats.columns.push_back(std::move(format));
@@ -148,63 +213,6 @@ class FormatChooser {
   }
 
  private:
-  // A run's config may describe its training file, and not this one, so after
-  // training the file's own evidence comes first.
-  int Shown(int configured, const Values& values,
-            const absl::flat_hash_set<int>& elsewhere) const {
-    if (configured != kUnsettled && !request_.trained) return configured;
-    if (values.Evident() != kUnsettled) return values.Evident();
-    return elsewhere.size() == 1 ? *elsewhere.begin() : kUnsettled;
-  }
-
-  int SettledDecimal(const ColumnRequest& column, const Values& numbers) const {
-    const int shown = Shown(request_.decimal, numbers, decimals_);
-    if (shown != kUnsettled) return shown;
-    const bool as_trained =
-        request_.trained && request_.trained->delimiter == delimiter_;
-    const bool favours_point =
-        delimiter_ == ',' && !absl::StrContains(numbers.ambiguous.example, ',');
-    if (favours_point && !as_trained) return kDecimalPoint;
-    if (request_.decimal != kUnsettled) return request_.decimal;
-    return as_trained ? column.format.convention : kUnsettled;
-  }
-
-  absl::StatusOr<int> Decimal(const ColumnRequest& column,
-                              const Values& numbers, Formats& formats) const {
-    const int settled = SettledDecimal(column, numbers);
-    const Tally& cells = numbers.ambiguous;
-    if (settled != kUnsettled || cells.count == 0) return settled;
-    const absl::Status doubt =
-        ErrorAt(cells.line, absl::StrCat(Quoted(cells.example), " in column ",
-                                         Quoted(column.name),
-                                         " may have decimals or thousands; set "
-                                         "data.decimal to POINT or COMMA"));
-    if (delimiter_ == ';' || absl::StrContains(cells.example, ','))
-      return doubt;
-    formats.is_clear = false;
-    formats.warnings.push_back(
-        absl::StrCat(doubt.message(), ". It is read with a decimal point"));
-    return kDecimalPoint;
-  }
-
-  absl::StatusOr<int> DateOrder(const ColumnRequest& column,
-                                const Values& dates) const {
-    const Tally& cells = dates.ambiguous;
-    const bool has_dots = std::ranges::count(cells.example, '.') >= 2;
-    for (const int order : {Shown(request_.date_order, dates, orders_),
-                            has_dots ? kDayFirst : kUnsettled,
-                            request_.date_order, column.format.convention}) {
-      if (order != kUnsettled) return order;
-    }
-    if (cells.count == 0) return kUnsettled;
-    return ErrorAt(
-        cells.line,
-        absl::StrCat("the date ", Quoted(cells.example), " in column ",
-                     Quoted(column.name),
-                     " is ambiguous; set data.date_order to DAY_FIRST, "
-                     "MONTH_FIRST or YEAR_FIRST"));
-  }
-
   // Another unit than in training makes the cells unreadable.
   std::string UnitOf(const ColumnRequest& column, const std::string& unit,
                      Formats& formats) const {
@@ -236,9 +244,8 @@ class FormatChooser {
   }
 
   const TableRequest& request_;
-  char delimiter_;
-  absl::flat_hash_set<int> decimals_;
-  absl::flat_hash_set<int> orders_;
+  ConventionChooser decimals_;
+  ConventionChooser orders_;
 };
 
 }  // namespace
@@ -257,31 +264,8 @@ bool IsMissing(std::string_view cell, ColumnKind kind,
                          "\u2013", "\u2014"}));
 }
 
-void Tally::Add(std::string_view cell, std::int64_t cell_line) {
-  if (count++ == 0) {
-    example = cell;
-    line = cell_line;
-  }
-  if (distinct.size() < kManyValues && !distinct.contains(cell))
-    distinct.emplace(cell);
-}
-
-void Values::Add(std::string_view cell, std::int64_t cell_line,
-                 const Readings& readings) {
-  constexpr std::int64_t kFirstFew = 16;
-  Tally::Add(cell, cell_line);
-  for (std::size_t i = 0; i < readings.size(); ++i)
-    readable[i] += readings[i].has_value();
-  if (!Pick(readings, kUnsettled)) ambiguous.Add(cell, cell_line);
-  if (count > kFirstFew) return;
-  least = std::min(least, *AnyOf(readings));
-  most = std::max(most, *AnyOf(readings));
-}
-
-int Values::Evident() const {
-  const auto* const best = std::ranges::max_element(readable);
-  return std::ranges::count(readable, *best) == 1 ? best - readable.begin()
-                                                  : kUnsettled;
+bool IsPadded(std::string_view cell) {
+  return cell.size() > 1 && cell[0] == '0' && IsDigits(cell);
 }
 
 void ColumnSurvey::Add(std::string_view cell, std::int64_t line,
@@ -293,6 +277,12 @@ void ColumnSurvey::Add(std::string_view cell, std::int64_t line,
   if (plain && !may_have_thousands) {
     numbers.Add(cell, line,
                 {plain, absl::StrContains(cell, '.') ? std::nullopt : plain});
+    if (const auto day = FromCompactDay(*plain))
+      compact_dates.Add(cell, line, {day, day, day});
+    if (!IsDigits(cell)) return;
+    if (width == 0) width = cell.size();
+    of_one_width += cell.size() == width;
+    has_padding = has_padding || IsPadded(cell);
     return;
   }
   const std::string tidy = Tidy(cell);

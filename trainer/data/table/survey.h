@@ -3,17 +3,14 @@
 #ifndef SCONCE_TRAINER_DATA_TABLE_SURVEY_H_
 #define SCONCE_TRAINER_DATA_TABLE_SURVEY_H_
 
-#include <array>
 #include <cstdint>
-#include <limits>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "absl/container/flat_hash_set.h"
 #include "absl/status/statusor.h"
-#include "sconce/trainer/data/table/readings.h"
+#include "sconce/trainer/data/table/conventions.h"
 #include "sconce/trainer/data/table/request.h"
 
 namespace sconce::internal {
@@ -23,35 +20,8 @@ namespace sconce::internal {
 bool IsMissing(std::string_view cell, ColumnKind kind,
                const TableRequest& request);
 
-// Cells of one sort.
-struct Tally {
-  static constexpr std::size_t kManyValues = 21;
-
-  void Add(std::string_view cell, std::int64_t cell_line);
-
-  std::int64_t count = 0;
-  // The first.
-  std::string example;
-  std::int64_t line = 0;
-  // It stops growing at kManyValues.
-  absl::flat_hash_set<std::string> distinct;
-};
-
-// Cells that are numbers, or dates.
-struct Values : Tally {
-  void Add(std::string_view cell, std::int64_t cell_line,
-           const Readings& readings);
-
-  // The convention under which most can be read, if there is just one.
-  int Evident() const;
-
-  std::array<std::int64_t, 3> readable = {};
-  // Those whose readings differ.
-  Tally ambiguous;
-  // Of the first few.
-  double least = std::numeric_limits<double>::infinity();
-  double most = -std::numeric_limits<double>::infinity();
-};
+// Whether it is digits with a zero in front, such as "00501".
+bool IsPadded(std::string_view cell);
 
 struct ColumnSurvey {
   void Add(std::string_view cell, std::int64_t line,
@@ -63,6 +33,12 @@ struct ColumnSurvey {
   // The first unit seen, and the numbers that have it.
   std::string unit;
   Tally with_unit;
+  // The numbers that may be dates, as 20240131 may.
+  Values compact_dates;
+  // The numbers that are digits alone, as many as the first of them has.
+  std::int64_t of_one_width = 0;
+  std::size_t width = 0;
+  bool has_padding = false;
 };
 
 struct Formats {
@@ -70,6 +46,8 @@ struct Formats {
   std::vector<std::string> warnings;
   // False if more rows might well change them.
   bool is_clear = true;
+  // Columns of numbers that a padded cell in a later row would make codes.
+  std::vector<std::size_t> possible_codes;
 };
 
 // Fails where numbers or dates are ambiguous.

@@ -110,9 +110,13 @@ void Warn(const TableConfig& config, const std::vector<std::string>& warnings) {
     LOG(WARNING) << config.path() << ": " << line;
 }
 
-void Report(const TableConfig& config, const Table& table) {
-  for (const std::string& line : table.notes)
+void Note(const TableConfig& config, const std::vector<std::string>& notes) {
+  for (const std::string& line : notes)
     LOG(INFO) << config.path() << ": " << line;
+}
+
+void Report(const TableConfig& config, const Table& table) {
+  Note(config, table.notes);
   Warn(config, table.warnings);
 }
 
@@ -231,7 +235,8 @@ class TableData : public DataModule {
                         {.max_categories = config.max_categories(),
                          .exact_categories = config.exact_categories()}));
       Warn(config, fit.warnings);
-      LOG(INFO) << config.path() << ": " << DescribeTask(config, fit);
+      Note(config, {DescribeTask(config, fit)});
+      Note(config, fit.notes);
     }
     const auto encoder =
         std::make_shared<const TableEncoder>(std::move(table), fit.table);

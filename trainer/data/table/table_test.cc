@@ -58,6 +58,12 @@ class TableTest : public testing::Test {
     return All(*inputs).at("input");
   }
 
+  static std::string LogOf(const std::function<void()>& action) {
+    testing::internal::CaptureStderr();
+    EXPECT_OK(CatchAsStatus(action));
+    return testing::internal::GetCapturedStderr();
+  }
+
   const std::filesystem::path path = NewTestFolder() / "table.csv";
 };
 
@@ -148,6 +154,39 @@ TEST_F(TableTest, NewInputsMayBeWrittenAnotherWay) {
   EXPECT_EQ((trained[1] - unseen).sum().item<float>(), 1);
   EXPECT_THAT(Inputs(*data, "mass,colour,date\n1,red,"),
               FailsWith(HasSubstr("did you mean colour")));
+}
+
+TEST_F(TableTest, NewInputsFollowASetFieldAndThenTheTrainingFile) {
+  const auto data = OrThrow(Load("a;y\n5.000;1,5\n2.000;2,5"));
+  const at::Tensor expected = OrThrow(Inputs(*data, "a\n5000"));
+  EXPECT_TRUE(OrThrow(Inputs(*data, "a\n5.000")).equal(expected));
+  const std::string commas = "id,a\n1,5.000";
+  EXPECT_TRUE(OrThrow(Inputs(*data, commas, "decimal: COMMA")).equal(expected));
+  EXPECT_THAT(LogOf([&] { OrThrow(Inputs(*data, commas)); }),
+              HasSubstr("decimal point, unlike the training file"));
+
+  const auto dated = OrThrow(Load("d,y\n01/13/2010,1\n03/20/2010,2"));
+  const std::string mixed = "d\n02/01/2010\n13/01/2010";
+  EXPECT_THAT(
+      Inputs(*dated, mixed, "date_order: MONTH_FIRST"),
+      FailsWith(AllOf(HasSubstr("line 3"), HasSubstr("data.date_order"))));
+  EXPECT_THAT(LogOf([&] { OrThrow(Inputs(*dated, mixed)); }),
+              HasSubstr("day first, unlike the training file"));
+}
+
+TEST_F(TableTest, SaysWhatEachColumnIsReadAs) {
+  EXPECT_THAT(
+      LogOf([&] {
+        OrThrow(Load("y,x,zip,day\n1,1,501,20240101\n2,5,902,20240301"));
+      }),
+      AllOf(HasSubstr("numbers: \"x\""), HasSubstr("categories: \"zip\""),
+            HasSubstr("dates: \"day\"")));
+}
+
+TEST_F(TableTest, WarnsOfNewRowsOfEmptyCells) {
+  const auto data = OrThrow(Load("y,a,b\n1,1,2\n2,3,5"));
+  EXPECT_THAT(LogOf([&] { OrThrow(Inputs(*data, ",\na,b\n1,2\n\n,\n3,4")); }),
+              HasSubstr("1 row of empty cells, first at line 5"));
 }
 
 TEST_F(TableTest, EveryNewRowIsKept) {
