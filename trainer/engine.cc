@@ -6,6 +6,7 @@
 
 #include "absl/status/status_macros.h"
 #include "sconce/base/status.h"
+#include "sconce/config/diff.h"
 #include "sconce/config/slot.h"
 #include "sconce/config/validate.h"
 #include "sconce/registry/registry.h"
@@ -44,12 +45,45 @@ bool DataDiffers(const TrainedModel& trained, DataModule& data) {
   return true;
 }
 
+// If the config differs from training's in naming other data, but not in how to
+// split it, all of that data as training samples. Null for data that has merely
+// moved, or that has held-out samples of its own.
+std::shared_ptr<DataModule> AllOfOtherData(const TrainedModel& trained) {
+  ExperimentConfig config = trained.config();
+  bool has_other_path = false;
+  for (const ConfigChange& change :
+       DiffConfigs(trained.TrainingConfig().data(), config.data())) {
+    if (change.path.ends_with("_fraction") || change.path == "split_seed")
+      return nullptr;
+    has_other_path |= change.path == "path";
+  }
+  if (!has_other_path) return nullptr;
+  bool has_moved = false;
+  CatchAsStatus([&] {
+    has_moved = !DataDiffers(trained, *BuildData(config, trained.fitted()));
+  }).IgnoreError();
+  if (has_moved) return nullptr;
+  config.mutable_data()->set_val_fraction(0);
+  config.mutable_data()->set_test_fraction(0);
+  std::shared_ptr<DataModule> data;
+  CatchAsStatus([&] {
+    data = BuildData(config, trained.fitted());
+  }).IgnoreError();
+  const bool is_whole = data != nullptr && data->splits().train != nullptr &&
+                        data->splits().val == nullptr &&
+                        data->splits().test == nullptr;
+  return is_whole ? data : nullptr;
+}
+
 Evaluation EvaluateSaved(const TrainedModel& trained, bool is_test) {
   const ExperimentConfig& config = trained.config();
-  const std::shared_ptr<DataModule> data = BuildData(config, trained.fitted());
+  std::shared_ptr<DataModule> data = AllOfOtherData(trained);
+  const bool is_whole = data != nullptr;
+  if (!is_whole) data = BuildData(config, trained.fitted());
   const bool data_differs = DataDiffers(trained, *data);
-  const Phase phase =
-      is_test ? TestPhase(*data, config) : ValidationPhase(*data, config);
+  Dataset* const whole = is_whole ? data->splits().train.get() : nullptr;
+  const Phase phase = is_test ? TestPhase(*data, config, whole)
+                              : ValidationPhase(*data, config, whole);
   TORCH_CHECK(phase.dataset != nullptr, "data: has no ",
               is_test ? "test" : "validation", " samples");
   TORCH_CHECK(phase.count > 0, "trainer.limit_", is_test ? "test" : "val",
@@ -66,7 +100,8 @@ Evaluation EvaluateSaved(const TrainedModel& trained, bool is_test) {
           : ThreadsFor(trial.largest_operation, at::get_num_threads()));
   return {.source = trained.source(),
           .metrics = Evaluate(*model, phase, config, spec).metrics,
-          .data_differs = data_differs};
+          .data_differs = data_differs,
+          .samples = phase.count};
 }
 
 std::int64_t Print(Inference& inference, const PredictionInputs& inputs,

@@ -28,6 +28,8 @@ struct Evaluation {
   Metrics metrics;
   // They were trained on other data, or on another split of these.
   bool data_differs = false;
+  // How many were evaluated.
+  std::int64_t samples = 0;
 };
 
 struct PredictionOutput {

@@ -67,7 +67,7 @@ Phase Limited(const char* prefix, Dataset* dataset, std::int64_t size,
   return {prefix, dataset, std::min(size, batches * batch_size)};
 }
 
-std::int64_t SizeOf(const std::shared_ptr<Dataset>& split) {
+std::int64_t SizeOf(const Dataset* split) {
   return split == nullptr ? 0 : split->size();
 }
 
@@ -77,22 +77,25 @@ MetricSet MetricsOf(const ExperimentConfig& config, const DataSpec& spec) {
 
 }  // namespace
 
-Phase ValidationPhase(const DataModule& data, const ExperimentConfig& config) {
+Phase ValidationPhase(const DataModule& data, const ExperimentConfig& config,
+                      Dataset* instead) {
   const TrainerConfig& trainer = config.trainer();
-  const DataSplits& splits = data.splits();
-  if (!Overfits(trainer)) {
-    return Limited("val/", splits.val.get(), SizeOf(splits.val), config,
+  if (instead != nullptr || !Overfits(trainer)) {
+    Dataset* const val = instead != nullptr ? instead : data.splits().val.get();
+    return Limited("val/", val, SizeOf(val), config,
                    trainer.limit_val_batches(), "limit_val_batches");
   }
-  std::int64_t size = SizeOf(splits.train);
+  Dataset* const train = data.splits().train.get();
+  std::int64_t size = SizeOf(train);
   if (config.data().drop_last()) size -= size % config.data().batch_size();
-  return Limited("val/", splits.train.get(), size, config,
-                 trainer.overfit_batches(), "overfit_batches");
+  return Limited("val/", train, size, config, trainer.overfit_batches(),
+                 "overfit_batches");
 }
 
-Phase TestPhase(const DataModule& data, const ExperimentConfig& config) {
-  const std::shared_ptr<Dataset>& test = data.splits().test;
-  return Limited("test/", test.get(), SizeOf(test), config,
+Phase TestPhase(const DataModule& data, const ExperimentConfig& config,
+                Dataset* instead) {
+  Dataset* const test = instead != nullptr ? instead : data.splits().test.get();
+  return Limited("test/", test, SizeOf(test), config,
                  config.trainer().limit_test_batches(), "limit_test_batches");
 }
 

@@ -20,8 +20,11 @@ struct Phase {
 };
 
 // Under the config's limits. They throw for a limit that does not fit.
-Phase ValidationPhase(const DataModule& data, const ExperimentConfig& config);
-Phase TestPhase(const DataModule& data, const ExperimentConfig& config);
+// `instead`, if given, takes the place of the data's split.
+Phase ValidationPhase(const DataModule& data, const ExperimentConfig& config,
+                      Dataset* instead = nullptr);
+Phase TestPhase(const DataModule& data, const ExperimentConfig& config,
+                Dataset* instead = nullptr);
 
 // Throws for a metric that cannot be built for this data.
 void CheckMetrics(const ExperimentConfig& config, const DataSpec& spec);

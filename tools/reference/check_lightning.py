@@ -49,7 +49,9 @@ def with_callback(options: dict[str, Any], text: str, make: Callable[[], Any]) -
 def early(options: dict[str, Any], **settings: Any) -> Case:
     text = " ".join(f"{name}: {value}" for name, value in settings.items())
     return with_callback(
-        options, f"early_stopping {{{text}}}", lambda: callbacks.EarlyStopping("val/loss", **settings)
+        options,
+        f"early_stopping {{{text}}}",
+        lambda: callbacks.EarlyStopping("val/loss", **settings),
     )
 
 
@@ -59,11 +61,22 @@ CASES = {
     "both caps": Case({"max_steps": 100, "max_epochs": 3}),
     "64 bits": Case({"max_epochs": 8, "precision": "64-true"}),
     "clipping by norm": Case({"max_epochs": 8, "gradient_clip_val": 0.2}),
-    "clipping by value": Case({"max_epochs": 8, "gradient_clip_val": 0.02, "gradient_clip_algorithm": "value"}),
-    "even accumulation": Case({"max_epochs": 8, "accumulate_grad_batches": 2, "limit_train_batches": 10}),
-    "accumulation, clipping, uneven last batch": Case({"max_epochs": 12, "accumulate_grad_batches": 5, "gradient_clip_val": 0.1}),
+    "clipping by value": Case(
+        {"max_epochs": 8, "gradient_clip_val": 0.02, "gradient_clip_algorithm": "value"}
+    ),
+    "even accumulation": Case(
+        {"max_epochs": 8, "accumulate_grad_batches": 2, "limit_train_batches": 10}
+    ),
+    "accumulation, clipping, uneven last batch": Case(
+        {"max_epochs": 12, "accumulate_grad_batches": 5, "gradient_clip_val": 0.1}
+    ),
     "the same in 64 bits, with SGD": Case(
-        {"max_steps": 50, "accumulate_grad_batches": 5, "gradient_clip_val": 0.3, "precision": "64-true"},
+        {
+            "max_steps": 50,
+            "accumulate_grad_batches": 5,
+            "gradient_clip_val": 0.3,
+            "precision": "64-true",
+        },
         ["optimizer={sgd {lr: 0.2 momentum: 0.9 nesterov: true}}"],
         optimizer=lambda p: optim.SGD(p, lr=0.2, momentum=0.9, nesterov=True),
     ),
@@ -74,33 +87,52 @@ CASES = {
     ),
     "counted limits": Case({"max_epochs": 9, "limit_train_batches": 7, "limit_val_batches": 2}),
     "fractional limits and interval": Case(
-        {"max_epochs": 9, "limit_train_batches": 0.85, "limit_val_batches": 0.5, "val_check_interval": 0.35}
+        {
+            "max_epochs": 9,
+            "limit_train_batches": 0.85,
+            "limit_val_batches": 0.5,
+            "val_check_interval": 0.35,
+        }
     ),
     "an interval that leaves a rest": Case({"max_epochs": 5, "val_check_interval": 5}),
-    "an interval in every other epoch": Case({"max_epochs": 5, "val_check_interval": 0.5, "check_val_every_n_epoch": 2}),
+    "an interval in every other epoch": Case(
+        {"max_epochs": 5, "val_check_interval": 0.5, "check_val_every_n_epoch": 2}
+    ),
     "an interval across epochs": Case(
         {"max_steps": 90, "val_check_interval": 17},
         ["trainer.check_val_every_n_epoch=0"],
         lambda: {"check_val_every_n_epoch": None},
     ),
-    "an interval at windows' ends": Case({"max_epochs": 6, "val_check_interval": 4, "accumulate_grad_batches": 2}),
-    "an interval inside windows": Case({"max_epochs": 6, "val_check_interval": 5, "accumulate_grad_batches": 3}),
+    "an interval at windows' ends": Case(
+        {"max_epochs": 6, "val_check_interval": 4, "accumulate_grad_batches": 2}
+    ),
+    "an interval inside windows": Case(
+        {"max_epochs": 6, "val_check_interval": 5, "accumulate_grad_batches": 3}
+    ),
     "no validation": Case({"max_epochs": 3, "limit_val_batches": 0}),
     "a whole sanity check": Case({"max_epochs": 3, "num_sanity_val_steps": -1}),
     "overfitting": Case({"max_epochs": 20, "overfit_batches": 3}),
     "early stopping": early({"max_epochs": 8}, patience=2, min_delta=0.02),
-    "early stopping, min_epochs": early({"max_epochs": 8, "min_epochs": 5}, patience=1, min_delta=9),
+    "early stopping, min_epochs": early(
+        {"max_epochs": 8, "min_epochs": 5}, patience=1, min_delta=9
+    ),
     "early stopping, min_steps": early({"max_epochs": 8, "min_steps": 41}, patience=1, min_delta=9),
-    "early stopping in mid-epoch": early({"max_epochs": 8, "val_check_interval": 5}, patience=3, min_delta=0.05),
+    "early stopping in mid-epoch": early(
+        {"max_epochs": 8, "val_check_interval": 5}, patience=3, min_delta=0.05
+    ),
     "early stopping, interval, min_epochs": early(
         {"max_epochs": 8, "val_check_interval": 0.3, "min_epochs": 2}, patience=2, min_delta=9
     ),
-    "a stopping threshold": early({"max_epochs": 8, "val_check_interval": 2}, patience=99, stopping_threshold=0.8),
+    "a stopping threshold": early(
+        {"max_epochs": 8, "val_check_interval": 2}, patience=99, stopping_threshold=0.8
+    ),
     "max_time, min_steps": Case({"max_time": "00:00:00:00", "min_steps": 17}),
     "EMA": with_callback(
         {"max_epochs": 6, "val_check_interval": 6},
         "ema {decay: 0.9 update_every_n_steps: 2 update_starting_at_step: 3}",
-        lambda: callbacks.EMAWeightAveraging(decay=0.9, update_every_n_steps=2, update_starting_at_step=3),
+        lambda: callbacks.EMAWeightAveraging(
+            decay=0.9, update_every_n_steps=2, update_starting_at_step=3
+        ),
     ),
     "SWA": with_callback(
         {"max_epochs": 8},
@@ -109,7 +141,10 @@ CASES = {
     ),
     "a schedule by epoch, RMSprop": Case(
         {"max_epochs": 8, "accumulate_grad_batches": 2},
-        ["optimizer={rmsprop {lr: 0.005}}", "schedule={interval: EPOCH step {step_size: 3 gamma: 0.5}}"],
+        [
+            "optimizer={rmsprop {lr: 0.005}}",
+            "schedule={interval: EPOCH step {step_size: 3 gamma: 0.5}}",
+        ],
         optimizer=lambda p: optim.RMSprop(p, lr=0.005),
         schedule=lambda o: {"scheduler": lr_scheduler.StepLR(o, 3, 0.5)},
     ),
@@ -126,7 +161,9 @@ CASES = {
             "monitor": "val/loss",
         },
     ),
-    "gradient norms": Case({"max_epochs": 2, "gradient_clip_val": 0.1}, ["trainer.track_grad_norm=2"]),
+    "gradient norms": Case(
+        {"max_epochs": 2, "gradient_clip_val": 0.1}, ["trainer.track_grad_norm=2"]
+    ),
 }
 
 
@@ -201,21 +238,29 @@ def run_lightning(case: Case, folder: Path) -> Mlp:
     order = split_order()
 
     def loader(rows: list[int]) -> Any:
-        return DataLoader(TensorDataset(data["x"][sorted(rows)], data["y"][sorted(rows)]), BATCH_SIZE)
+        return DataLoader(
+            TensorDataset(data["x"][sorted(rows)], data["y"][sorted(rows)]), BATCH_SIZE
+        )
 
     model = Mlp(case)
     model.load_state_dict(load_file(folder / "start.safetensors"))
-    quiet = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"], False)
+    quiet = dict.fromkeys(
+        ["logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"], False
+    )
     train = loader(order[HELD_OUT:])
     val = train if "overfit_batches" in case.options else loader(order[:HELD_OUT])
-    lightning.Trainer(accelerator="cpu", **quiet, **case.options, **case.theirs()).fit(model, train, val)
+    lightning.Trainer(accelerator="cpu", **quiet, **case.options, **case.theirs()).fit(
+        model, train, val
+    )
     return model
 
 
 def run_sconce(program: Path, case: Case, folder: Path, run_dir: Path) -> list[dict[str, float]]:
     options = [f"trainer.{name}={value}" for name, value in case.options.items()]
     command = [program, f"--config={folder / 'config.txtpb'}", f"--run_dir={run_dir}"]
-    result = subprocess.run([*command, *options, *case.ours], capture_output=True, text=True, check=False)
+    result = subprocess.run(
+        [*command, *options, *case.ours], capture_output=True, text=True, check=False
+    )
     if result.returncode != 0:
         sys.exit(result.stderr)
     return [json.loads(line) for line in (run_dir / "metrics.jsonl").read_text().splitlines()]
@@ -229,19 +274,31 @@ def compare(name: str, lines: list[dict[str, float]], theirs: Mlp, run_dir: Path
     # We always validate at the last step.
     points = {*theirs.validations, last} if theirs.validations else set()
     if ours("train/loss").keys() != theirs.losses.keys() or ours("val/loss").keys() != points:
-        print(f"FAIL {name}: {len(lines)} steps for {last}; validations {[*ours('val/loss')]} for {sorted(points)}")
+        print(
+            f"FAIL {name}: {len(lines)} steps for {last}; validations {[*ours('val/loss')]} for {sorted(points)}"
+        )
         return False
     errors = [abs(value - theirs.losses[step]) for step, value in ours("train/loss").items()]
-    errors += [abs(value - theirs.norms[step]) for step, value in ours("grad_2.0_norm_total").items()]
+    errors += [
+        abs(value - theirs.norms[step]) for step, value in ours("grad_2.0_norm_total").items()
+    ]
     # Our SWA's last validation and result are of an average that counts the last epoch too.
     if name == "SWA":
         del theirs.validations[last]
     else:
         weights = load_file(run_dir / "model.safetensors")
-        errors += [float((weights[key] - value).abs().max()) for key, value in theirs.state_dict().items()]
-    errors += [abs(ours("val/loss")[step] - value) for step, value in theirs.validations.items() if value is not None]
+        errors += [
+            float((weights[key] - value).abs().max()) for key, value in theirs.state_dict().items()
+        ]
+    errors += [
+        abs(ours("val/loss")[step] - value)
+        for step, value in theirs.validations.items()
+        if value is not None
+    ]
     passed = all(error <= TOLERANCE for error in errors)
-    print(f"{'ok  ' if passed else 'FAIL'} {name:44} {last:3} steps {len(points):3} validations  error {max(errors):.1e}")
+    print(
+        f"{'ok  ' if passed else 'FAIL'} {name:44} {last:3} steps {len(points):3} validations  error {max(errors):.1e}"
+    )
     return passed
 
 

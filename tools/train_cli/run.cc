@@ -110,7 +110,8 @@ int Evaluate(Engine& engine, const ExperimentConfig& config,
         << "warning: the checkpoint was trained with other data or another "
            "split, so it may have seen these samples\n";
   }
-  surroundings.out << "Weights: " << result->source << '\n';
+  surroundings.out << "Weights: " << result->source
+                   << "\nSamples: " << result->samples << '\n';
   for (const auto& metric : result->metrics) {
     surroundings.out << "  " << internal::FormatMetrics({metric}) << '\n';
   }

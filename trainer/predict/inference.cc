@@ -11,6 +11,7 @@
 #include "sconce/modules/custom_prediction.h"
 #include "sconce/registry/registry.h"
 #include "sconce/trainer/components.h"
+#include "sconce/trainer/data/text/text.pb.h"
 #include "sconce/trainer/option_checks.h"
 #include "sconce/trainer/precision.h"
 #include "sconce/trainer/predict/encoding.h"
@@ -54,9 +55,19 @@ bool IsUnregistered(const absl::Status& status) {
 // For weights whose run did not store it. Data other than the training data can
 // give the spec, but no preprocessing.
 std::shared_ptr<const FittedData> FitAgain(const TrainedModel& trained) {
+  ExperimentConfig training = trained.TrainingConfig();
+  // A published language model has no training data here, and needs none.
+  if (const TokensConfig& ids = training.data().GetExtension(tokens);
+      ids.has_vocabulary_size()) {
+    return std::make_shared<FittedData>(
+        DataSpec{.input_shape = {ids.context()},
+                 .vocabulary_size = ids.vocabulary_size()});
+  }
+  DataConfig& slot = *training.mutable_data();
+  if (slot.HasExtension(tokens)) slot.MutableExtension(tokens)->clear_prompt();
+  if (slot.HasExtension(text)) slot.MutableExtension(text)->clear_prompt();
   std::shared_ptr<DataModule> data;
-  const absl::Status built =
-      CatchAsStatus([&] { data = BuildData(trained.TrainingConfig()); });
+  const absl::Status built = CatchAsStatus([&] { data = BuildData(training); });
   if (!built.ok())
     CatchAsStatus([&] { data = BuildData(trained.config()); }).IgnoreError();
   const TensorFile preprocessing =

@@ -3,8 +3,10 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "sconce/base/logging.h"
 #include "sconce/base/status.h"
 #include "sconce/checkpoint/store.h"
+#include "sconce/config/diff.h"
 #include "sconce/config/load.h"
 #include "sconce/config/print.h"
 #include "sconce/modules/updateable.h"
@@ -99,7 +101,20 @@ TrainedModel::TrainedModel(ExperimentConfig config, const Path& run_dir,
                               FileKind::kMissing) {
     run_dir_ = RunHolding(source());
   }
-  if (!run_dir_.empty()) fitted_ = ReadFittedData(files, run_dir_);
+  if (run_dir_.empty()) return;
+  fitted_ = ReadFittedData(files, run_dir_);
+  // Weights may fit a model that computes something else, as with other heads.
+  const auto trained_with = CatchAsStatus(
+      [&]() -> absl::StatusOr<ExperimentConfig> { return TrainingConfig(); });
+  if (!trained_with.ok()) return;
+  for (const ConfigChange& change :
+       DiffConfigs(trained_with->model(), config_.model())) {
+    if (change.path.empty() || change.path.ends_with("weights") ||
+        change.path.starts_with("generate"))
+      continue;
+    LOG(WARNING) << "model." << change.path << " is " << change.after
+                 << ", but the weights were trained with " << change.before;
+  }
 }
 
 std::string TrainedModel::source() const {
@@ -123,8 +138,14 @@ std::shared_ptr<Model> TrainedModel::Build(const DataSpec& spec) const {
     return RestoreModel(config_, spec, ReadModelParts(files, weights_), files,
                         run_dir_.empty() ? RunDirOf(weights_) : run_dir_);
   }
-  return BuildModelAround(config_, spec,
-                          OrThrow(ReadNamedWeights(weights_.string())), files,
+  const TensorFile file = OrThrow(ReadNamedWeights(weights_.string()));
+  if (!file.metadata.contains("step") && run_dir_.empty()) {
+    // Not ours, so a family's renames apply.
+    ExperimentConfig config = config_;
+    config.mutable_model()->set_weights(weights_.string());
+    return BuildModel(config, spec);
+  }
+  return BuildModelAround(config_, spec, file, files,
                           run_dir_.empty() ? weights_.parent_path() : run_dir_);
 }
 

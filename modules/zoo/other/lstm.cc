@@ -16,6 +16,7 @@
 #include "sconce/modules/zoo/other/sequences.h"
 #include "sconce/modules/zoo/over_preset.h"
 #include "sconce/modules/zoo/sizes.h"
+#include "sconce/modules/zoo/transformers/family.h"
 #include "sconce/modules/zoo/transformers/generate.h"
 #include "sconce/modules/zoo/transformers/token_model.h"
 #include "sconce/modules/zoo_entry.h"
@@ -105,6 +106,7 @@ class LstmLanguageModel : public tokens::TokenModel, public CustomPrediction {
         encoder_(AddChild("encoder", Embeddings(config, data))),
         dropout_(AddChild("drop", nn::Dropout(config.dropout()))),
         rnn_(AddChild("rnn", Layers(config, config.hidden_size()))) {
+    tokens::KeepToVocabulary(data, generate_);
     TORCH_CHECK(!config.bidirectional(),
                 "bidirectional would show a language model its targets");
     const at::Tensor weight = config.tie_weights()
@@ -120,7 +122,7 @@ class LstmLanguageModel : public tokens::TokenModel, public CustomPrediction {
   }
 
   TensorDict Predict(const TensorDict& batch) override {
-    const at::Tensor& prompts = tokens::TokensOf(batch);
+    const at::Tensor prompts = tokens::TokensOf(batch);
     const at::Tensor added = tokens::ForUnpaddedRows(
         prompts, tokens::RealTokensOf(batch),
         [this](const at::Tensor& rows) { return Continuations(rows); });

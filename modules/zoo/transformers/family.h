@@ -36,12 +36,21 @@ void CheckToken(std::string_view field, std::int64_t token,
 std::int64_t ClassCountIf(bool classifies, std::int64_t configured,
                           const DataSpec& data);
 
+// Keeps a model from writing ids that the data cannot decode.
+inline void KeepToVocabulary(const DataSpec& data, GenerateConfig& config) {
+  if (!config.has_vocabulary_size() && data.vocabulary_size > 0)
+    config.set_vocabulary_size(data.vocabulary_size);
+}
+
 // Completes a language model's config from `preset`, and then from the data.
 template <typename Config>
 Config CompletedForTokens(const Config& given, std::string_view preset,
                           const DataSpec& data) {
   Config config = OverPreset(given, preset);
   config.set_vocabulary_size(VocabularySize(config.vocabulary_size(), data));
+  if constexpr (requires { config.generate(); }) {
+    KeepToVocabulary(data, *config.mutable_generate());
+  }
   if constexpr (requires { config.context(); }) {
     config.set_context(ContextLength(config.context(), data));
   }

@@ -45,7 +45,9 @@ at::Tensor Generate(
   at::Tensor tokens = at::constant_pad_nd(start, {0, config.tokens()});
   for (std::int64_t i = 0; i < config.tokens(); ++i) {
     const std::int64_t length = start.size(1) + i;
-    const at::Tensor logits = next_logits(tokens.narrow(1, 0, length));
+    at::Tensor logits = next_logits(tokens.narrow(1, 0, length));
+    if (config.has_vocabulary_size())
+      logits = logits.slice(1, 0, config.vocabulary_size());
     tokens.select(1, length).copy_(Choose(logits, draws.select(1, i), config));
   }
   return tokens;

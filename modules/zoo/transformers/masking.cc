@@ -9,7 +9,7 @@ namespace sconce::internal::transformer {
 
 MaskedTokens MaskTokens(const TensorDict& batch,
                         const MaskingOptions& options) {
-  const at::Tensor& tokens = TokensOf(batch);
+  const at::Tensor tokens = TokensOf(batch);
   const std::int64_t count = 2 * tokens.size(1);
   const std::vector<at::Tensor> draws =
       (options.repeatable ? DrawsFor(tokens, /*seed=*/0, count)

@@ -72,7 +72,7 @@ class T5 : public TokenModel, public CustomPrediction {
                                : NormalTensor(tokens_->weight.sizes(), 1)))) {}
 
   TensorDict forward(const TensorDict& batch) override {
-    const at::Tensor& tokens = TokensOf(batch);
+    const at::Tensor tokens = TokensOf(batch);
     const at::Tensor real = RealTokensOf(batch);
     if (const at::Tensor* const given = batch.Find("decoder_input")) {
       return {{"logits", Decode(*given, Encode(tokens, real))}};

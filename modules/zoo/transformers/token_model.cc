@@ -28,12 +28,14 @@ at::Tensor LastStates(const at::Tensor& states, const at::Tensor& real) {
 
 }  // namespace
 
-const at::Tensor& TokensOf(const TensorDict& batch) {
-  const at::Tensor& tokens = batch.at("input");
-  TORCH_CHECK(tokens.dim() == 2 && tokens.scalar_type() == at::kLong,
+at::Tensor TokensOf(const TensorDict& batch) {
+  const at::Tensor& given = batch.at("input");
+  at::Tensor tokens = given.to(at::kLong);
+  TORCH_CHECK(given.dim() == 2 && (!given.is_floating_point() ||
+                                   tokens.eq(given).all().item<bool>()),
               "the batch's \"input\" must be [samples, length] int64 token "
-              "ids, but it is ",
-              tokens.sizes(), " ", tokens.scalar_type());
+              "ids, or whole numbers, but it is ",
+              given.sizes(), " ", given.scalar_type());
   return tokens;
 }
 
@@ -82,7 +84,7 @@ TensorDict CausalModel::forward(const TensorDict& batch) {
 
 TensorDict CausalModel::Predict(const TensorDict& batch) {
   if (score_) return {{"logits", forward(batch).at("logits")}};
-  const at::Tensor& prompts = TokensOf(batch);
+  const at::Tensor prompts = TokensOf(batch);
   const at::Tensor added = ForUnpaddedRows(
       prompts, RealTokensOf(batch),
       [this](const at::Tensor& rows) { return Continuations(rows); });

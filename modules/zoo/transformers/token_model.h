@@ -23,8 +23,9 @@ namespace sconce::internal::transformer {
 // A target that counts in neither the loss nor the metrics.
 inline constexpr std::int64_t kIgnored = -100;
 
-// The batch's "input". Throws unless it is [samples, length] token ids.
-const at::Tensor& TokensOf(const TensorDict& batch);
+// The batch's "input" as int64. Throws unless it is [samples, length] token
+// ids, which may be whole floats, as arrays and tables give them.
+at::Tensor TokensOf(const TensorDict& batch);
 
 // An entry that is shaped like "input", or undefined if the batch lacks it.
 at::Tensor OptionalPerToken(const TensorDict& batch, std::string_view name);

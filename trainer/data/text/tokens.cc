@@ -68,6 +68,8 @@ class TokenData : public DataModule {
   static absl::StatusOr<std::unique_ptr<TokenData>> Create(
       const Config& config, const SplitPlan& plan) {
     ABSL_RETURN_IF_ERROR(CheckNoPrompt(config.prompt()));
+    if (config.path().empty())
+      return absl::InvalidArgumentError("path: must be set");
     ABSL_ASSIGN_OR_RETURN(const auto file, MappedFile::Open(config.path()));
     const absl::StatusOr<Array> ids = ParseTokens(file->bytes(), config.type());
     ABSL_RETURN_IF_ERROR(WithContext(ids.status(), config.path()));
@@ -111,6 +113,9 @@ class TokenPrompts : public Prompts {
 
   static absl::StatusOr<std::unique_ptr<TokenPrompts>> Create(
       const Config& config, const FittedData& fitted) {
+    if (config.path().empty() && config.prompt().empty()) {
+      return absl::InvalidArgumentError("set path or prompt");
+    }
     auto prompts = std::make_unique<TokenPrompts>();
     ABSL_RETURN_IF_ERROR(prompts->Read(
         config.prompt(), config.path(), /*encoding=*/"",
