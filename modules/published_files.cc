@@ -56,8 +56,8 @@ TensorDict UnderOwnNames(const TensorDict& from, const TensorDict& to,
     std::string own = OwnName(name, to, layout);
     // A second entry for one tensor keeps its name, and so is left over.
     if (from.contains(own) || renamed.contains(own)) own = name;
-    const auto matches = [&](const std::string& pattern) {
-      return MatchesPath(pattern, name);
+    const auto matches = [&path = name](const std::string& pattern) {
+      return MatchesPath(pattern, path);
     };
     if (!to.contains(own) && std::ranges::any_of(layout.ignored, matches)) {
       ignored.push_back(name);

@@ -66,10 +66,12 @@ using ZooLoss = std::function<at::Tensor(const TensorDict& batch,
 // An entry from typed functions. `build` returns a shared_ptr or a holder,
 // `forward` takes that module and a batch, and `transform` takes its result.
 template <typename Build, typename Forward, typename Transform>
+// NOLINTBEGIN(performance-unnecessary-value-param): they are kept.
 ZooEntry MakeZooEntry(std::string name, Build build,
                       std::function<TensorDict()> make_batch, Forward forward,
                       Transform transform, ZooLoss loss = nullptr,
                       ZooAttributes attributes = {}) {
+  // NOLINTEND(performance-unnecessary-value-param)
   using Built = std::remove_reference_t<decltype(*build())>;
   using Output =
       std::decay_t<std::invoke_result_t<Forward, Built&, const TensorDict&>>;

@@ -257,7 +257,7 @@ def run_lightning(case: Case, folder: Path) -> Mlp:
 
 def run_sconce(program: Path, case: Case, folder: Path, run_dir: Path) -> list[dict[str, float]]:
     options = [f"trainer.{name}={value}" for name, value in case.options.items()]
-    command = [program, f"--config={folder / 'config.txtpb'}", f"--run_dir={run_dir}"]
+    command = [str(program), f"--config={folder / 'config.txtpb'}", f"--run_dir={run_dir}"]
     result = subprocess.run(
         [*command, *options, *case.ours], capture_output=True, text=True, check=False
     )
@@ -275,7 +275,8 @@ def compare(name: str, lines: list[dict[str, float]], theirs: Mlp, run_dir: Path
     points = {*theirs.validations, last} if theirs.validations else set()
     if ours("train/loss").keys() != theirs.losses.keys() or ours("val/loss").keys() != points:
         print(
-            f"FAIL {name}: {len(lines)} steps for {last}; validations {[*ours('val/loss')]} for {sorted(points)}"
+            f"FAIL {name}: {len(lines)} steps for {last}; "
+            f"validations {[*ours('val/loss')]} for {sorted(points)}"
         )
         return False
     errors = [abs(value - theirs.losses[step]) for step, value in ours("train/loss").items()]
@@ -297,7 +298,8 @@ def compare(name: str, lines: list[dict[str, float]], theirs: Mlp, run_dir: Path
     ]
     passed = all(error <= TOLERANCE for error in errors)
     print(
-        f"{'ok  ' if passed else 'FAIL'} {name:44} {last:3} steps {len(points):3} validations  error {max(errors):.1e}"
+        f"{'ok  ' if passed else 'FAIL'} {name:44} {last:3} steps "
+        f"{len(points):3} validations  error {max(errors):.1e}"
     )
     return passed
 

@@ -51,7 +51,7 @@ absl::StatusOr<std::string> ParsePrecision(const std::string& text) {
 }
 
 absl::StatusOr<std::string> ParseDevice(const std::string& text) {
-  const std::string word = absl::AsciiStrToLower(text);
+  std::string word = absl::AsciiStrToLower(text);
   if (word == "cpu" || word == "cuda" || word == "auto") return word;
   std::string_view number = word;
   int index = 0;

@@ -4,6 +4,7 @@
 #include <torch/utils.h>
 
 #include <string>
+#include <utility>
 
 #include "sconce/base/file_system.h"
 #include "sconce/base/status.h"
@@ -36,9 +37,9 @@ at::Tensor DefaultLoss(const TensorDict& outputs) {
 
 }  // namespace
 
-Subject::Subject(const ZooEntry& entry, const TensorDict& batch,
-                 Placement placement, std::uint64_t seed)
-    : entry_(entry), placement_(placement), batch_(batch) {
+Subject::Subject(const ZooEntry& entry, TensorDict batch, Placement placement,
+                 std::uint64_t seed)
+    : entry_(entry), placement_(placement), batch_(std::move(batch)) {
   torch::manual_seed(seed);
   model_ = entry.build();
   TORCH_CHECK(model_ != nullptr, "build returned null");

@@ -24,7 +24,7 @@ struct Placement {
 class Subject {
  public:
   // `entry` must outlive it. `seed` decides the model's first weights.
-  Subject(const ZooEntry& entry, const TensorDict& batch, Placement placement,
+  Subject(const ZooEntry& entry, TensorDict batch, Placement placement,
           std::uint64_t seed);
 
   torch::nn::Module& model() const { return *model_; }

@@ -37,9 +37,8 @@ class PlainLines : public google::LogSink {
             std::size_t length) override {
     // On a terminal, it first wipes the progress bar.
     std::cerr << (isatty(STDERR_FILENO) != 0 ? "\r\x1b[K" : "")
-              << (severity == google::GLOG_INFO      ? ""
-                  : severity == google::GLOG_WARNING ? "warning: "
-                                                     : "error: ")
+              << (severity == google::GLOG_WARNING ? "warning: " : "")
+              << (severity > google::GLOG_WARNING ? "error: " : "")
               << std::string_view(message, length) << '\n';
   }
 };

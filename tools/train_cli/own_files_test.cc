@@ -61,7 +61,7 @@ TEST_F(OwnFilesTest, TheTestOfAnotherFileScoresAllOfIt) {
 
 TEST_F(OwnFilesTest, AClassifierRefusesQuantities) {
   EXPECT_THAT(
-      Train({run, "model={dlrm { num_classes: 2 }}",
+      Train({run, "model={lstm { num_classes: 1 }}",
              "data={table { target: 'y' path: '" + Table("a.csv", 50) + "' }}"},
             kBadInput),
       HasSubstr("targets are quantities"));

@@ -83,7 +83,8 @@ class FreezeBySteps : public Callback {
     }
     const TensorDict all = FindParameters(model);
     TensorDict chosen;
-    for (const auto& [name, parameter] : all) {
+    for (const std::string& name : all.names()) {
+      const at::Tensor& parameter = all.at(name);
       const auto matches = [&](const std::string& pattern) {
         return internal::MatchesPathOrParent(pattern, name);
       };

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <numbers>
 #include <optional>
+#include <ranges>
 #include <utility>
 #include <vector>
 
@@ -46,8 +47,9 @@ void RecomputeBatchStatistics(RunHandle& run) {
   });
   const absl::Cleanup restore = [&] {
     // Backwards, since a shared norm is listed more than once.
-    for (auto each = momenta.rbegin(); each != momenta.rend(); ++each)
-      each->first->momentum(each->second);
+    for (const auto& [options, momentum] : std::views::reverse(momenta)) {
+      options->momentum(momentum);
+    }
   };
   if (!momenta.empty()) run.ForwardOneEpoch();
 }

@@ -75,7 +75,8 @@ std::string FormatBytes(std::int64_t bytes) {
   if (bytes < 1000) return absl::StrCat(bytes, " B");
   auto size = static_cast<double>(bytes) / 1000;
   std::string_view prefixes = "kMGT";
-  for (; size >= 999.95 && prefixes.size() > 1; size /= 1000) {
+  while (size >= 999.95 && prefixes.size() > 1) {
+    size /= 1000;
     prefixes.remove_prefix(1);
   }
   return absl::StrFormat("%.1f %cB", size, prefixes.front());

@@ -11,6 +11,7 @@
 #include "sconce/modules/custom_prediction.h"
 #include "sconce/registry/registry.h"
 #include "sconce/trainer/components.h"
+#include "sconce/trainer/data/batches.h"
 #include "sconce/trainer/data/text/text.pb.h"
 #include "sconce/trainer/option_checks.h"
 #include "sconce/trainer/precision.h"
@@ -99,11 +100,9 @@ Inference::Inference(TrainedModel trained)
   model_->eval();
 }
 
-TensorDict Inference::Forward(TensorDict batch) {
+TensorDict Inference::Forward(const TensorDict& given) {
   const at::NoGradGuard no_grad;
-  batch.Transform([&](const std::string& /*name*/, const at::Tensor& tensor) {
-    return model_->TensorTo(tensor);
-  });
+  const TensorDict batch = Placed(*model_, given);
   auto* const custom = dynamic_cast<CustomPrediction*>(model_.get());
   TensorDict outputs;
   {
@@ -113,9 +112,7 @@ TensorDict Inference::Forward(TensorDict batch) {
     outputs =
         custom != nullptr ? custom->Predict(batch) : model_->forward(batch);
   }
-  outputs.Transform([&](const std::string& /*name*/, const at::Tensor& tensor) {
-    return model_->TensorTo(tensor);
-  });
+  outputs = Placed(*model_, outputs);
   AddClasses(spec(), outputs);
   return outputs;
 }

@@ -33,7 +33,7 @@ class Inference {
   const DataSpec& spec() const { return fitted_->spec; }
 
   // The one place where the model runs.
-  TensorDict Forward(TensorDict batch);
+  TensorDict Forward(const TensorDict& given);
 
   PredictionInputs Open(const DataConfig& data) const;
 

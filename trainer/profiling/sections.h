@@ -22,12 +22,12 @@ class TimedSection {
   using Clock = std::chrono::steady_clock;
 
   // Null stops collecting.
-  static void CollectInto(TimeBySection* times) { collected_ = times; }
+  static void CollectInto(TimeBySection* times) { collected = times; }
 
   // `name` must be a literal.
   explicit TimedSection(std::string_view name) {
-    if (collected_ == nullptr) return;
-    spent_ = &(*collected_)[name];
+    if (collected == nullptr) return;
+    spent_ = &(*collected)[name];
     start_ = Clock::now();
   }
 
@@ -42,7 +42,7 @@ class TimedSection {
   TimedSection& operator=(const TimedSection&) = delete;
 
  private:
-  static inline thread_local TimeBySection* collected_ = nullptr;
+  static inline thread_local TimeBySection* collected = nullptr;
   TimeSpent* spent_ = nullptr;
   Clock::time_point start_;
 };

@@ -146,7 +146,7 @@ void SetRate(double lr, OptimizerConfig& optimizer) {
   if (field == nullptr)
     throw StatusError(
         absl::InvalidArgumentError("the optimizer has no `double lr` to set"));
-  auto* const chosen = optimizer.GetReflection()->MutableMessage(
+  auto* const chosen = OptimizerConfig::GetReflection()->MutableMessage(
       &optimizer, OrThrow(SlotChoice(optimizer)));
   chosen->GetReflection()->SetDouble(chosen, field, lr);
 }
@@ -157,8 +157,8 @@ void KeepTunedValues(const ExperimentConfig& former, ExperimentConfig& config) {
   }
   const OptimizerConfig& slot = former.optimizer();
   if (!config.trainer().auto_lr_find() || RateField(slot) == nullptr) return;
-  const auto& chosen =
-      slot.GetReflection()->GetMessage(slot, OrThrow(SlotChoice(slot)));
+  const auto& chosen = OptimizerConfig::GetReflection()->GetMessage(
+      slot, OrThrow(SlotChoice(slot)));
   SetRate(chosen.GetReflection()->GetDouble(chosen, RateField(slot)),
           *config.mutable_optimizer());
 }

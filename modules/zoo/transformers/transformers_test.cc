@@ -112,7 +112,7 @@ TEST_P(CausalTest, TheCacheSparesReadingATokenTwice) {
   const TapHandle handle = OrThrow(monitor.AddTap(
       "*.[hl]*.1",
       {.on_result = [&](std::string_view name, at::Tensor& result) {
-        if (name.find("experts") == name.npos)
+        if (name.find("experts") == std::string_view::npos)
           lengths.push_back(result.size(1));
       }}));
   Predict(*model, {{"input", Tokens(1, 3)}});

@@ -145,7 +145,7 @@ absl::StatusOr<Array> ParseNpy(std::string_view bytes) {
   if (!absl::ConsumePrefix(&bytes, kNpyMagic)) {
     return absl::InvalidArgumentError("is not a .npy file");
   }
-  const absl::Status truncated = absl::DataLossError("is truncated");
+  absl::Status truncated = absl::DataLossError("is truncated");
   if (bytes.size() < 6) return truncated;
   const auto byte = [&](int i) { return static_cast<std::uint8_t>(bytes[i]); };
   if (byte(0) < 1 || byte(0) > 3) {

@@ -80,7 +80,7 @@ class Png final : public Codec {
   static void OnRead(png_structp png, png_bytep out, std::size_t size) {
     std::string_view& rest = static_cast<Png*>(png_get_io_ptr(png))->rest_;
     if (size > rest.size()) png_error(png, "it is truncated");
-    std::copy_n(rest.data(), size, out);
+    std::ranges::copy(rest.substr(0, size), out);
     rest.remove_prefix(size);
   }
 

@@ -154,7 +154,7 @@ absl::StatusOr<int> ConventionChooser::Detect(
   if (agreed != kUnsettled) return agreed;
   const int presumed = Presumed(column, values);
   if (presumed != kUnsettled || cells.count == 0) return presumed;
-  const absl::Status doubt =
+  absl::Status doubt =
       ErrorAt(cells.line,
               absl::StrCat(of_dates_ ? "the date " : "", FirstOf(cells, column),
                            of_dates_ ? " is ambiguous; "

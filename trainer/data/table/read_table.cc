@@ -341,8 +341,7 @@ void DescribeLayout(const Job& job, Table& table) {
 }  // namespace
 
 Cells::Cells(std::size_t width)
-    : width_(width),
-      shift_(std::max(18 - static_cast<int>(std::bit_width(width)), 0)) {}
+    : width_(width), shift_(std::max(18 - std::bit_width(width), 0)) {}
 
 float* Cells::Draft() {
   if (std::cmp_equal(rows_ >> shift_, blocks_.size())) {

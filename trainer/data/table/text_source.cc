@@ -67,6 +67,7 @@ bool LooksLikeUtf8(std::string_view text, bool more) {
   const auto size = static_cast<std::int32_t>(text.size());
   for (std::int32_t at = 0; at < size;) {
     UChar32 code = 0;
+    // NOLINTNEXTLINE(bugprone-inc-dec-in-conditions): inside ICU's macro.
     U8_NEXT(bytes, at, size, code);
     if (code < 0) return more && at == size;
   }
