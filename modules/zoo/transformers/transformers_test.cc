@@ -319,7 +319,7 @@ TEST(ErrorTest, ABadBatchNamesItsEntry) {
         [&model, batch] { model->ComputeLoss(batch, model->forward(batch)); };
   };
   const at::Tensor tokens = Tokens(2, 4);
-  EXPECT_THAT(loss({{"input", at::ones({2, 4})}}),
+  EXPECT_THAT(loss({{"input", at::full({2, 4}, 0.5)}}),
               ThrowsWith("int64 token ids"));
   EXPECT_THAT(loss({{"input", Tokens(2, 9)}}), ThrowsWith("context is 8"));
   EXPECT_THAT(loss({{"input", tokens}, {"attention_mask", at::ones({2})}}),
