@@ -45,24 +45,21 @@ bool DataDiffers(const TrainedModel& trained, DataModule& data) {
   return true;
 }
 
-// If the config differs from training's in naming other data, but not in how to
-// split it, all of that data as training samples. Null for data that has merely
-// moved, or that has held-out samples of its own.
-std::shared_ptr<DataModule> AllOfOtherData(const TrainedModel& trained) {
-  ExperimentConfig config = trained.config();
+// Whether the config names other data than training's, but splits it alike.
+bool OnlyThePathIsNew(const TrainedModel& trained) {
   bool has_other_path = false;
   for (const ConfigChange& change :
-       DiffConfigs(trained.TrainingConfig().data(), config.data())) {
+       DiffConfigs(trained.TrainingConfig().data(), trained.config().data())) {
     if (change.path.ends_with("_fraction") || change.path == "split_seed")
-      return nullptr;
+      return false;
     has_other_path |= change.path == "path";
   }
-  if (!has_other_path) return nullptr;
-  bool has_moved = false;
-  CatchAsStatus([&] {
-    has_moved = !DataDiffers(trained, *BuildData(config, trained.fitted()));
-  }).IgnoreError();
-  if (has_moved) return nullptr;
+  return has_other_path;
+}
+
+// All of the data as training samples. Null if it holds some out by itself.
+std::shared_ptr<DataModule> Unsplit(const TrainedModel& trained) {
+  ExperimentConfig config = trained.config();
   config.mutable_data()->set_val_fraction(0);
   config.mutable_data()->set_test_fraction(0);
   std::shared_ptr<DataModule> data;
@@ -75,11 +72,22 @@ std::shared_ptr<DataModule> AllOfOtherData(const TrainedModel& trained) {
   return is_whole ? data : nullptr;
 }
 
+// Other data is scored whole, and data that has merely moved as it was split.
 Evaluation EvaluateSaved(const TrainedModel& trained, bool is_test) {
   const ExperimentConfig& config = trained.config();
-  std::shared_ptr<DataModule> data = AllOfOtherData(trained);
-  const bool is_whole = data != nullptr;
-  if (!is_whole) data = BuildData(config, trained.fitted());
+  std::shared_ptr<DataModule> data;
+  bool is_whole = false;
+  if (OnlyThePathIsNew(trained)) {
+    CatchAsStatus([&] {
+      const auto split = BuildData(config, trained.fitted());
+      if (!DataDiffers(trained, *split)) data = split;
+    }).IgnoreError();
+    if (data == nullptr) {
+      data = Unsplit(trained);
+      is_whole = data != nullptr;
+    }
+  }
+  if (data == nullptr) data = BuildData(config, trained.fitted());
   const bool data_differs = DataDiffers(trained, *data);
   Dataset* const whole = is_whole ? data->splits().train.get() : nullptr;
   const Phase phase = is_test ? TestPhase(*data, config, whole)

@@ -5,12 +5,25 @@
 #include <string_view>
 
 #include "absl/status/status.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "sconce/base/status.h"
 #include "sconce/trainer/progress.h"
 
 namespace sconce::internal {
+
+// For a config with a `monitor` and a `mode`. A default of MIN would quietly
+// take an accuracy's worst value for its best.
+template <typename Config>
+absl::Status CheckMode(const Config& config) {
+  if (config.has_mode() || absl::StrContains(config.monitor(), "loss")) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(
+      absl::StrCat("set mode to MIN or MAX, to say which end of ",
+                   config.monitor(), " is best"));
+}
 
 // The metric that the config's `field` names. Throws StatusError if there is no
 // such, listing those that there are.

@@ -4,9 +4,9 @@
 #include <string>
 #include <utility>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "sconce/base/logging.h"
+#include "sconce/base/status.h"
 #include "sconce/registry/registry.h"
 #include "sconce/trainer/callback.h"
 #include "sconce/trainer/callbacks/early_stopping.pb.h"
@@ -25,10 +25,7 @@ class EarlyStopping : public Callback {
     if (run.trial_validation.has_value())
       internal::MonitoredValue(*run.trial_validation, config_.monitor(),
                                "monitor");
-    TORCH_CHECK(
-        config_.has_mode() || absl::StrContains(config_.monitor(), "loss"),
-        "set mode to MIN or MAX, to say which end of ", config_.monitor(),
-        " is best");
+    OrThrow(internal::CheckMode(config_));
   }
 
   void OnValidationEnd(RunHandle& run, const Metrics& metrics) override {

@@ -5,25 +5,16 @@
 #include <utility>
 
 #include "absl/status/status_macros.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "sconce/base/status.h"
 #include "sconce/config/validate.h"
+#include "sconce/trainer/monitored.h"
 
 namespace sconce::internal {
 namespace {
 
-// A default of MIN would quietly keep an accuracy's worst checkpoint.
-absl::Status CheckMode(const CheckpointConfig& config) {
-  if (config.has_mode() || absl::StrContains(config.monitor(), "loss")) {
-    return absl::OkStatus();
-  }
-  return absl::InvalidArgumentError(
-      absl::StrCat("set mode to MIN or MAX, to say which end of ",
-                   config.monitor(), " is best"));
-}
-
-[[maybe_unused]] const bool kChecked = RegisterConfigCheck(CheckMode);
+[[maybe_unused]] const bool kChecked =
+    RegisterConfigCheck(CheckMode<CheckpointConfig>);
 
 double LowerIsBetter(double score, const CheckpointConfig& config) {
   return config.mode() == CheckpointConfig::MAX ? -score : score;
