@@ -53,7 +53,8 @@ LearnerOptions LearnerOptionsOf(const ExperimentConfig& config) {
           .track_grad_norm = trainer.track_grad_norm(),
           .precision = trainer.precision(),
           .extra_optimizers = {config.extra_optimizers().begin(),
-                               config.extra_optimizers().end()}};
+                               config.extra_optimizers().end()},
+          .stock_kernels = trainer.stock_kernels()};
 }
 
 }  // namespace sconce::internal

@@ -37,6 +37,7 @@ struct LearnerOptions {
   std::vector<ExtraOptimizerConfig> extra_optimizers;
   // Needed by a schedule that goes by epochs.
   std::optional<std::int64_t> steps_per_epoch;
+  bool stock_kernels = false;
 };
 
 // Makes one update of a model at a time. It counts no steps and touches no
