@@ -1,0 +1,43 @@
+#include "sconce/modules/kernels/rows.h"
+
+#include "sconce/modules/kernels/parallel.h"
+#include "sconce/modules/kernels/scratch.h"
+#include "sconce/modules/kernels/simd.h"
+
+namespace sconce::internal::kernels {
+namespace {
+
+void SumColumnsHere(const float* matrix, std::int64_t rows,
+                    std::int64_t columns, float* sums) {
+  // Summing in groups keeps the rounding errors small, and the reads in order.
+  constexpr std::int64_t kGroup = 32;
+  Vectorized([=]<typename V>() SCONCE_INLINE {
+    for (std::int64_t first = 0; first < rows; first += kGroup) {
+      const std::int64_t end = std::min(first + kGroup, rows);
+      ForEachVector<V>(columns, [&](std::int64_t j, auto part) SCONCE_INLINE {
+        V sum = 0.0f;
+        for (std::int64_t i = first; i < end; ++i)
+          sum += part.Load(matrix + i * columns + j);
+        part.Store(sums + j, first == 0 ? sum : sum + part.Load(sums + j));
+      });
+    }
+  });
+}
+
+}  // namespace
+
+void SumColumns(const float* matrix, std::int64_t rows, std::int64_t columns,
+                float* sums) {
+  const int tasks = TasksFor(rows, 2 * RowsPerThread(columns));
+  if (tasks == 1) return SumColumnsHere(matrix, rows, columns, sums);
+  thread_local Scratch scratch;
+  float* const partial = scratch.Floats(tasks * columns);
+  RunTasks(tasks, [&](int task) {
+    const Range share = ShareOf(rows, task, tasks);
+    SumColumnsHere(matrix + share.begin * columns, share.size(), columns,
+                   partial + task * columns);
+  });
+  SumColumnsHere(partial, tasks, columns, sums);
+}
+
+}  // namespace sconce::internal::kernels
