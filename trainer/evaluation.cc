@@ -7,6 +7,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "sconce/modules/autocast.h"
+#include "sconce/modules/kernels/mode.h"
 #include "sconce/modules/metrics/metric_set.h"
 #include "sconce/modules/modes.h"
 #include "sconce/trainer/data/batches.h"
@@ -122,6 +123,7 @@ Evaluated Evaluate(Model& model, const Phase& phase,
     TensorDict values;
     {
       const LogCapture capture(&logged);
+      const FastKernels kernels(!config.trainer().stock_kernels());
       const Autocast autocast(model.device().type(),
                               ComputeType(config.trainer().precision()));
       evaluated.outputs = model.forward(batch);

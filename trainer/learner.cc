@@ -12,6 +12,7 @@
 #include "absl/memory/memory.h"
 #include "absl/status/status_macros.h"
 #include "sconce/modules/autocast.h"
+#include "sconce/modules/kernels/mode.h"
 #include "sconce/modules/logger.h"
 #include "sconce/modules/updateable.h"
 #include "sconce/trainer/precision.h"
@@ -96,6 +97,7 @@ class Learner::Update : public Updater {
     std::optional<internal::Autocast> autocast;
     if (at::isReducedFloatingType(type))
       autocast.emplace(learner_.model_->device().type(), type);
+    const internal::FastKernels kernels(!learner_.options_.stock_kernels);
     Loss loss = function(batch);
     learner_.loss_->Pass(loss.value);
     TORCH_CHECK(loss.value.defined() && loss.value.numel() == 1,

@@ -9,6 +9,7 @@
 #include "sconce/base/status.h"
 #include "sconce/modules/autocast.h"
 #include "sconce/modules/custom_prediction.h"
+#include "sconce/modules/kernels/mode.h"
 #include "sconce/registry/registry.h"
 #include "sconce/trainer/components.h"
 #include "sconce/trainer/data/batches.h"
@@ -106,6 +107,7 @@ TensorDict Inference::Forward(const TensorDict& given) {
   auto* const custom = dynamic_cast<CustomPrediction*>(model_.get());
   TensorDict outputs;
   {
+    const FastKernels kernels(!trained_.config().trainer().stock_kernels());
     const Autocast autocast(
         model_->device().type(),
         ComputeType(trained_.config().trainer().precision()));
