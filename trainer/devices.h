@@ -1,53 +1,56 @@
+// Where a config's run takes place. Errors are thrown.
+
 #ifndef SCONCE_TRAINER_DEVICES_H_
 #define SCONCE_TRAINER_DEVICES_H_
 
-#include <ATen/Context.h>
-#include <torch/csrc/autograd/anomaly_mode.h>
+#include <c10/core/Device.h>
 
 #include <optional>
+#include <string>
+#include <vector>
 
 #include "sconce/trainer/trainer_options.pb.h"
 
 namespace sconce::internal {
 
-// Throws for devices that the config asks for and cannot have.
-inline at::Device ChooseDevice(const TrainerConfig& config) {
-  TORCH_CHECK(config.accelerator() != TrainerConfig::GPU,
-              "trainer.accelerator: this program has no GPU to train on; use "
-              "cpu or auto");
-  TORCH_CHECK(config.devices() <= 1 && config.num_nodes() <= 1,
-              "trainer.devices and trainer.num_nodes must be 1: this release "
-              "trains in one process");
-  return at::kCPU;
-}
+// The processes that `devices` and `device_ids` ask for on this machine. Throws
+// for GPUs that are absent or too few. It creates no context on a GPU.
+int LocalProcessCount(const TrainerConfig& config);
 
-// Turns on those of LibTorch's process-wide switches that the config asks for,
+// This process's place among those on its machine. It is 0 until it is set.
+void SetLocalRank(int rank);
+
+// The CPU, or this local rank's GPU, which becomes the thread's current one.
+// The same options give the same device for the life of the process.
+at::Device ChooseDevice(const TrainerConfig& config);
+
+// A line for each GPU that this process can use, such as "cuda:0 (NVIDIA L4,
+// 22.0 GiB)". It creates no context on a GPU.
+std::vector<std::string> DescribeGpus();
+
+// Sets those of LibTorch's process-wide switches that the config asks for,
 // while it lives.
 class ScopedSwitches {
  public:
-  explicit ScopedSwitches(const TrainerConfig& config) {
-    if (config.deterministic())
-      at::globalContext().setDeterministicAlgorithms(true, /*warn_only=*/false);
-    if (config.benchmark()) at::globalContext().setBenchmarkCuDNN(true);
-    if (config.detect_anomaly())
-      torch::autograd::AnomalyMode::set_enabled(true);
-  }
-
-  ~ScopedSwitches() {
-    at::globalContext().setDeterministicAlgorithms(deterministic_, warn_only_);
-    at::globalContext().setBenchmarkCuDNN(benchmark_);
-    torch::autograd::AnomalyMode::set_enabled(anomaly_, check_nan_);
-  }
+  explicit ScopedSwitches(const TrainerConfig& config);
+  ~ScopedSwitches();
 
   ScopedSwitches(const ScopedSwitches&) = delete;
   ScopedSwitches& operator=(const ScopedSwitches&) = delete;
 
  private:
-  bool deterministic_ = at::globalContext().deterministicAlgorithms();
-  bool warn_only_ = at::globalContext().deterministicAlgorithmsWarnOnly();
-  bool benchmark_ = at::globalContext().benchmarkCuDNN();
-  bool anomaly_ = torch::autograd::AnomalyMode::is_enabled();
-  bool check_nan_ = torch::autograd::AnomalyMode::should_check_nan();
+  struct Tf32 {
+    bool products = false;
+    bool convolutions = false;
+  };
+
+  // As they were before.
+  bool deterministic_;
+  bool warn_only_;
+  bool benchmark_;
+  bool anomaly_;
+  bool check_nan_;
+  std::optional<Tf32> tf32_;
 };
 
 }  // namespace sconce::internal

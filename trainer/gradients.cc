@@ -2,7 +2,6 @@
 
 #include <cmath>
 #include <cstdint>
-#include <limits>
 #include <string>
 #include <utility>
 #include <vector>
@@ -53,36 +52,55 @@ void LogGradientNorms(const TensorDict& parameters, double p,
                 at::linalg_vector_norm(at::stack(norms), p));
 }
 
-bool LossScaler::Unscale(const std::vector<at::Tensor>& gradients) {
-  if (gradients.empty()) return true;
-  const at::TensorOptions options =
-      gradients.front().options().dtype(at::kFloat);
-  at::Tensor found = at::zeros({1}, options);
-  at::_amp_foreach_non_finite_check_and_unscale_(
-      gradients, found, at::full({1}, 1 / scale_, options));
-  const bool finite = found.item<float>() == 0;
-  overflowed_ |= !finite;
-  return finite;
+LossScaler::LossScaler()
+    : scale_(at::scalar_tensor(65536, at::kFloat)),
+      clean_steps_(at::scalar_tensor(0, at::kInt)) {}
+
+at::Tensor LossScaler::Scale(const at::Tensor& loss) {
+  if (scale_.device() != loss.device()) {
+    scale_ = at::full({}, scale_.item(), loss.options().dtype(at::kFloat));
+    clean_steps_ =
+        at::full({}, clean_steps_.item(), loss.options().dtype(at::kInt));
+  }
+  return loss.to(at::kFloat) * scale_;
+}
+
+at::Tensor LossScaler::Unscale(const std::vector<at::Tensor>& gradients) {
+  at::Tensor found = at::zeros_like(scale_);
+  if (gradients.empty()) return found;
+  at::_amp_foreach_non_finite_check_and_unscale_(gradients, found,
+                                                 scale_.reciprocal());
+  overflowed_ = overflowed_.defined() ? overflowed_.maximum(found) : found;
+  return found;
 }
 
 void LossScaler::Adjust() {
   constexpr std::int64_t kStepsToGrow = 2000;
-  if (std::exchange(overflowed_, false)) {
-    scale_ /= 2;
-    clean_steps_ = 0;
-    // It would otherwise skip every step from here on, in silence.
-    TORCH_CHECK(scale_ >= 0x1p-24,
-                "the gradients are not finite at any loss scale; try "
-                "trainer.precision=bf16_mixed");
-  } else if (++clean_steps_ == kStepsToGrow) {
-    if (scale_ * 2 < std::numeric_limits<float>::max()) scale_ *= 2;
-    clean_steps_ = 0;
-  }
+  // Bounds the wait for the error below, in a loop that logs nothing.
+  constexpr std::int64_t kMostUnchecked = 4096;
+  const bool reads = scale_.is_cpu() || Logger::enabled() ||
+                     ++unchecked_steps_ == kMostUnchecked;
+  if (Logger::enabled()) Logger("").Scalar("loss_scale", scale_.item<double>());
+  const at::Tensor overflowed = std::exchange(overflowed_, {});
+  at::_amp_update_scale_(
+      scale_, clean_steps_,
+      overflowed.defined() ? overflowed : at::zeros_like(scale_),
+      /*scale_growth_factor=*/2, /*scale_backoff_factor=*/0.5, kStepsToGrow);
+  if (!reads) return;
+  unchecked_steps_ = 0;
+  // It would otherwise skip every step from here on, in silence.
+  TORCH_CHECK(scale_.item<double>() >= 0x1p-24,
+              "the gradients are not finite at any loss scale; try "
+              "trainer.precision=bf16_mixed");
 }
 
 void LossScaler::DeclareState(StateRegistry state) {
-  state.Add("scale", &scale_);
-  state.Add("clean_steps", &clean_steps_);
+  state.Add(
+      "scale", [this] { return scale_.item<double>(); },
+      [this](double scale) { scale_.fill_(scale); });
+  state.Add(
+      "clean_steps", [this] { return clean_steps_.item<std::int64_t>(); },
+      [this](std::int64_t steps) { clean_steps_.fill_(steps); });
 }
 
 }  // namespace sconce::internal

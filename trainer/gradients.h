@@ -1,5 +1,5 @@
-// Work on all gradients at once. Nothing here waits for the device, but for
-// LossScaler::Unscale.
+// Work on all gradients at once. Nothing here waits for the device in a step
+// that is not logged.
 
 #ifndef SCONCE_TRAINER_GRADIENTS_H_
 #define SCONCE_TRAINER_GRADIENTS_H_
@@ -23,23 +23,30 @@ void ClipByValue(const std::vector<at::Tensor>& gradients, double max_value);
 void LogGradientNorms(const TensorDict& parameters, double p,
                       const std::string& suffix);
 
-// Keeps float16 gradients from vanishing, as PyTorch's GradScaler does.
+// Keeps float16 gradients from vanishing, as PyTorch's GradScaler does. Its
+// state follows the loss to its device.
 class LossScaler {
  public:
-  double scale() const { return scale_; }
+  LossScaler();
 
-  // Divides by the scale. False if a gradient overflowed: skip the update then.
-  bool Unscale(const std::vector<at::Tensor>& gradients);
+  at::Tensor Scale(const at::Tensor& loss);
 
-  // Call it once a step.
+  // Divides by the scale. Returns a float that is 1 if a gradient overflowed,
+  // and the update must be skipped.
+  at::Tensor Unscale(const std::vector<at::Tensor>& gradients);
+
+  // Call it once a step. It logs "loss_scale", and throws once it has seen that
+  // no scale helps.
   void Adjust();
 
   void DeclareState(StateRegistry state);
 
  private:
-  double scale_ = 65536;
-  std::int64_t clean_steps_ = 0;
-  bool overflowed_ = false;
+  at::Tensor scale_;
+  at::Tensor clean_steps_;
+  // Undefined until the step's first Unscale.
+  at::Tensor overflowed_;
+  std::int64_t unchecked_steps_ = 0;
 };
 
 }  // namespace sconce::internal

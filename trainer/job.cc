@@ -20,7 +20,6 @@
 #include "sconce/trainer/logging/announcements.h"
 #include "sconce/trainer/option_checks.h"
 #include "sconce/trainer/preparation.h"
-#include "sconce/trainer/random_state.h"
 #include "sconce/trainer/run/fitted_file.h"
 #include "sconce/trainer/run/non_modules.h"
 #include "sconce/trainer/run/summary_file.h"
@@ -105,7 +104,7 @@ Job::Job(ExperimentConfig config, RunOptions options, bool own_loop)
   finished_ = start.finished;
   if (finished_.has_value()) return;
   PrepareRun(start.resume, files_, console_, run_);
-  random_state_ = RandomState();
+  random_state_ = RandomStates();
   if (writes && folder_ == nullptr) StartFolder();
   if (start.resume.has_value()) NoteResuming(*start.resume);
 }
@@ -119,7 +118,7 @@ FitLoop* Job::Start() {
     return nullptr;
   }
   const int threads = ChooseThreads();
-  SetRandomState(random_state_);
+  random_state_.Restore();
   if (folder_ != nullptr) PrepareFolder();
   console_.Say(
       DescribeRun(run_.config, *run_.model, *run_.data, threads, run_dir_));

@@ -9,6 +9,7 @@
 #include "absl/status/status.h"
 #include "sconce/trainer/fit_loop.h"
 #include "sconce/trainer/logging/console.h"
+#include "sconce/trainer/random_state.h"
 #include "sconce/trainer/run/folder.h"
 #include "sconce/trainer/run/start.h"
 #include "sconce/trainer/run/state.h"
@@ -60,7 +61,7 @@ class Job {
   // Set if the run goes on from a checkpoint of its own.
   std::optional<std::int64_t> resumed_step_;
   // As preparing left it, whatever the caller draws before Start.
-  at::Tensor random_state_;
+  RandomStates random_state_;
   bool started_ = false;
   std::unique_ptr<Live> live_;
 };

@@ -9,12 +9,14 @@
 #include <utility>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/memory/memory.h"
 #include "absl/status/status_macros.h"
 #include "sconce/modules/autocast.h"
 #include "sconce/modules/kernels/mode.h"
 #include "sconce/modules/logger.h"
 #include "sconce/modules/updateable.h"
+#include "sconce/trainer/device/skips_on_device.h"
 #include "sconce/trainer/precision.h"
 #include "sconce/trainer/profiling/sections.h"
 
@@ -54,6 +56,23 @@ void PassParameters(const TapPoint& point, const TensorDict& parameters) {
   }
 }
 
+// `overflowed` may be undefined. Only the host can skip another optimizer's
+// update, and must then wait for the device.
+void StepUnless(const at::Tensor& overflowed,
+                const internal::OptimizerSet::Member& member) {
+  auto* const skips =
+      overflowed.defined() && !overflowed.is_cpu()
+          ? dynamic_cast<internal::SkipsOnDevice*>(member.optimizer.get())
+          : nullptr;
+  if (skips != nullptr) {
+    skips->set_skip_flag(overflowed);
+    const absl::Cleanup clear = [&] { skips->set_skip_flag(std::nullopt); };
+    member.optimizer->Step(member.rates);
+  } else if (!overflowed.defined() || overflowed.item<float>() == 0) {
+    member.optimizer->Step(member.rates);
+  }
+}
+
 }  // namespace
 
 // The updates of one step.
@@ -81,9 +100,8 @@ class Learner::Update : public Updater {
                                     : Accumulate(members, function);
     const internal::TimedSection section("optimizer");
     const at::NoGradGuard no_grad;
-    if (FinishGradients(members)) {
-      for (const auto& member : members) member.optimizer->Step(member.rates);
-    }
+    const at::Tensor overflowed = FinishGradients(members);
+    for (const auto& member : members) StepUnless(overflowed, member);
     if (!learner_.update_->idle())
       PassParameters(*learner_.update_, ParametersOf(members));
     return loss;
@@ -109,8 +127,7 @@ class Learner::Update : public Updater {
 
   void Backward(at::Tensor value) const {
     const internal::TimedSection section("backward");
-    if (learner_.scaler_.has_value())
-      value = value.to(at::kFloat) * learner_.scaler_->scale();
+    if (learner_.scaler_.has_value()) value = learner_.scaler_->Scale(value);
     value.backward(
         {}, /*retain_graph=*/std::nullopt, /*create_graph=*/false,
         only_.empty() ? std::nullopt : std::optional<at::TensorList>(only_));
@@ -152,14 +169,16 @@ class Learner::Update : public Updater {
     return {.value = sum / total, .weight = total};
   }
 
-  // Unscales, shows and clips. False if the update must be skipped.
-  bool FinishGradients(Members members) const {
+  // Unscales, shows and clips. Returns the loss scaler's verdict, if there is
+  // one.
+  at::Tensor FinishGradients(Members members) const {
     const LearnerOptions& options = learner_.options_;
     const auto gradients = [&] {
       return internal::DenseGradients(ParametersOf(members));
     };
-    const bool finite =
-        !learner_.scaler_.has_value() || learner_.scaler_->Unscale(gradients());
+    at::Tensor overflowed;
+    if (learner_.scaler_.has_value())
+      overflowed = learner_.scaler_->Unscale(gradients());
     if (!learner_.backward_->idle())
       PassGradients(*learner_.backward_, ParametersOf(members));
     if (options.track_grad_norm > 0 && Logger::enabled()) {
@@ -172,7 +191,7 @@ class Learner::Update : public Updater {
       (by_value ? internal::ClipByValue : internal::ClipByNorm)(
           gradients(), options.gradient_clip_val);
     }
-    return finite;
+    return overflowed;
   }
 
   Learner& learner_;
@@ -230,10 +249,7 @@ Loss Learner::StepOver(std::span<const SizedBatch> window, std::int64_t epoch,
   Loss loss = custom_step_ != nullptr
                   ? Detached(custom_step_->TrainStep(update))
                   : update.Run(optimizers_.members(), usual_loss);
-  if (scaler_.has_value()) {
-    Logger("").Scalar("loss_scale", scaler_->scale());
-    scaler_->Adjust();
-  }
+  if (scaler_.has_value()) scaler_->Adjust();
   UpdateTreeEnd(*model_, epoch, global_step);
   return loss;
 }

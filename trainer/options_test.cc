@@ -349,8 +349,6 @@ TEST(OptionsTest, RefusesWhatCanNeverWork) {
   ExpectRefused({"trainer.amp_level=O2"}, "set precision");
   ExpectRefused({"trainer.ipus=8"}, "no IPU back end");
   ExpectRefused({"trainer.accelerator=gpu"}, "no GPU");
-  ExpectRefused({"trainer.devices=2"}, "one process");
-  ExpectRefused({"trainer.num_nodes=2"}, "one process");
   ExpectRefused({"trainer.strategy=fsdp"}, "strategy must be");
 }
 

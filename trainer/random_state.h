@@ -1,36 +1,45 @@
 #ifndef SCONCE_TRAINER_RANDOM_STATE_H_
 #define SCONCE_TRAINER_RANDOM_STATE_H_
 
-#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/core/Tensor.h>
 
-#include <mutex>
+#include <vector>
 
 namespace sconce::internal {
 
-// The state of LibTorch's default generator.
-inline at::Tensor RandomState() {
-  at::Generator generator = at::detail::getDefaultCPUGenerator();
-  const std::scoped_lock lock(generator.mutex());
-  return generator.get_state();
-}
+// The state of LibTorch's default generator for the CPU.
+at::Tensor RandomState();
+void SetRandomState(const at::Tensor& state);
 
-inline void SetRandomState(const at::Tensor& state) {
-  at::Generator generator = at::detail::getDefaultCPUGenerator();
-  const std::scoped_lock lock(generator.mutex());
-  generator.set_state(state);
-}
+// The same for any device. The state itself is on the CPU, and fits every
+// device of that kind.
+at::Tensor DeviceRandomState(at::Device device);
+void SetDeviceRandomState(at::Device device, const at::Tensor& state);
+
+// The default generators of the CPU and of every GPU, as they were when it was
+// made.
+class RandomStates {
+ public:
+  RandomStates();
+
+  void Restore() const;
+
+ private:
+  at::Tensor cpu_;
+  std::vector<at::Tensor> gpus_;
+};
 
 // Undoes the draws made while it lives.
 class KeepRandomState {
  public:
   KeepRandomState() = default;
-  ~KeepRandomState() { SetRandomState(state_); }
+  ~KeepRandomState() { states_.Restore(); }
 
   KeepRandomState(const KeepRandomState&) = delete;
   KeepRandomState& operator=(const KeepRandomState&) = delete;
 
  private:
-  at::Tensor state_ = RandomState();
+  RandomStates states_;
 };
 
 }  // namespace sconce::internal
