@@ -101,6 +101,7 @@ a checkpoint or a run. Except in verify, PATH:NAME takes only the tensors under 
   --dtype=TYPE        convert: make floating tensors float32, float16, bfloat16, ...
   --add_prefix=NAME   convert: put every tensor under NAME
   --force             convert: replace OUT if it exists, unless it is part of the input
+  --version           print the commit, the LibTorch and the devices
 
 Exit status: 0 done; 1 different, or failed while running; 2 bad usage or a bad file.
 )";

@@ -25,6 +25,7 @@ Builds, trains, saves and reloads each model of the zoo, in a process of its own
   --list             Prints the entries' names, and runs none.
   --json=FILE        Writes the results as JSON.
   --junit=FILE       Writes them as JUnit XML.
+  --version          Prints the commit, the LibTorch and the devices.
 
 Exit status: 0 all passed; 1 an entry failed; 2 bad usage, a missing device, or
 a filter that matches nothing.

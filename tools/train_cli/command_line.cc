@@ -28,6 +28,7 @@ constexpr std::string_view kUsage =
   --print_config     Prints the resolved config, and exits.
   --help=PATH        Describes a part of the config, such as trainer, model,
                      model.mlp or optimizer.lr; --help=. describes the top.
+  --version          Prints the commit, the LibTorch and the devices.
   PATH=VALUE         Overrides a field: optimizer.lr=3e-4 'model.hidden=[64,64]'
 
 Exit status: 0 done; 1 failed while running; 2 bad usage, config or input;

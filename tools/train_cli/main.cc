@@ -11,6 +11,7 @@
 
 #include "absl/strings/match.h"
 #include "sconce/tools/train_cli/run.h"
+#include "sconce/tools/version/version.h"
 #include "sconce/trainer/interrupts.h"
 #include "sconce/trainer/process_tuning.h"
 
@@ -61,6 +62,7 @@ int main(int argc, char** argv) {
   SetUpLogging(argv[0]);
   ReturnToUsersFolder();
   const std::vector<std::string> arguments(argv + 1, argv + argc);
+  if (sconce::internal::PrintVersionIfAsked(arguments, std::cout)) return 0;
   return sconce::train_cli::Run(
       arguments,
       {.out = std::cout, .errors = std::cerr, .listen = sconce::HandleSignals});
