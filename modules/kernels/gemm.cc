@@ -10,9 +10,12 @@
 namespace sconce::internal::kernels {
 namespace {
 
-// b is taken in blocks that stay in the second-level cache.
-constexpr std::int64_t kBlockDepth = 256;
-constexpr std::int64_t kBlockElements = 65536;
+// A panel of b stays in the first-level cache while the rows of a pass it, and
+// they stay in the second level from one panel to the next.
+template <typename V>
+constexpr std::int64_t kPanelDepth = kLanes<V> == 16 ? 128 : 256;
+template <typename V>
+constexpr std::int64_t kBlockRows = kLanes<V> == 16 ? 768 : 192;
 // A smaller b stays in the first-level cache however it is laid out.
 constexpr std::int64_t kSmallElements = 8192;
 constexpr std::int64_t kMultiplicationsPerThread = 262144;
@@ -33,60 +36,89 @@ SCONCE_INLINE inline Product PartOf(Product whole, Range rows, Range columns) {
   return whole;
 }
 
-// For a tile that ends within a vector, and whose b is padded.
+// For a panel that ends within a vector, and whose b is padded.
 template <typename V>
-SCONCE_INLINE inline void MultiplyRaggedTile(const Product& tile) {
-  constexpr std::int64_t kStride = std::int64_t{kTileVectors<V>} * kLanes<V>;
-  alignas(V) float sums[kTileRows * kStride];
-  MultiplyTileOfSize<V>({.depth = tile.depth,
-                         .a = tile.a,
-                         .b = tile.b,
-                         .c = sums,
-                         .c_stride = kStride},
-                        tile.rows, DivideUp(tile.columns, kLanes<V>));
-  for (std::int64_t i = 0; i < tile.rows; ++i) {
-    const std::int64_t row = i * tile.c_stride;
+SCONCE_INLINE inline void MultiplyRaggedPanel(const Product& panel,
+                                              const Upcoming& upcoming) {
+  thread_local Scratch scratch;
+  const std::int64_t width = DivideUp(panel.columns, kLanes<V>) * kLanes<V>;
+  float* const sums = scratch.Floats(panel.rows * width);
+  MultiplyPanel<V>({.rows = panel.rows,
+                    .columns = width,
+                    .depth = panel.depth,
+                    .a = panel.a,
+                    .b = panel.b,
+                    .c = sums,
+                    .c_stride = width},
+                   upcoming);
+  for (std::int64_t i = 0; i < panel.rows; ++i) {
+    const std::int64_t row = i * panel.c_stride;
     ForEachVector<V>(
-        tile.columns, [&](std::int64_t j, auto part) SCONCE_INLINE {
-          V sum = Load<V>(sums + i * kStride + j);
-          if (tile.bias != nullptr) sum += part.Load(tile.bias + j);
-          if (tile.addend != nullptr) sum += part.Load(tile.addend + row + j);
-          part.Store(tile.c + row + j, tile.relu ? Max(V(0.0f), sum) : sum);
+        panel.columns, [&](std::int64_t j, auto part) SCONCE_INLINE {
+          V sum = Load<V>(sums + i * width + j);
+          if (panel.bias != nullptr) sum += part.Load(panel.bias + j);
+          if (panel.addend != nullptr) sum += part.Load(panel.addend + row + j);
+          part.Store(panel.c + row + j, panel.relu ? Max(V(0.0f), sum) : sum);
         });
   }
 }
 
-// b is cut into panels of a tile's width, and each is packed if that pays.
+// The panel of b that follows the one at depth `k` and column `j`.
+template <typename V>
+SCONCE_INLINE inline Upcoming PanelAfter(const Product& block, std::int64_t k,
+                                         std::int64_t j, std::int64_t step) {
+  j += kPanelWidth<V>;
+  if (j >= block.columns) {
+    j = 0;
+    k += step;
+  }
+  if (k >= block.depth || block.depth * block.columns <= kSmallElements)
+    return {};
+  const Matrix b = block.b.From(k, j);
+  const std::int64_t depth = std::min(step, block.depth - k);
+  const std::int64_t width = std::min(kPanelWidth<V>, block.columns - j);
+  if (b.column_stride == 1) return {b.data, depth, width, b.row_stride};
+  return {b.data, width, depth, b.column_stride};
+}
+
+// The fewest equal steps through `count` that are about `most` long.
+std::int64_t EvenStep(std::int64_t count, std::int64_t most,
+                      std::int64_t unit) {
+  if (count <= most) return count;
+  return DivideUp(count, DivideUp(count, most) * unit) * unit;
+}
+
 template <typename V>
 SCONCE_INLINE inline void MultiplyBlock(const Product& block) {
-  constexpr std::int64_t kPanel = std::int64_t{kTileVectors<V>} * kLanes<V>;
-  thread_local Scratch scratch;
+  alignas(64) float packed[kPanelDepth<V> * kPanelWidth<V>];
+  const std::int64_t step = EvenStep(block.depth, kPanelDepth<V>, kLine);
   const bool is_usable = block.b.column_stride == 1 &&
                          (block.rows <= 2 * std::int64_t{kTileRows} ||
-                          block.depth * block.b.row_stride <= kSmallElements);
-  std::int64_t first_packed = 0;
-  if (is_usable) {
-    first_packed = block.columns % kLanes<V> == 0
-                       ? block.columns
-                       : block.columns / kPanel * kPanel;
-  }
-  float* const packed =
-      scratch.Floats(DivideUp(block.columns, kPanel) * kPanel * block.depth);
-  for (std::int64_t j = first_packed; j < block.columns; j += kPanel) {
-    Pack<V>(block.b.From(0, j), block.depth,
-            std::min(kPanel, block.columns - j), packed + j * block.depth,
-            kPanel);
-  }
-  for (std::int64_t i = 0; i < block.rows; i += kTileRows) {
-    const Range rows = {i, std::min(i + kTileRows, block.rows)};
-    for (std::int64_t j = 0; j < block.columns; j += kPanel) {
-      Product tile =
-          PartOf(block, rows, {j, std::min(j + kPanel, block.columns)});
-      if (j >= first_packed) tile.b = {packed + j * block.depth, kPanel};
-      if (tile.columns % kLanes<V> == 0) {
-        MultiplyTileOfSize<V>(tile, tile.rows, tile.columns / kLanes<V>);
+                          step * block.b.row_stride <= kSmallElements);
+  for (std::int64_t k = 0; k < block.depth; k += step) {
+    for (std::int64_t j = 0; j < block.columns; j += kPanelWidth<V>) {
+      Product panel = PartOf(block, {0, block.rows},
+                             {j, std::min(j + kPanelWidth<V>, block.columns)});
+      panel.depth = std::min(step, block.depth - k);
+      panel.a = panel.a.From(0, k);
+      panel.b = panel.b.From(k, 0);
+      panel.relu = block.relu && k + step >= block.depth;
+      if (k > 0) {
+        panel.bias = nullptr;
+        panel.addend = panel.c;
+      }
+      const bool is_ragged = panel.columns % kLanes<V> != 0;
+      if (is_ragged || !is_usable) {
+        const std::int64_t width =
+            DivideUp(panel.columns, kLanes<V>) * kLanes<V>;
+        Pack<V>(panel.b, panel.depth, panel.columns, packed, width);
+        panel.b = {packed, width};
+      }
+      const Upcoming upcoming = PanelAfter<V>(block, k, j, step);
+      if (is_ragged) {
+        MultiplyRaggedPanel<V>(panel, upcoming);
       } else {
-        MultiplyRaggedTile<V>(tile);
+        MultiplyPanel<V>(panel, upcoming);
       }
     }
   }
@@ -95,26 +127,13 @@ SCONCE_INLINE inline void MultiplyBlock(const Product& block) {
 }  // namespace
 
 void MultiplyHere(const Product& product) {
-  if (product.rows == 0) return;
-  const std::int64_t depth =
-      DivideUp(product.depth, DivideUp(product.depth, kBlockDepth));
-  const std::int64_t width = kBlockElements / depth / 64 * 64;
-  for (std::int64_t j = 0; j < product.columns; j += width) {
-    for (std::int64_t k = 0; k < product.depth; k += depth) {
-      Product block = PartOf(product, {0, product.rows},
-                             {j, std::min(j + width, product.columns)});
-      block.depth = std::min(depth, product.depth - k);
-      block.a = block.a.From(0, k);
-      block.b = block.b.From(k, 0);
-      block.relu = product.relu && k + depth >= product.depth;
-      if (k > 0) {
-        block.bias = nullptr;
-        block.addend = block.c;
-      }
-      Vectorized([&block]<typename V>()
-                     SCONCE_INLINE { MultiplyBlock<V>(block); });
+  Vectorized([&product]<typename V>() SCONCE_INLINE {
+    const std::int64_t step = EvenStep(product.rows, kBlockRows<V>, kTileRows);
+    for (std::int64_t i = 0; i < product.rows; i += step) {
+      MultiplyBlock<V>(PartOf(product, {i, std::min(i + step, product.rows)},
+                              {0, product.columns}));
     }
-  }
+  });
 }
 
 void Multiply(const Product& product) {

@@ -10,10 +10,13 @@
 #include <vector>
 
 #include "sconce/modules/autocast.h"
+#include "sconce/modules/kernels/activations.h"
+#include "sconce/modules/kernels/attention.h"
 #include "sconce/modules/kernels/linear.h"
 #include "sconce/modules/kernels/mode.h"
 #include "sconce/modules/kernels/node.h"
 #include "sconce/modules/kernels/parallel.h"
+#include "sconce/modules/kernels/rotation.h"
 #include "sconce/modules/kernels/testing.h"
 
 namespace sconce::internal::kernels {
@@ -190,6 +193,166 @@ TEST_F(KernelsTest, CrossEntropyTreatsOddValuesAsAten) {
   ExpectAtensError(
       [&] { loss({at::ones({3, 5}), at::full({3}, 5, at::kLong)}); });
   ExpectAtensError([&] { loss({at::ones({3, 5}), at::ones({4}, at::kLong)}); });
+}
+
+std::vector<Operation> Activations() {
+  return {[](const Tensors& in) { return at::gelu(in[0]); },
+          [](const Tensors& in) { return at::gelu(in[0], "tanh"); },
+          [](const Tensors& in) { return at::silu(in[0]); }};
+}
+
+TEST_F(KernelsTest, ActivationsMatch) {
+  for (const Operation& activation : Activations()) {
+    ExpectMatchesAten(activation, {at::linspace(-1, 1, 40001)},
+                      {.tolerance = 3e-7});
+    ExpectMatchesAten(activation, {at::linspace(-12, 12, 1001)},
+                      {.tolerance = 1e-6});
+    ExpectMatchesAten(
+        activation,
+        {at::tensor({NAN, INFINITY, -INFINITY, 0.0f, 200.0f, -200.0f})},
+        {.second_derivatives = false});
+    const at::Tensor images =
+        at::randn({2, 3, 5, 7}).contiguous(at::MemoryFormat::ChannelsLast);
+    ExpectMatchesAten(activation, {images});
+    ExpectMatchesAten(
+        [&](const Tensors& in) {
+          return activation({in[0].slice(1, 1, 4)}).sum();
+        },
+        {at::randn({3, 7})});
+    const FastKernels kernels;
+    EXPECT_EQ(activation({images}).strides(), images.strides());
+  }
+  ExpectAtensError([] { at::gelu(at::ones({2}), "other"); });
+}
+
+TEST_F(KernelsTest, AGradientThatIsHeldElsewhereIsNotOverwritten) {
+  const FastKernels kernels;
+  const at::Tensor result = at::gelu(Leaf({40}));
+  at::Tensor held;
+  result.register_hook(
+      [&](const at::Tensor& gradient) { held = gradient.detach(); });
+  (result * 2).sum().backward();
+  EXPECT_TRUE(held.eq(2).all().item<bool>());
+}
+
+TEST_F(KernelsTest, GatedSiluMatches) {
+  ExpectMatchesAten([](const Tensors& in) { return GatedSilu(in[0], in[1]); },
+                    {at::randn({333, 101}), at::randn({101, 333}).t()});
+  ExpectMatchesAten([](const Tensors& in) { return GatedSilu(in[0], in[0]); },
+                    {at::randn({3})});
+}
+
+TEST_F(KernelsTest, NormsMatch) {
+  for (const auto [rows, width] :
+       std::vector<std::array<int, 2>>{{1, 3}, {5, 32}, {700, 77}}) {
+    const Tensors in = {at::randn({width, rows}).t() + 2, at::randn({width}),
+                        at::randn({width})};
+    const auto shape = in[1].sizes();
+    ExpectMatchesAten(
+        [&](const Tensors& in) {
+          return at::layer_norm(in[0], shape, in[1], in[2]);
+        },
+        in);
+    ExpectMatchesAten(
+        [&](const Tensors& in) { return at::layer_norm(in[0], shape); },
+        {in[0]});
+    ExpectMatchesAten(
+        [&](const Tensors& in) {
+          return at::rms_norm(in[0], shape, in[1], 0.1);
+        },
+        {in[0], in[1]});
+    ExpectMatchesAten(
+        [&](const Tensors& in) { return at::rms_norm(in[0], shape); }, {in[0]});
+  }
+  const auto over_two = [](const Tensors& in) {
+    return at::layer_norm(in[0], {3, 7}, in[1]);
+  };
+  const Tensors in = {at::randn({2, 3, 7}), at::randn({3, 7})};
+  ExpectMatchesAten(over_two, in);
+  in[0][1][1][1] = INFINITY;
+  ExpectMatchesAten(over_two, in, {.second_derivatives = false});
+  ExpectAtensError([&] { over_two({at::ones({7, 3}), in[1]}); });
+  ExpectAtensError([&] { over_two({in[0], at::ones({21})}); });
+}
+
+TEST_F(KernelsTest, EmbeddingMatches) {
+  const at::Tensor indices = at::randint(11, {300, 5}, at::kLong).t();
+  for (const int padding : {-1, 3}) {
+    ExpectMatchesAten(
+        [&](const Tensors& in) {
+          return at::embedding(in[0], indices, padding);
+        },
+        {at::randn({13, 37})});
+  }
+  ExpectAtensError([&] { at::embedding(at::ones({5, 2}), indices); });
+}
+
+TEST_F(KernelsTest, RotationMatches) {
+  const at::Tensor cosines = at::randn({70, 1, 38});
+  const at::Tensor sines = at::randn({70, 1, 38});
+  ExpectMatchesAten(
+      [&](const Tensors& in) {
+        return Rotate(in[0], cosines.to(in[0]), sines.to(in[0]));
+      },
+      {at::randn({5, 70, 3, 38})});
+}
+
+// ATen's own CPU attention has no second derivative.
+constexpr Comparison kOnce = {.second_derivatives = false};
+
+TEST_F(KernelsTest, AttentionMatches) {
+  for (const auto [queries, keys, width, shared] :
+       std::vector<std::array<int, 4>>{{8, 1, 1, 4},
+                                       {64, 64, 32, 4},
+                                       {19, 45, 7, 2},
+                                       {77, 30, 20, 1},
+                                       {150, 150, 72, 2}}) {
+    const Tensors in = {at::randn({3, queries, 4, width}).transpose(1, 2),
+                        at::randn({3, shared, keys, width}),
+                        at::randn({3, shared, width, keys}).transpose(2, 3)};
+    for (const bool causal : {false, true}) {
+      const std::optional<double> scale =
+          causal ? std::nullopt : std::optional(0.2);
+      ExpectMatchesAten(
+          [&](const Tensors& in) {
+            return at::scaled_dot_product_attention(
+                in[0], in[1], in[2], {}, 0, causal, scale, /*enable_gqa=*/true);
+          },
+          in, kOnce);
+    }
+  }
+}
+
+TEST_F(KernelsTest, JoinedAttentionMatches) {
+  ExpectMatchesAten(
+      [](const Tensors& in) {
+        if (auto fused = JoinedAttention(in[0], 5, true, std::nullopt))
+          return *fused;
+        const Tensors parts =
+            in[0].unflatten(2, {3, -1, 5}).transpose(1, 3).unbind(2);
+        return at::scaled_dot_product_attention(parts[0], parts[1], parts[2],
+                                                {}, 0, true)
+            .transpose(1, 2)
+            .flatten(2);
+      },
+      {at::randn({2, 41, 45})}, kOnce);
+}
+
+TEST_F(KernelsTest, AttentionPassesOnNanAndLeavesMasksToAten) {
+  const Tensors in = {at::randn({3, 2, 9, 4}), at::randn({3, 2, 9, 4}),
+                      at::randn({3, 2, 9, 4})};
+  const at::Tensor mask = at::ones({9, 9}, at::kBool).triu();
+  ExpectMatchesAten(
+      [&](const Tensors& in) {
+        return at::scaled_dot_product_attention(in[0], in[1], in[2], mask);
+      },
+      in, {.replaced = false, .second_derivatives = false});
+  const auto attend = [](const Tensors& in) {
+    return at::scaled_dot_product_attention(in[0], in[1], in[2]);
+  };
+  in[1][0][0][3][1] = NAN;
+  ExpectMatchesAten(attend, in, kOnce);
+  ExpectAtensError([&] { attend({in[0], at::ones({3, 2, 9, 5}), in[2]}); });
 }
 
 }  // namespace

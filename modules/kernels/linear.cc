@@ -40,18 +40,12 @@ struct Rows {
 
 at::Tensor BeforeRelu(const at::Tensor& gradient, const at::Tensor& result) {
   at::Tensor passed = NewFloats(gradient.sizes());
-  ParallelFor(
-      gradient.numel(), RowsPerThread(1),
-      [&](std::int64_t begin, std::int64_t end) {
-        Vectorized([from = Read(gradient) + begin, y = Read(result) + begin,
-                    to = Write(passed) + begin,
-                    count = end - begin]<typename V>() SCONCE_INLINE {
-          ForEachVector<V>(count, [&](std::int64_t i, auto part) SCONCE_INLINE {
-            part.Store(to + i, part.Load(y + i) <= 0.0f ? V(0.0f)
-                                                        : part.Load(from + i));
-          });
-        });
-      });
+  ForAllVectors(gradient.numel(), [from = Read(gradient), y = Read(result),
+                                   to = Write(passed)](
+                                      std::int64_t i, auto part) SCONCE_INLINE {
+    const auto incoming = part.Load(from + i);
+    part.Store(to + i, part.Load(y + i) <= 0.0f ? 0.0f : incoming);
+  });
   return passed;
 }
 

@@ -62,6 +62,15 @@ Tensors KernelNode::apply(Tensors&& gradients) {
   return StockBackward(gradient);
 }
 
+at::Tensor RoomLike(const at::Tensor& gradient) {
+  if (gradient.use_count() == 1 && gradient.storage().use_count() == 1 &&
+      !gradient.requires_grad() && !gradient.is_inference()) {
+    return gradient;
+  }
+  return at::detail::empty_strided_cpu(gradient.sizes(), gradient.strides(),
+                                       at::kFloat);
+}
+
 bool NeedsGradient(Inputs inputs) {
   // The key is excluded within ATen's own kernels.
   return at::GradMode::is_enabled() &&

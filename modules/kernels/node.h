@@ -62,6 +62,10 @@ class KernelNode : public torch::autograd::Node {
   c10::SmallVector<torch::autograd::SavedVariable, 4> saved_;
 };
 
+// Where Backward may write something laid out like its dense `gradient`: over
+// that, which is still in the cache, if nothing else holds it.
+at::Tensor RoomLike(const at::Tensor& gradient);
+
 // Whether autograd records an operation on these.
 bool NeedsGradient(Inputs inputs);
 

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "sconce/modules/kernels/attention.h"
+#include "sconce/modules/kernels/rotation.h"
 #include "sconce/modules/layers/transformer_parts.h"
 
 namespace sconce::internal::transformer {
@@ -42,9 +44,7 @@ Rotation::Rotation(const at::Tensor& frequencies, std::int64_t first_position,
 
 at::Tensor Rotation::Apply(const at::Tensor& heads) const {
   const at::ScalarType type = heads.scalar_type();
-  return at::addcmul(heads * cosines_.to(type),
-                     heads.roll(heads.size(-1) / 2, -1),
-                     signed_sines_.to(type));
+  return kernels::Rotate(heads, cosines_.to(type), signed_sines_.to(type));
 }
 
 void KeyValueCache::Append(const at::Tensor& keys, const at::Tensor& values) {
@@ -101,6 +101,18 @@ at::Tensor AttentionCore::Attend(const at::Tensor& queries,
              scale_, /*enable_gqa=*/k.size(1) != q.size(1))
       .transpose(1, 2)
       .flatten(2);
+}
+
+at::Tensor AttentionCore::AttendJoined(const at::Tensor& joined,
+                                       const AttentionInputs& inputs) const {
+  if (!inputs.mask.values.defined() && inputs.rotation == nullptr &&
+      inputs.cache == nullptr && (dropout_ == 0 || !is_training())) {
+    if (auto mixed = kernels::JoinedAttention(joined, head_width_,
+                                              inputs.mask.causal, scale_))
+      return *std::move(mixed);
+  }
+  const std::vector<at::Tensor> parts = joined.chunk(3, 2);
+  return Attend(parts[0], parts[1], parts[2], inputs);
 }
 
 Attention::Attention(const AttentionOptions& options)

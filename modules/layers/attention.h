@@ -93,6 +93,10 @@ class AttentionCore : public Module {
                     const at::Tensor& values,
                     const AttentionInputs& inputs) const;
 
+  // For one projection's result that holds all three side by side.
+  at::Tensor AttendJoined(const at::Tensor& joined,
+                          const AttentionInputs& inputs) const;
+
  private:
   std::int64_t head_width_;
   double dropout_;

@@ -64,8 +64,7 @@ class Gpt2Attention : public AttentionCore {
         dropout_(AddChild("resid_dropout", nn::Dropout(config.dropout()))) {}
 
   at::Tensor forward(const at::Tensor& x, const AttentionInputs& inputs) {
-    const std::vector<at::Tensor> parts = in_(x).chunk(3, 2);
-    return dropout_(out_(Attend(parts[0], parts[1], parts[2], inputs)));
+    return dropout_(out_(AttendJoined(in_(x), inputs)));
   }
 
  private:

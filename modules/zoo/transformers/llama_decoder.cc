@@ -4,6 +4,8 @@
 
 #include <numbers>
 
+#include "sconce/modules/kernels/activations.h"
+
 namespace sconce::internal::transformer {
 namespace {
 
@@ -156,8 +158,8 @@ GatedMlp::GatedMlp(const Names& names, std::int64_t width,
       down_(AddChild(names.down, NormalLinear(inner_width, width, false))) {}
 
 at::Tensor GatedMlp::forward(const at::Tensor& x) {
-  const at::Tensor gate = at::silu(gate_(x));
-  return down_(gate * up_(x));
+  const at::Tensor gate = gate_(x);
+  return down_(kernels::GatedSilu(gate, up_(x)));
 }
 
 }  // namespace sconce::internal::transformer

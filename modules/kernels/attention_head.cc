@@ -1,0 +1,244 @@
+#include "sconce/modules/kernels/attention_head.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "sconce/modules/kernels/scratch.h"
+#include "sconce/modules/kernels/simd.h"
+#include "sconce/modules/kernels/vector_math.h"
+
+namespace sconce::internal::kernels {
+namespace {
+
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+// Some queries, and the keys that any of them sees. Their scores have a row
+// for each key, so that the softmax never sums across a vector.
+struct Block {
+  std::int64_t first;
+  std::int64_t queries;
+  std::int64_t keys;
+  std::int64_t stride;
+};
+
+// Short causal sequences waste less of the triangle in narrow blocks.
+std::int64_t BlockSize(const AttentionForm& form) {
+  return form.causal && form.queries < 256 ? 32 : 64;
+}
+
+Block BlockAt(const AttentionForm& form, std::int64_t first) {
+  const std::int64_t queries = std::min(BlockSize(form), form.queries - first);
+  return {
+      .first = first,
+      .queries = queries,
+      .keys = form.causal ? std::min(form.keys, first + queries) : form.keys,
+      .stride = BlockSize(form)};
+}
+
+// Writes the dot products of `by_key`'s rows with the block's of `by_query`.
+void Score(const AttentionForm& form, const Block& block, Matrix by_key,
+           Matrix by_query, float* scores) {
+  MultiplyHere({.rows = block.keys,
+                .columns = block.queries,
+                .depth = form.width,
+                .a = by_key,
+                .b = by_query.From(block.first, 0).Transposed(),
+                .c = scores,
+                .c_stride = block.stride});
+}
+
+// Writes the block's rows of `result`: sums of `by_key`'s rows.
+void MixKeys(const AttentionForm& form, const Block& block,
+             const float* weights, Matrix by_key, OutputRows result) {
+  MultiplyHere({.rows = block.queries,
+                .columns = form.width,
+                .depth = block.keys,
+                .a = {weights, 1, block.stride},
+                .b = by_key,
+                .c = result.data + block.first * result.stride,
+                .c_stride = result.stride});
+}
+
+// Adds to each key's row of `result` a sum of the block's rows of `by_query`.
+void MixQueries(const AttentionForm& form, const Block& block,
+                const float* weights, Matrix by_query, float* result) {
+  MultiplyHere({.rows = block.keys,
+                .columns = form.width,
+                .depth = block.queries,
+                .a = {weights, block.stride},
+                .b = by_query.From(block.first, 0),
+                .c = result,
+                .c_stride = form.width,
+                .addend = result});
+}
+
+// The keys of one vector of queries, which starts at `query`.
+template <typename V>
+struct Sight {
+  SCONCE_INLINE Sight(const AttentionForm& form, const Block& block,
+                      std::int64_t query)
+      : by_all(form.causal ? std::min(block.keys, query + 1) : block.keys),
+        by_any(form.causal ? std::min(block.keys, query + kLanes<V>)
+                           : block.keys),
+        query(query) {}
+
+  SCONCE_INLINE V Masked(std::int64_t key, V score) const {
+    if (key < by_all) return score;
+    return LaneNumbers<V>() >= static_cast<int>(key - query) ? score
+                                                             : V(-kInfinity);
+  }
+
+  // How many are seen.
+  std::int64_t by_all;
+  std::int64_t by_any;
+  std::int64_t query;
+};
+
+// Turns scores into weights.
+void Softmax(const AttentionForm& form, const Block& block, float* scores,
+             float* normalizers) {
+  Vectorized([=]<typename V>() SCONCE_INLINE {
+    ForEachVector<V>(block.queries, [&](std::int64_t j,
+                                        auto part) SCONCE_INLINE {
+      const Sight<V> sight(form, block, block.first + j);
+      const auto score = [&](std::int64_t key) SCONCE_INLINE {
+        return sight.Masked(
+            key, part.Load(scores + key * block.stride + j) * form.scale);
+      };
+      // Finite, so that a query whose scores are all -inf gets no weights.
+      V largest = std::numeric_limits<float>::lowest();
+      for (std::int64_t key = 0; key < sight.by_any; ++key)
+        largest = Max(score(key), largest);
+      V sum = 0.0f;
+      for (std::int64_t key = 0; key < sight.by_any; ++key) {
+        const V weight = ExpOfNonPositive(score(key) - largest);
+        sum += weight;
+        Store(scores + key * block.stride + j, weight);
+      }
+      sum = sum == 0.0f ? V(1.0f) : sum;
+      const V share = 1.0f / sum;
+      for (std::int64_t key = 0; key < block.keys; ++key) {
+        float* const weight = scores + key * block.stride + j;
+        Store(weight, key < sight.by_any ? Load<V>(weight) * share : V(0.0f));
+      }
+      part.Store(normalizers + block.first + j, largest);
+      part.Store(normalizers + form.queries + block.first + j, share);
+    });
+  });
+}
+
+// Turns scores into weights, and the weights' gradients into the scores'.
+void DifferentiateSoftmax(const AttentionForm& form, const Block& block,
+                          const float* normalizers, float* scores,
+                          float* gradients) {
+  Vectorized([=]<typename V>() SCONCE_INLINE {
+    ForEachVector<V>(block.queries, [&](std::int64_t j,
+                                        auto part) SCONCE_INLINE {
+      const Sight<V> sight(form, block, block.first + j);
+      const V largest = part.Load(normalizers + block.first + j);
+      const V share = part.Load(normalizers + form.queries + block.first + j);
+      V mean = 0.0f;
+      for (std::int64_t key = 0; key < sight.by_any; ++key) {
+        const std::int64_t at = key * block.stride + j;
+        const V weight =
+            ExpOfNonPositive(
+                sight.Masked(key, part.Load(scores + at) * form.scale) -
+                largest) *
+            share;
+        mean += weight * part.Load(gradients + at);
+        Store(scores + at, weight);
+      }
+      for (std::int64_t key = 0; key < sight.by_any; ++key) {
+        const std::int64_t at = key * block.stride + j;
+        Store(gradients + at, Load<V>(scores + at) * form.scale *
+                                  (part.Load(gradients + at) - mean));
+      }
+      for (std::int64_t key = sight.by_any; key < block.keys; ++key) {
+        Store(scores + key * block.stride + j, V(0.0f));
+        Store(gradients + key * block.stride + j, V(0.0f));
+      }
+    });
+  });
+}
+
+// Copies rows, or adds them to those that are there.
+void Move(Matrix from, std::int64_t rows, std::int64_t width, OutputRows to,
+          bool add) {
+  Vectorized([=]<typename V>() SCONCE_INLINE {
+    for (std::int64_t i = 0; i < rows; ++i) {
+      float* const row = to.data + i * to.stride;
+      ForEachVector<V>(width, [&](std::int64_t j, auto part) SCONCE_INLINE {
+        const V value = part.Load(from.From(i, 0).data + j);
+        part.Store(row + j, add ? value + part.Load(row + j) : value);
+      });
+    }
+  });
+}
+
+// A head's rows lie far apart, where they would evict each other.
+Matrix Gathered(Matrix from, std::int64_t rows, std::int64_t width,
+                Scratch& scratch) {
+  if (from.column_stride != 1 || from.row_stride == width) return from;
+  float* const to = scratch.Floats(rows * width);
+  Move(from, rows, width, {to, width}, /*add=*/false);
+  return {to, width};
+}
+
+struct Workspace {
+  Head Gather(const AttentionForm& form, const Head& head) {
+    return {Gathered(head.queries, form.queries, form.width, queries),
+            Gathered(head.keys, form.keys, form.width, keys),
+            Gathered(head.values, form.keys, form.width, values)};
+  }
+
+  Scratch queries;
+  Scratch keys;
+  Scratch values;
+  Scratch gradient;
+  Scratch scores;
+  Scratch sums;
+};
+
+thread_local Workspace workspace;
+
+}  // namespace
+
+void AttendHead(const AttentionForm& form, const Head& head, OutputRows result,
+                float* normalizers) {
+  const Head near = workspace.Gather(form, head);
+  float* const scores = workspace.scores.Floats(form.keys * BlockSize(form));
+  for (std::int64_t first = 0; first < form.queries; first += BlockSize(form)) {
+    const Block block = BlockAt(form, first);
+    Score(form, block, near.keys, near.queries, scores);
+    Softmax(form, block, scores, normalizers);
+    MixKeys(form, block, scores, near.values, result);
+  }
+}
+
+void DifferentiateHead(const AttentionForm& form, const Head& head,
+                       const float* normalizers, Matrix gradient,
+                       const HeadGradients& results) {
+  const Head near = workspace.Gather(form, head);
+  gradient = Gathered(gradient, form.queries, form.width, workspace.gradient);
+  float* const weights =
+      workspace.scores.Floats(2 * form.keys * BlockSize(form));
+  float* const slopes = weights + form.keys * BlockSize(form);
+  float* const key_sums = workspace.sums.Floats(2 * form.keys * form.width);
+  float* const value_sums = key_sums + form.keys * form.width;
+  std::fill_n(key_sums, 2 * form.keys * form.width, 0.0f);
+  for (std::int64_t first = 0; first < form.queries; first += BlockSize(form)) {
+    const Block block = BlockAt(form, first);
+    Score(form, block, near.keys, near.queries, weights);
+    Score(form, block, near.values, gradient, slopes);
+    DifferentiateSoftmax(form, block, normalizers, weights, slopes);
+    MixQueries(form, block, weights, gradient, value_sums);
+    MixQueries(form, block, slopes, near.queries, key_sums);
+    MixKeys(form, block, slopes, near.keys, results.queries);
+  }
+  Move({key_sums, form.width}, form.keys, form.width, results.keys,
+       results.shared);
+  Move({value_sums, form.width}, form.keys, form.width, results.values,
+       results.shared);
+}
+
+}  // namespace sconce::internal::kernels

@@ -1,0 +1,53 @@
+// One head's attention, on raw memory and on this thread. It takes a block of
+// queries at a time, so its memory grows with the length and not its square.
+
+#ifndef SCONCE_MODULES_KERNELS_ATTENTION_HEAD_H_
+#define SCONCE_MODULES_KERNELS_ATTENTION_HEAD_H_
+
+#include <cstdint>
+
+#include "sconce/modules/kernels/gemm.h"
+
+namespace sconce::internal::kernels {
+
+struct AttentionForm {
+  std::int64_t queries = 0;
+  std::int64_t keys = 0;
+  std::int64_t width = 0;
+  // Query i sees the keys 0 to i.
+  bool causal = false;
+  float scale = 1;
+};
+
+// Each has a row for a position, and `width` columns.
+struct Head {
+  Matrix queries;
+  Matrix keys;
+  Matrix values;
+};
+
+struct OutputRows {
+  float* data = nullptr;
+  std::int64_t stride = 0;
+};
+
+// `normalizers` gets each query's largest score, and then the inverses of their
+// softmax's denominators.
+void AttendHead(const AttentionForm& form, const Head& head, OutputRows result,
+                float* normalizers);
+
+struct HeadGradients {
+  OutputRows queries;
+  OutputRows keys;
+  OutputRows values;
+  // Adds to those of keys and values, which an earlier head shares.
+  bool shared = false;
+};
+
+void DifferentiateHead(const AttentionForm& form, const Head& head,
+                       const float* normalizers, Matrix gradient,
+                       const HeadGradients& results);
+
+}  // namespace sconce::internal::kernels
+
+#endif  // SCONCE_MODULES_KERNELS_ATTENTION_HEAD_H_
