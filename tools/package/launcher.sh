@@ -55,4 +55,6 @@ END
   exit 2
 fi
 export LD_LIBRARY_PATH="$package/lib:$folder${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+# Wheels export parts of libstdc++, with a remove_all() that crashes, so the real one goes first.
+export LD_PRELOAD="${LD_PRELOAD:+$LD_PRELOAD:}libstdc++.so.6"
 exec "$package/libexec/${self##*/}" "$@"
