@@ -4,6 +4,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "sconce/base/status.h"
+#include "sconce/trainer/distributed/data_parallel.h"
+#include "sconce/trainer/distributed/messages.h"
 #include "sconce/trainer/evaluation.h"
 #include "sconce/trainer/random_state.h"
 #include "sconce/trainer/run/saved_model.h"
@@ -14,7 +16,28 @@ namespace {
 struct Candidate {
   std::shared_ptr<Model> model;
   std::int64_t step = 0;
+  // Empty for the run's own model.
+  std::string path;
+  Checkpoint checkpoint;
 };
+
+Candidate Restore(RunState& run, FileSystem& files, const std::string& path,
+                  const Checkpoint& checkpoint) {
+  Candidate best = {RestoreModel(run.config, run.data->spec(), checkpoint,
+                                 files, RunDirOf(path)),
+                    checkpoint.step, path, checkpoint};
+  ReplayData(checkpoint, *run.data);
+  return best;
+}
+
+void ShareBest(RunState& run, FileSystem& files, Candidate& best) {
+  best.path = run.ranks->Broadcast(best.path);
+  if (best.path.empty()) return;
+  ShareCheckpoint(*run.ranks, best.checkpoint);
+  if (!run.ranks->leads())
+    best = Restore(run, files, best.path, best.checkpoint);
+  ShareWeights(*run.ranks, *best.model);
+}
 
 Candidate LoadBest(RunState& run, const CheckpointStore& store,
                    FileSystem& files, Console& console) {
@@ -28,17 +51,12 @@ Candidate LoadBest(RunState& run, const CheckpointStore& store,
   for (const std::filesystem::path& path : ranked.paths) {
     if (path == store.PathOf(run.progress.step)) break;
     Candidate best;
-    const absl::Status loaded = CatchAsStatus([&] {
-      const Checkpoint checkpoint = ReadModelParts(files, path);
-      best = {RestoreModel(run.config, run.data->spec(), checkpoint, files,
-                           RunDirOf(path)),
-              checkpoint.step};
-      ReplayData(checkpoint, *run.data);
-    });
+    const absl::Status loaded = CatchAsStatus(
+        [&] { best = Restore(run, files, path, ReadModelParts(files, path)); });
     if (loaded.ok()) return best;
     pass_over(loaded);
   }
-  return {run.model, run.progress.step};
+  return {.model = run.model, .step = run.progress.step};
 }
 
 }  // namespace
@@ -46,12 +64,15 @@ Candidate LoadBest(RunState& run, const CheckpointStore& store,
 TensorDict TestBestWeights(RunState& run, const CheckpointStore& store,
                            FileSystem& files, Console& console,
                            RunSummary& summary) {
-  const Phase phase = TestPhase(*run.data, run.config);
+  Phase phase = TestPhase(*run.data, run.config);
+  phase.ranks = run.ranks.get();
   if (phase.count == 0) return {};
-  Candidate best = {run.model, run.progress.step};
+  Candidate best = {.model = run.model, .step = run.progress.step};
   if (run.config.trainer().enable_checkpointing()) {
     const KeepRandomState keep_random_state;
-    best = LoadBest(run, store, files, console);
+    if (Leads(run.ranks.get())) best = LoadBest(run, store, files, console);
+    if (run.ranks != nullptr) ShareBest(run, files, best);
+    best.checkpoint = {};
   }
   summary.tested_step = best.step;
   Evaluated evaluated =

@@ -4,6 +4,8 @@
 #include <map>
 #include <memory>
 #include <set>
+#include <utility>
+#include <vector>
 
 #include "absl/cleanup/cleanup.h"
 #include "sconce/modules/autocast.h"
@@ -11,6 +13,8 @@
 #include "sconce/modules/metrics/metric_set.h"
 #include "sconce/modules/modes.h"
 #include "sconce/trainer/data/batches.h"
+#include "sconce/trainer/distributed/messages.h"
+#include "sconce/trainer/distributed/rank_counts.h"
 #include "sconce/trainer/option_checks.h"
 #include "sconce/trainer/precision.h"
 #include "sconce/trainer/random_state.h"
@@ -26,13 +30,21 @@ class WeightedMeans {
       TORCH_CHECK(value.defined() && value.numel() == 1, name,
                   " must be one number");
       // A mean over nothing is NaN, and must not spoil the others.
-      const at::Tensor term =
-          at::where(weight != 0, value.to(at::kDouble).reshape({}) * weight, 0);
-      const auto [sums, is_new] = sums_.try_emplace(name, term, weight);
-      if (is_new) continue;
-      sums->second = {sums->second.weighted + term,
-                      sums->second.weight + weight};
+      AddSums(name, {at::where(weight != 0,
+                               value.to(at::kDouble).reshape({}) * weight, 0),
+                     weight});
     }
+  }
+
+  TensorDict Export() const {
+    TensorDict all;
+    for (const auto& [name, sums] : sums_)
+      all.Set(name, at::stack({sums.weighted.cpu(), sums.weight.cpu()}));
+    return all;
+  }
+
+  void AddExported(const TensorDict& exported) {
+    for (const auto& [name, sums] : exported) AddSums(name, {sums[0], sums[1]});
   }
 
   Metrics Read(const std::string& prefix) const {
@@ -49,6 +61,13 @@ class WeightedMeans {
     at::Tensor weight;
   };
 
+  void AddSums(const std::string& name, const Sums& more) {
+    const auto [sums, is_new] = sums_.try_emplace(name, more);
+    if (is_new) return;
+    sums->second = {sums->second.weighted + more.weighted,
+                    sums->second.weight + more.weight};
+  }
+
   std::map<std::string, Sums> sums_;
 };
 
@@ -59,10 +78,42 @@ void KeepAllButScalars(const LogRecord& from, const std::string& prefix,
   for (const auto& [name, text] : from.texts) to.texts[prefix + name] = text;
 }
 
+std::int64_t JoinedBatchSize(const ExperimentConfig& config) {
+  return config.data().batch_size() * ShareCount(config.trainer());
+}
+
+// This rank's samples: whole batches, so that they are those of one process.
+std::pair<std::int64_t, std::int64_t> OwnRange(const Phase& phase,
+                                               const ExperimentConfig& config) {
+  if (phase.ranks == nullptr || ShareCount(config.trainer()) == 1)
+    return {0, phase.count};
+  const std::int64_t size = config.data().batch_size();
+  const std::int64_t batches = (phase.count + size - 1) / size;
+  const int ranks = phase.ranks->size();
+  const auto start = [&](std::int64_t rank) {
+    return std::min((rank * batches + ranks - 1) / ranks * size, phase.count);
+  };
+  return {start(phase.ranks->rank()), start(phase.ranks->rank() + 1)};
+}
+
+void JoinRanks(Ranks& ranks, at::Device device, WeightedMeans& means,
+               MetricSet& metrics) {
+  TensorFile own;
+  own.tensors.Merge(means.Export(), "means/");
+  own.tensors.Merge(metrics.Export(), "metrics/");
+  means = {};
+  std::vector<TensorDict> states;
+  for (const TensorFile& file : AllGather(ranks, own)) {
+    means.AddExported(file.tensors.Under("means/"));
+    states.push_back(file.tensors.Under("metrics/"));
+  }
+  metrics.Import(states, device);
+}
+
 Phase Limited(const char* prefix, Dataset* dataset, std::int64_t size,
               const ExperimentConfig& config, const BatchAmountConfig& limit,
               const char* field) {
-  const std::int64_t batch_size = config.data().batch_size();
+  const std::int64_t batch_size = JoinedBatchSize(config);
   const std::int64_t batches =
       LimitBatches((size + batch_size - 1) / batch_size, limit, field);
   return {prefix, dataset, std::min(size, batches * batch_size)};
@@ -88,7 +139,7 @@ Phase ValidationPhase(const DataModule& data, const ExperimentConfig& config,
   }
   Dataset* const train = data.splits().train.get();
   std::int64_t size = SizeOf(train);
-  if (config.data().drop_last()) size -= size % config.data().batch_size();
+  if (config.data().drop_last()) size -= size % JoinedBatchSize(config);
   return Limited("val/", train, size, config, trainer.overfit_batches(),
                  "overfit_batches");
 }
@@ -140,7 +191,10 @@ Evaluated Evaluate(Model& model, const Phase& phase,
     if (begin == 0 && record != nullptr)
       KeepAllButScalars(logged, phase.prefix, *record);
   };
-  ForEachBatch(*phase.dataset, phase.count, config.data(), evaluate);
+  const auto [first, end] = OwnRange(phase, config);
+  ForEachBatch(*phase.dataset, first, end, config.data(), evaluate);
+  if (phase.ranks != nullptr)
+    JoinRanks(*phase.ranks, model.device(), means, metrics);
 
   Evaluated result = {.metrics = means.Read(phase.prefix)};
   for (const auto& [name, value] : metrics.Take()) {

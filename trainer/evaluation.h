@@ -11,12 +11,16 @@
 
 namespace sconce::internal {
 
+class Ranks;
+
 // The first `count` samples of a data set. With none, the phase is off.
 struct Phase {
   // Starts each name: "val/" or "test/".
   const char* prefix = "val/";
   Dataset* dataset = nullptr;
   std::int64_t count = 0;
+  // If there are any, they share the work, and each gets the result of all.
+  Ranks* ranks = nullptr;
 };
 
 // Under the config's limits. They throw for a limit that does not fit.

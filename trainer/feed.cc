@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "sconce/trainer/distributed/rank_counts.h"
 #include "sconce/trainer/option_checks.h"
 #include "sconce/trainer/profiling/sections.h"
 
@@ -37,17 +39,39 @@ void CheckNeedsNoEpochs(const ExperimentConfig& config) {
   }
 }
 
+BatchShare ShareOf(const ExperimentConfig& config, int rank) {
+  const TrainerConfig& trainer = config.trainer();
+  const bool synchronised = trainer.sync_batchnorm() && RankCount(trainer) > 1;
+  return {.index = ShareCount(trainer) > 1 ? rank : 0,
+          .size = config.data().batch_size(),
+          .never_empty = synchronised,
+          .never_single = synchronised};
+}
+
 }  // namespace
 
+Feed::Feed(std::shared_ptr<DataModule> data, const ExperimentConfig& config,
+           int rank)
+    : Feed(std::move(data), config, ShareCount(config.trainer()),
+           ShareOf(config, rank)) {}
+
 Feed::Feed(std::shared_ptr<DataModule> data, const ExperimentConfig& config)
+    : Feed(std::move(data), config, 1, {.size = config.data().batch_size()}) {}
+
+Feed::Feed(std::shared_ptr<DataModule> data, const ExperimentConfig& config,
+           std::int64_t shares, BatchShare share)
     : data_(std::move(data)),
       seed_(config.seed()),
-      epoch_{.batch_size = config.data().batch_size()} {
+      share_(share),
+      epoch_{.batch_size = shares * share.size} {
+  TORCH_CHECK(epoch_.batch_size <= std::numeric_limits<std::int32_t>::max(),
+              "data.batch_size: is too large for ", shares, " ranks");
   const DataSplits& splits = data_->splits();
   const TrainerConfig& trainer = config.trainer();
   TORCH_CHECK(splits.train != nullptr || !Overfits(trainer),
               "trainer.overfit_batches needs a single training data set");
   if (splits.stream != nullptr) {
+    share_.never_single = false;
     if (trainer.limit_train_batches().has_count()) {
       constexpr std::int64_t kMostBatches = std::int64_t{1} << 31;
       epoch_.samples =
@@ -76,8 +100,14 @@ void Feed::AddSource(std::string prefix, Dataset& dataset,
                      const ExperimentConfig& config) {
   // Data sets of one size must not come in one order.
   constexpr std::uint64_t kSeedSpacing = 0x9e3779b97f4a7c15;
-  TrainingBatches batches(dataset, config.data(),
+  DataConfig joined = config.data();
+  joined.set_batch_size(static_cast<std::int32_t>(epoch_.batch_size));
+  TrainingBatches batches(dataset, std::move(joined),
                           seed_ + kSeedSpacing * sources_.size());
+  BatchShare share = share_;
+  // A model needs a batch of each, wherever their passes end.
+  share.never_empty |= !prefix.empty();
+  batches.TakeOnly(share);
   const TrainerConfig& trainer = config.trainer();
   const std::int64_t all = batches.batches_per_epoch();
   if (Overfits(trainer)) {
@@ -101,8 +131,13 @@ std::vector<SizedBatch> Feed::Window(const Progress& progress,
     const std::int64_t left = epoch_.samples.has_value()
                                   ? *epoch_.samples - position
                                   : epoch_.batch_size;
+    const std::int64_t samples = std::min(epoch_.batch_size, left);
+    const std::int64_t rows = share_.RowsOf(samples);
     window.push_back(
-        {At(progress.epoch, position), std::min(epoch_.batch_size, left)});
+        rows == 0 ? SizedBatch{.samples = 0}
+                  : SizedBatch{At(progress.epoch, position), rows,
+                               static_cast<double>(share_.OwnOf(samples)) /
+                                   static_cast<double>(rows)});
   }
   return window;
 }
@@ -112,12 +147,16 @@ TensorDict Feed::At(std::int64_t epoch, std::int64_t position) {
   if (splits.train != nullptr)
     return sources_.front().batches.At(epoch, position);
   if (splits.stream != nullptr) {
+    const std::int64_t samples = std::min(
+        epoch_.batch_size,
+        epoch_.samples.value_or(position + epoch_.batch_size) - position);
     return Placed(
         *splits.stream,
         splits.stream->Next(
-            {.batch_size = epoch_.batch_size,
+            {.batch_size = share_.RowsOf(samples),
              .seed = seed_,
-             .position = epoch * epoch_.samples.value_or(0) + position}));
+             .position = stream_offset_ + epoch * epoch_.samples.value_or(0) +
+                         position + share_.index * share_.size}));
   }
   const std::int64_t index = position / epoch_.batch_size;
   TensorDict joined;
@@ -126,8 +165,10 @@ TensorDict Feed::At(std::int64_t epoch, std::int64_t position) {
     const std::int64_t length = batches.batches_per_epoch();
     const std::int64_t passes =
         (epoch_.batches().value_or(0) + length - 1) / length;
+    const bool is_first_pass = position < batches.samples_per_epoch();
     joined.Merge(batches.At(epoch * passes + index / length,
-                            index % length * epoch_.batch_size),
+                            is_first_pass ? position
+                                          : index % length * epoch_.batch_size),
                  prefix);
   }
   return joined;

@@ -18,13 +18,21 @@ namespace sconce::internal {
 // named ones, or from a stream. Errors are thrown.
 class Feed {
  public:
+  // The batches of `rank`, among the config's ranks.
+  Feed(std::shared_ptr<DataModule> data, const ExperimentConfig& config,
+       int rank);
+  // Those of one process alone, whatever the config says.
   Feed(std::shared_ptr<DataModule> data, const ExperimentConfig& config);
 
-  // That of the data set which ends the epoch.
+  // That of the data set which ends the epoch, in batches of all ranks joined.
   const EpochSize& epoch() const { return epoch_; }
 
-  // The `count` batches that follow `progress`.
+  // The `count` batches that follow `progress`. At an epoch's end, one may be
+  // empty, or count for less than it holds.
   std::vector<SizedBatch> Window(const Progress& progress, std::int64_t count);
+
+  // Goes onto the positions that a stream is asked for.
+  void set_stream_offset(std::int64_t offset) { stream_offset_ = offset; }
 
  private:
   struct Source {
@@ -33,14 +41,19 @@ class Feed {
     TrainingBatches batches;
   };
 
+  Feed(std::shared_ptr<DataModule> data, const ExperimentConfig& config,
+       std::int64_t shares, BatchShare share);
+
   void AddSource(std::string prefix, Dataset& dataset,
                  const ExperimentConfig& config);
   TensorDict At(std::int64_t epoch, std::int64_t position);
 
   std::shared_ptr<DataModule> data_;
   std::uint64_t seed_;
+  BatchShare share_;
   std::vector<Source> sources_;
   EpochSize epoch_;
+  std::int64_t stream_offset_ = 0;
 };
 
 }  // namespace sconce::internal

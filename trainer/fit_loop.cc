@@ -1,5 +1,6 @@
 #include "sconce/trainer/fit_loop.h"
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <memory>
@@ -11,11 +12,14 @@
 #include "absl/strings/str_cat.h"
 #include "sconce/base/status.h"
 #include "sconce/modules/updateable.h"
+#include "sconce/trainer/distributed/data_parallel.h"
 #include "sconce/trainer/evaluation.h"
 #include "sconce/trainer/finite.h"
 #include "sconce/trainer/logging/taps.h"
 #include "sconce/trainer/option_checks.h"
 #include "sconce/trainer/profiling/sections.h"
+#include "sconce/trainer/run/agreement.h"
+#include "sconce/trainer/run/rank_states.h"
 #include "sconce/trainer/run/reload.h"
 #include "sconce/trainer/scheduled_surgery.h"
 
@@ -69,18 +73,23 @@ void FitLoop::EndStep() {
   CountTime();
   run_.out_of_time =
       max_seconds_.has_value() && run_.elapsed_seconds >= *max_seconds_;
+  if (max_seconds_.has_value()) AgreeOnEnding();
+  if (run_.own_loop) AverageOverRanks(run_, step->reported);
 
   Notify(&Callback::OnStepEnd);
+  if (may_request_) AgreeOnEnding();
   if (step->validates() ||
       !LimitReached(run_.config.trainer(), run_.progress).empty())
     ValidateOnce(*step);
-  if (run_.progress.ends_epoch()) Notify(&Callback::OnEpochEnd);
+  if (run_.progress.ends_epoch()) {
+    Notify(&Callback::OnEpochEnd);
+    if (may_request_) AgreeOnEnding();
+  }
   if (over()) ValidateOnce(*step);
   const bool logs = step->planned.logs || !step->line.empty() || over();
   const absl::Status written = logs ? WriteLine(*step) : absl::OkStatus();
   ReadInterrupts();
-  SaveIfDue(/*stopping=*/(signal_ != 0 && !over()) || !written.ok(),
-            step->line);
+  SaveIfDue(/*log_failed=*/!written.ok(), step->line);
   OrThrow(written);
   recorder_.Show(step->line);
   if (profiler_ != nullptr) profiler_->EndStep();
@@ -94,6 +103,7 @@ int FitLoop::Finish() {
   }
   CheckLoss();
   CheckWeights();
+  GatherRankStates(run_);
   saver_.Save(/*occasion=*/{}, /*line=*/{});
   saver_.Finish();
   return over() ? 0 : signal_;
@@ -115,9 +125,13 @@ FitLoop::FitLoop(RunState& run, Recorder& recorder, Saver& saver,
     callbacks_.push_back(callback.get());
   run.out_of_time =
       max_seconds_.has_value() && run.elapsed_seconds >= *max_seconds_;
+  may_request_ = run.ranks != nullptr &&
+                 run.ranks->Any(run.own_loop || !callbacks_.empty());
   Notify(&Callback::OnFitStart);
+  AgreeOnEnding();
   counted_until_ = Clock::now();
   ReadInterrupts();
+  AgreeOnSaving(/*due=*/false);
 }
 
 void FitLoop::Notify(void (Callback::*event)(RunHandle&)) {
@@ -129,6 +143,12 @@ void FitLoop::Notify(void (Callback::*event)(RunHandle&)) {
 void FitLoop::PrepareModelAndData() {
   const Progress& now = run_.progress;
   ApplySurgeryDueAt(now.step, run_.config.surgery(), *run_.model);
+  // It may have drawn new weights.
+  if (run_.ranks != nullptr &&
+      std::ranges::count(run_.config.surgery(), now.step,
+                         &SurgeryConfig::step) > 0) {
+    ShareWeights(*run_.ranks, *run_.model);
+  }
   if (step_->planned.logs && !run_.config.taps().empty()) {
     // The step's own update may add the module to be tapped.
     UpdateTree(*run_.model, now.epoch, now.step);
@@ -160,7 +180,8 @@ void FitLoop::Report(const Metrics& metrics) {
 void FitLoop::ValidateOnce(Step& step) {
   const bool is_new = std::exchange(run_.validated_step, run_.progress.step) !=
                       run_.progress.step;
-  const Phase phase = ValidationPhase(*run_.data, run_.config);
+  Phase phase = ValidationPhase(*run_.data, run_.config);
+  phase.ranks = run_.ranks.get();
   const bool validates = phase.count > 0 || !step.reported.empty();
   if (validates ? !is_new : !over()) return;
   CheckLoss();
@@ -186,6 +207,7 @@ void FitLoop::ValidateOnce(Step& step) {
   if (step.validates()) run_.learner->optimizers().Observe(metrics);
   for (Callback* const callback : callbacks_)
     callback->OnValidationEnd(handle_, metrics);
+  if (may_request_) AgreeOnEnding();
   CountTime(/*is_training=*/false);
 }
 
@@ -207,9 +229,32 @@ void FitLoop::ReadInterrupts() {
   signal_ = interrupts_->stop_signal;
 }
 
-void FitLoop::SaveIfDue(bool stopping, const Metrics& line) {
-  const Saver::Occasion occasion = saver_.Decide(over(), stopping, line);
-  if (!saver_.HasWork(occasion)) {
+void FitLoop::AgreeOnEnding() {
+  if (run_.ranks == nullptr) return;
+  const TimedSection section("ranks");
+  const auto all =
+      run_.ranks->Max({run_.stop_requested ? 1 : 0, run_.out_of_time ? 1 : 0});
+  run_.stop_requested = all[0] != 0;
+  run_.out_of_time = all[1] != 0;
+}
+
+// Any rank's signal or request becomes every rank's.
+bool FitLoop::AgreeOnSaving(bool due) {
+  if (run_.ranks == nullptr) return due;
+  const TimedSection section("ranks");
+  const auto all =
+      run_.ranks->Max({signal_, saver_.has_requests() ? 1 : 0, due ? 1 : 0});
+  signal_ = static_cast<int>(all[0]);
+  if (all[1] != 0 && !saver_.has_requests()) saver_.Request("", {});
+  return all[2] != 0;
+}
+
+void FitLoop::SaveIfDue(bool log_failed, const Metrics& line) {
+  Saver::Occasion occasion = saver_.Decide(over(), line);
+  const bool due = AgreeOnSaving(log_failed || saver_.HasWork(occasion));
+  const bool stopping = (signal_ != 0 && !over()) || log_failed;
+  occasion.complete = saver_.NeedsAllState(stopping);
+  if (!due && !stopping) {
     saver_.ReserveOnce();
     return;
   }
@@ -217,6 +262,7 @@ void FitLoop::SaveIfDue(bool stopping, const Metrics& line) {
   CountTime();
   CheckLoss();
   CheckWeights();
+  GatherRankStates(run_);
   saver_.Save(occasion, line);
 }
 

@@ -71,7 +71,9 @@ class FitLoop {
   void ValidateOnce(Step& step);
   absl::Status WriteLine(Step& step);
   void ReadInterrupts();
-  void SaveIfDue(bool stopping, const Metrics& line);
+  void AgreeOnEnding();
+  bool AgreeOnSaving(bool due);
+  void SaveIfDue(bool log_failed, const Metrics& line);
   void CountTime(bool is_training = true);
   void CheckLoss();
   void CheckWeights() const;
@@ -83,6 +85,8 @@ class FitLoop {
   Profiler* profiler_;
   Handle handle_;
   std::vector<Callback*> callbacks_;
+  // Whether code on some rank could ask to stop.
+  bool may_request_ = false;
   std::optional<double> max_seconds_;
   // Null between steps.
   std::unique_ptr<Step> step_;

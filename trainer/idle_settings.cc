@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "sconce/config/diff.h"
+#include "sconce/trainer/distributed/rank_counts.h"
 #include "sconce/trainer/evaluation.h"
 #include "sconce/trainer/option_checks.h"
 
@@ -32,9 +33,15 @@ void AddIdleHardware(const TrainerConfig& c, Lines& lines) {
            {c.log_gpu_memory(), "trainer.log_gpu_memory"},
            {c.move_metrics_to_cpu(), "trainer.move_metrics_to_cpu"}},
           "the run is on the CPU", lines);
+}
+
+void AddIdleForRanks(const TrainerConfig& c, Lines& lines) {
+  if (RankCount(c) > 1) return;
   AddIdle({{!c.strategy().empty(), "trainer.strategy"},
            {c.sync_batchnorm(), "trainer.sync_batchnorm"},
-           {c.has_replace_sampler_ddp(), "trainer.replace_sampler_ddp"}},
+           {c.has_replace_sampler_ddp(), "trainer.replace_sampler_ddp"},
+           {c.has_rank_timeout_seconds(), "trainer.rank_timeout_seconds"},
+           {c.has_gradient_bucket_mib(), "trainer.gradient_bucket_mib"}},
           "the run has one process", lines);
 }
 
@@ -141,6 +148,7 @@ std::vector<std::string> IdleSettings(const ExperimentConfig& config,
                                       std::int64_t first_step) {
   Lines lines;
   AddIdleHardware(config.trainer(), lines);
+  AddIdleForRanks(config.trainer(), lines);
   AddIdleForData(config, data, lines);
   AddIdleForOptions(config, lines);
   if (config.trainer().fast_dev_run() == 0)

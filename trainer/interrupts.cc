@@ -11,20 +11,29 @@ namespace {
 constinit Interrupts interrupts;
 constinit std::atomic<bool> had_sigint = false;
 
-void OnSignal(int number) {
+void OnSignal(int number, siginfo_t* origin, void* /*context*/) {
   if (number == SIGUSR2) {
     interrupts.save = true;
     return;
   }
-  if (number == SIGINT && had_sigint.exchange(true)) _exit(128 + SIGINT);
+  // A rank gets a Ctrl-C from the terminal, and queued from its launcher too.
+  if (number == SIGINT && origin->si_code != SI_QUEUE &&
+      had_sigint.exchange(true))
+    _exit(128 + SIGINT);
   int none = 0;
   interrupts.stop_signal.compare_exchange_strong(none, number);
 }
 
-void SetHandler(int number, void (*handler)(int)) {
+void Handle(int number) {
   struct sigaction action = {};
-  action.sa_handler = handler;
-  action.sa_flags = SA_RESTART;
+  action.sa_sigaction = OnSignal;
+  action.sa_flags = SA_RESTART | SA_SIGINFO;
+  sigaction(number, &action, nullptr);
+}
+
+void Ignore(int number) {
+  struct sigaction action = {};
+  action.sa_handler = SIG_IGN;
   sigaction(number, &action, nullptr);
 }
 
@@ -38,10 +47,10 @@ bool IsIgnored(int number) {
 
 Interrupts& HandleSignals() {
   for (const int number : {SIGTERM, SIGINT, SIGUSR1, SIGUSR2}) {
-    SetHandler(number, OnSignal);
+    Handle(number);
   }
-  if (!IsIgnored(SIGHUP)) SetHandler(SIGHUP, OnSignal);
-  for (const int number : {SIGPIPE, SIGXFSZ}) SetHandler(number, SIG_IGN);
+  if (!IsIgnored(SIGHUP)) Handle(SIGHUP);
+  for (const int number : {SIGPIPE, SIGXFSZ}) Ignore(number);
   return interrupts;
 }
 

@@ -17,11 +17,14 @@
 #include "sconce/modules/weights.h"
 #include "sconce/trainer/best_weights.h"
 #include "sconce/trainer/devices.h"
+#include "sconce/trainer/distributed/rank_counts.h"
 #include "sconce/trainer/logging/announcements.h"
 #include "sconce/trainer/option_checks.h"
 #include "sconce/trainer/preparation.h"
+#include "sconce/trainer/run/agreement.h"
 #include "sconce/trainer/run/fitted_file.h"
 #include "sconce/trainer/run/non_modules.h"
+#include "sconce/trainer/run/rank_states.h"
 #include "sconce/trainer/run/summary_file.h"
 #include "sconce/trainer/threads.h"
 
@@ -57,12 +60,14 @@ struct Job::Live {
       : console(job.console_),
         threads(thread_count),
         switches(job.run_.config.trainer()),
-        recorder(job.run_, job.files_, job.run_dir_, console),
+        recorder(job.run_, job.files_,
+                 job.folder_ == nullptr ? "" : job.run_dir_, console),
         store(job.files_, job.run_dir_ / kCheckpointsName,
               RetentionOf(job.run_.config.checkpoint())),
         saver(job.run_, store, console, [this] { return recorder.Sync(); }),
         profiler(Profiler::Create(
-            job.run_.config.trainer().profiler(),
+            Leads(job.ranks_.get()) ? job.run_.config.trainer().profiler()
+                                    : TrainerConfig::NO_PROFILER,
             job.folder_ == nullptr ? "" : job.run_dir_ / kTraceName)) {}
 
   // After another error, a save still under way may finish or fail.
@@ -87,25 +92,38 @@ struct Job::Live {
 Job::Job(ExperimentConfig config, RunOptions options, bool own_loop)
     : files_(NotNull(options.files), Check(config, options)),
       interrupts_(options.interrupts),
-      console_(options.out),
+      ranks_(JoinRanks(*config.mutable_trainer())),
+      console_(Leads(ranks_.get()) ? options.out : nullptr),
       run_{.config = std::move(config),
+           .ranks = ranks_,
            .callbacks = std::move(options.callbacks),
            .user_state = options.state,
            .own_loop = own_loop} {
-  const bool writes = run_.config.trainer().fast_dev_run() == 0;
-  if (writes && !options.run_dir.empty()) {
-    run_dir_ = options.run_dir;
+  const absl::Status status = CatchAsStatus([&] { Prepare(options.run_dir); });
+  if (!status.ok()) OrThrow(ranks_ != nullptr ? ranks_->Fail(status) : status);
+}
+
+void Job::Prepare(const std::filesystem::path& run_dir) {
+  CheckRanksHaveOneConfig(run_);
+  const bool leads = Leads(ranks_.get());
+  const bool writes = leads && run_.config.trainer().fast_dev_run() == 0;
+  if (writes && !run_dir.empty()) {
+    run_dir_ = run_dir;
     files_.HoldsCheckpoints(run_dir_ / kCheckpointsName);
     folder_ = OrThrow(RunFolder::Reopen(files_, run_dir_));
     CheckCheckpointsLink(run_dir_);
   }
-  const internal::Start start =
-      FindStart(run_.config, folder_.get(), files_, console_);
+  internal::Start start;
+  if (leads) start = FindStart(run_.config, folder_.get(), files_, console_);
+  ShareStart(run_, start, run_dir_);
   finished_ = start.finished;
   if (finished_.has_value()) return;
+  const bool has_own_state = TakeUpRankState(run_, start.resume);
   PrepareRun(start.resume, files_, console_, run_);
+  if (!has_own_state) SeedRank(run_);
   random_state_ = RandomStates();
   if (writes && folder_ == nullptr) StartFolder();
+  if (ranks_ != nullptr) run_dir_ = ranks_->Broadcast(run_dir_);
   if (start.resume.has_value()) NoteResuming(*start.resume);
 }
 
@@ -140,10 +158,12 @@ RunSummary Job::Finish() {
   return summary;
 }
 
-void Job::Fail(const absl::Status& error) {
-  if (live_ != nullptr) live_->recorder.Fail(error.message());
+absl::Status Job::Fail(const absl::Status& error) {
+  absl::Status cause = ranks_ != nullptr ? ranks_->Fail(error) : error;
+  if (live_ != nullptr) live_->recorder.Fail(cause.message());
   live_.reset();
-  console_.LogError(error.message());
+  console_.LogError(cause.message());
+  return cause;
 }
 
 void Job::StartFolder() {
@@ -161,6 +181,9 @@ void Job::NoteResuming(const ResumePoint& resume) {
   for (const ConfigChange& change : DiffConfigs(resume.former, run_.config)) {
     console_.Say("  changed " + FormatChanges({change}));
   }
+  if (RankCount(resume.former.trainer()) != RankCount(run_.config.trainer()))
+    console_.Say(
+        DescribeChangeOfRanks(resume.former, run_.config, run_.progress));
   if (resume.continuation == Continuation::kResume)
     resumed_step_ = run_.progress.step;
 }
@@ -227,6 +250,8 @@ RunSummary Job::FinishTraining(Live& live) {
   live.recorder.Finish(summary);
   if (folder_ != nullptr)
     OrThrow(WriteSummary(files_, run_dir_ / kSummaryName, summary));
+  // No rank reports success before rank 0 has written everything.
+  if (ranks_ != nullptr) ranks_->Any(false);
   return summary;
 }
 

@@ -34,7 +34,8 @@ class Job {
   // Tests, and writes the weights and the summary.
   RunSummary Finish();
 
-  void Fail(const absl::Status& error);
+  // Returns the error, or what caused it on another rank.
+  absl::Status Fail(const absl::Status& error);
 
   // Empty under fast_dev_run.
   const std::filesystem::path& run_dir() const { return run_dir_; }
@@ -44,6 +45,7 @@ class Job {
   // What exists only while it trains.
   struct Live;
 
+  void Prepare(const std::filesystem::path& run_dir);
   void StartFolder();
   void NoteResuming(const ResumePoint& resume);
   int ChooseThreads();
@@ -53,9 +55,11 @@ class Job {
 
   RunFiles files_;
   Interrupts* interrupts_;
+  std::shared_ptr<Ranks> ranks_;
   Console console_;
   RunState run_;
   std::filesystem::path run_dir_;
+  // Null unless this process writes.
   std::unique_ptr<RunFolder> folder_;
   std::optional<RunSummary> finished_;
   // Set if the run goes on from a checkpoint of its own.

@@ -17,8 +17,10 @@
 #include "sconce/modules/logger.h"
 #include "sconce/modules/updateable.h"
 #include "sconce/trainer/device/skips_on_device.h"
+#include "sconce/trainer/distributed/data_parallel.h"
 #include "sconce/trainer/precision.h"
 #include "sconce/trainer/profiling/sections.h"
+#include "sconce/trainer/window_loss.h"
 
 namespace sconce {
 namespace {
@@ -96,8 +98,7 @@ class Learner::Update : public Updater {
 
   Loss Run(Members members, LossFunction function) {
     for (const auto& member : members) member.optimizer->ZeroGrad();
-    Loss loss = window_.size() == 1 ? Differentiate(function)
-                                    : Accumulate(members, function);
+    Loss loss = Differentiate(members, function);
     const internal::TimedSection section("optimizer");
     const at::NoGradGuard no_grad;
     const at::Tensor overflowed = FinishGradients(members);
@@ -133,40 +134,31 @@ class Learner::Update : public Updater {
         only_.empty() ? std::nullopt : std::optional<at::TensorList>(only_));
   }
 
-  Loss Differentiate(LossFunction function) const {
+  Loss Differentiate(Members members, LossFunction function) const {
+    if (learner_.parallel_ != nullptr) {
+      return learner_.parallel_->Differentiate(
+          members.front().name, ParametersOf(members), window_,
+          {[&](const TensorDict& batch) { return Forward(function, batch); },
+           [&](const at::Tensor& value) { Backward(value); }});
+    }
+    if (window_.size() > 1) return Accumulate(members, function);
     const Loss loss = Forward(function, window_.front().tensors);
     Backward(loss.value);
     return Detached(loss);
   }
 
-  // The total weight is known only at the end. Meanwhile a guess at it keeps
-  // the gradients near their final size, for float16's sake.
   Loss Accumulate(Members members, LossFunction function) const {
-    at::Tensor guess;
-    at::Tensor sum;
-    at::Tensor total;
-    for (const SizedBatch& batch : window_) {
-      const Loss loss = Forward(function, batch.tensors);
-      const at::Tensor value = loss.value.to(at::kDouble).reshape({});
-      const at::Tensor weight = loss.weight.defined()
-                                    ? loss.weight.detach().to(value).reshape({})
-                                    : at::full_like(value, batch.samples);
-      if (!guess.defined()) {
-        guess = at::where(weight > 0, weight, 1) *
-                static_cast<double>(window_.size());
-        sum = total = at::zeros_like(weight);
-      }
-      Backward(value * (weight / guess));
-      // A mean over nothing is NaN, and must not spoil the others.
-      sum = sum + at::where(weight != 0, value.detach() * weight, 0);
-      total = total + weight;
-    }
+    internal::WindowLoss loss(window_.size());
+    for (const SizedBatch& batch : window_)
+      Backward(loss.Add(Forward(function, batch.tensors), batch));
     const at::NoGradGuard no_grad;
     const std::vector<at::Tensor> gradients =
         internal::DenseGradients(ParametersOf(members));
+    const at::Tensor& total = loss.total();
     if (!gradients.empty())
-      at::_foreach_mul_(gradients, at::where(total != 0, guess / total, 0));
-    return {.value = sum / total, .weight = total};
+      at::_foreach_mul_(gradients,
+                        at::where(total != 0, loss.guess() / total, 0));
+    return {.value = loss.sum() / total, .weight = total};
   }
 
   // Unscales, shows and clips. Returns the loss scaler's verdict, if there is
@@ -239,6 +231,7 @@ Loss Learner::StepOver(std::span<const SizedBatch> window, std::int64_t epoch,
                        std::int64_t global_step) {
   TORCH_CHECK(!window.empty(), "a step needs a batch");
   UpdateTree(*model_, epoch, global_step);
+  if (parallel_ != nullptr) parallel_->FollowParameters();
   optimizers().Prepare(epoch, global_step);
   Update update(*this, window);
   const auto usual_loss = [&](const TensorDict& batch) {
@@ -251,6 +244,7 @@ Loss Learner::StepOver(std::span<const SizedBatch> window, std::int64_t epoch,
                   : update.Run(optimizers_.members(), usual_loss);
   if (scaler_.has_value()) scaler_->Adjust();
   UpdateTreeEnd(*model_, epoch, global_step);
+  if (parallel_ != nullptr) parallel_->ShareBuffers();
   return loss;
 }
 

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -22,6 +23,9 @@
 #include "sconce/trainer/trainer_options.pb.h"
 
 namespace sconce {
+namespace internal {
+class DataParallel;
+}  // namespace internal
 
 // They mean what the config's fields of these names do.
 struct LearnerOptions {
@@ -77,6 +81,10 @@ class Learner {
   internal::OptimizerSet& optimizers();
   // That of the schedules and the loss scaler.
   void DeclareState(const StateRegistry& state);
+  // Makes each update one of all ranks.
+  void set_parallel(std::shared_ptr<internal::DataParallel> parallel) {
+    parallel_ = std::move(parallel);
+  }
 
  private:
   class Update;
@@ -90,6 +98,7 @@ class Learner {
   LearnerOptions options_;
   internal::OptimizerSet optimizers_;
   std::optional<internal::LossScaler> scaler_;
+  std::shared_ptr<internal::DataParallel> parallel_;
 
   Monitor monitor_;
   std::shared_ptr<TapPoint> forward_ = monitor_.Point("trainer/forward");

@@ -72,7 +72,14 @@ Plan::Plan(TrainerConfig config, EpochSize epoch)
       batches_per_validation_(BatchesPerValidation(config_, epoch.batches())) {}
 
 PlannedStep Plan::Next(const Progress& progress) const {
-  const std::int64_t first = progress.position / epoch_.batch_size;
+  // From the end, since a change of ranks may leave the position between
+  // batches.
+  const std::int64_t first =
+      epoch_.samples.has_value()
+          ? epoch_.batches().value_or(0) -
+                (*epoch_.samples - progress.position + epoch_.batch_size - 1) /
+                    epoch_.batch_size
+          : progress.position / epoch_.batch_size;
   PlannedStep step = {.batches = WindowIn(progress.epoch)};
   step.after = {progress.step + 1, progress.epoch,
                 progress.position + step.batches * epoch_.batch_size};

@@ -14,10 +14,12 @@
 #include "sconce/registry/registry.h"
 #include "sconce/trainer/callbacks/swa.pb.h"
 #include "sconce/trainer/components.h"
+#include "sconce/trainer/distributed/data_parallel.h"
 #include "sconce/trainer/idle_settings.h"
 #include "sconce/trainer/logging/taps.h"
 #include "sconce/trainer/random_state.h"
 #include "sconce/trainer/rehearsal.h"
+#include "sconce/trainer/run/agreement.h"
 #include "sconce/trainer/run/fitted_file.h"
 #include "sconce/trainer/run/reload.h"
 #include "sconce/trainer/run/saved_model.h"
@@ -89,11 +91,15 @@ class Preparation {
         config_,
         may_change ? ReadFittedData(files_, RunDirOf(resume_->path)) : nullptr);
     run_.fingerprint = FingerprintOf(*run_.data);
-    if (resume_ != nullptr)
+    CheckRanksHaveOneData(run_);
+    if (resume_ != nullptr && Leads(run_.ranks.get()))
       CheckSameData(*resume_, config_, run_.fingerprint, console_);
     if (run_.own_loop) CheckFitsOwnLoop(config_, *run_.data);
-    if (resume_ == nullptr)
+    if (resume_ == nullptr) {
+      // Every rank tunes, so that none waits for as long as that takes.
       run_.rate_curve = Tune(run_.data, console_, config_);
+      ShareTunedValues(run_);
+    }
     if (is_branch_ && config_.trainer().auto_lr_find()) {
       console_.Warn(
           "trainer.auto_lr_find keeps the checkpoint's optimizer.lr on a "
@@ -186,6 +192,14 @@ class Preparation {
     CaptureRun(run_, /*weights_only=*/false);
   }
 
+  void JoinCopies() {
+    if (run_.ranks == nullptr) return;
+    run_.parallel = std::make_shared<DataParallel>(*run_.ranks, *run_.model,
+                                                   config_.trainer());
+    run_.parallel->FollowParameters();
+    run_.learner->set_parallel(run_.parallel);
+  }
+
  private:
   std::shared_ptr<Model> NewModel() {
     if (resume_ == nullptr) return BuildModel(config_, run_.data->spec());
@@ -251,6 +265,7 @@ void PrepareRun(const std::optional<ResumePoint>& resume, FileSystem& files,
   preparation.PrepareModel();
   preparation.PrepareCallbacks();
   preparation.Restore();
+  preparation.JoinCopies();
 }
 
 }  // namespace sconce::internal

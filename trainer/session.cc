@@ -49,7 +49,8 @@ Loss Session::LearnFromAll(std::span<const SizedBatch> window) {
   internal::FitLoop& loop = LoopInStep();
   std::vector<SizedBatch> placed;
   for (const SizedBatch& batch : window)
-    placed.push_back({Placed(*job_->run().data, batch.tensors), batch.samples});
+    placed.push_back({Placed(*job_->run().data, batch.tensors), batch.samples,
+                      batch.fraction});
   return loop.Learn(placed);
 }
 
@@ -75,7 +76,7 @@ absl::StatusOr<RunSummary> Session::Finish() {
         OrThrow(status_);
         return job_->Finish();
       });
-  if (!summary.ok()) job_->Fail(summary.status());
+  if (!summary.ok()) return job_->Fail(summary.status());
   return summary;
 }
 

@@ -32,7 +32,7 @@ absl::StatusOr<RunSummary> Trainer::Fit() {
         }
         return job_->Finish();
       });
-  if (!summary.ok()) job_->Fail(summary.status());
+  if (!summary.ok()) return job_->Fail(summary.status());
   return summary;
 }
 

@@ -72,6 +72,7 @@ MetricSet::MetricSet(const MetricConfigs& configured, const DataSpec& spec,
   for (const MetricConfig& config : UsualMetrics(configured, spec)) {
     entries_.push_back({.metric = OrThrow(create(config))});
   }
+  for (std::size_t i = 0; i < entries_.size(); ++i) entries_[i].number = i;
 }
 
 void MetricSet::Add(const EvaluatedBatch& evaluated) {
@@ -95,6 +96,36 @@ void MetricSet::Observe(const EvaluatedBatch& evaluated, Entry& entry) const {
     TensorDict merged = entry.metric->Merge(std::span(states).last(2));
     states.pop_back();
     states.back() = std::move(merged);
+  }
+}
+
+TensorDict MetricSet::Export() const {
+  TensorDict all;
+  for (const Entry& entry : entries_) {
+    all.Set(absl::StrCat("kept/", entry.number), at::ones({}));
+    if (entry.states.empty()) continue;
+    all.Merge(entry.metric->Merge(entry.states),
+              absl::StrCat(entry.number, "/"));
+  }
+  return all;
+}
+
+void MetricSet::Import(std::span<const TensorDict> exported,
+                       at::Device device) {
+  std::erase_if(entries_, [&](const Entry& entry) {
+    return std::ranges::any_of(exported, [&](const TensorDict& one) {
+      return !one.contains(absl::StrCat("kept/", entry.number));
+    });
+  });
+  for (Entry& entry : entries_) {
+    entry.states.clear();
+    for (const TensorDict& one : exported) {
+      TensorDict state = one.Under(absl::StrCat(entry.number, "/"));
+      state.Transform([&](const std::string&, const at::Tensor& tensor) {
+        return on_host_ ? tensor : tensor.to(device);
+      });
+      if (!state.empty()) entry.states.push_back(std::move(state));
+    }
   }
 }
 

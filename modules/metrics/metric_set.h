@@ -2,6 +2,7 @@
 #define SCONCE_MODULES_METRICS_METRIC_SET_H_
 
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,11 @@ class MetricSet {
 
   void Add(const EvaluatedBatch& evaluated);
 
+  // For ranks that each saw a part of the batches: what one has gathered, and
+  // all of theirs in place of that, on `device`.
+  TensorDict Export() const;
+  void Import(std::span<const TensorDict> exported, at::Device device);
+
   // The results over the batches since the last call; none without a batch.
   TensorDict Take();
 
@@ -34,6 +40,8 @@ class MetricSet {
     // In the batches' order, each more than twice as large as the next. So sums
     // keep one state, and lists are copied a logarithmic number of times.
     std::vector<TensorDict> states;
+    // Its place before any was dropped.
+    std::size_t number = 0;
   };
 
   void Observe(const EvaluatedBatch& evaluated, Entry& entry) const;

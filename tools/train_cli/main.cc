@@ -12,6 +12,7 @@
 #include "absl/strings/match.h"
 #include "sconce/tools/train_cli/run.h"
 #include "sconce/tools/version/version.h"
+#include "sconce/trainer/distributed/distributed.h"
 #include "sconce/trainer/interrupts.h"
 #include "sconce/trainer/process_tuning.h"
 
@@ -63,7 +64,13 @@ int main(int argc, char** argv) {
   ReturnToUsersFolder();
   const std::vector<std::string> arguments(argv + 1, argv + argc);
   if (sconce::internal::PrintVersionIfAsked(arguments, std::cout)) return 0;
-  return sconce::train_cli::Run(
+  const int status = sconce::train_cli::Run(
       arguments,
       {.out = std::cout, .errors = std::cerr, .listen = sconce::HandleSignals});
+  if (status != 0 && sconce::ThisRank().size > 1) {
+    // Threads that still wait for a lost rank must not meet static destructors.
+    std::cout.flush();
+    std::_Exit(status);
+  }
+  return status;
 }

@@ -8,7 +8,10 @@
 #include "sconce/config/load.h"
 #include "sconce/config/print.h"
 #include "sconce/tools/train_cli/command_line.h"
+#include "sconce/tools/train_cli/ranks.h"
 #include "sconce/tools/train_cli/sweep.h"
+#include "sconce/trainer/distributed/cluster.h"
+#include "sconce/trainer/distributed/distributed.h"
 #include "sconce/trainer/engine.h"
 #include "sconce/trainer/logging/console.h"
 #include "sconce/trainer/run/folder.h"
@@ -62,13 +65,16 @@ int ShowHelp(const ExperimentConfig& config, const std::string& path,
 
 int Fit(Engine& engine, const ExperimentConfig& config, const Path& run_dir,
         const Surroundings& surroundings) {
+  const absl::StatusOr<bool> launches = MustLaunchRanks(config.trainer());
+  if (!launches.ok()) return surroundings.Fail(launches.status(), kBadInput);
+  if (*launches) return FitOnRanks(config, run_dir, surroundings);
   const absl::Status prepared =
       engine.PrepareFit(config, {.run_dir = run_dir,
                                  .interrupts = surroundings.interrupts(),
                                  .out = &surroundings.out});
-  if (!prepared.ok()) return surroundings.Fail(prepared, kBadInput);
+  if (!prepared.ok()) return FailAsRank(surroundings, prepared, kBadInput);
   const auto summary = engine.Fit();
-  if (!summary.ok()) return surroundings.Fail(summary.status(), kFailed);
+  if (!summary.ok()) return FailAsRank(surroundings, summary.status(), kFailed);
   return summary->signal == 0 ? kDone : kFirstSignalStatus + summary->signal;
 }
 
@@ -139,6 +145,17 @@ int Run(std::span<const std::string> arguments,
   if (line->print_config) {
     surroundings.out << PrintConfig(config);
     return kDone;
+  }
+  const auto place = CatchAsStatus([&]() -> absl::StatusOr<RankPlace> {
+    return internal::LocateRank(config.trainer());
+  });
+  if (!place.ok()) return surroundings.Fail(place.status(), kBadInput);
+  if (line->command != Command::kFit && place->rank > 0) return kDone;
+  if (line->command == Command::kFit && config.has_sweep() && place->size > 1) {
+    return surroundings.Fail(
+        absl::InvalidArgumentError("sweep: starts each run's ranks itself; set "
+                                   "trainer.devices, and use no launcher"),
+        kBadInput);
   }
   const auto engine = Engine::For(config);
   if (!engine.ok()) return surroundings.Fail(engine.status(), kBadInput);

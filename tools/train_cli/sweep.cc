@@ -13,10 +13,13 @@
 #include "sconce/base/status.h"
 #include "sconce/config/print.h"
 #include "sconce/config/sweep.h"
+#include "sconce/tools/train_cli/ranks.h"
+#include "sconce/trainer/distributed/distributed.h"
 #include "sconce/trainer/engine.h"
 #include "sconce/trainer/logging/console.h"
 #include "sconce/trainer/report/sweep_report.h"
 #include "sconce/trainer/run/folder.h"
+#include "sconce/trainer/run/summary_file.h"
 
 namespace sconce::train_cli {
 namespace {
@@ -64,6 +67,17 @@ absl::Status Mark(const Path& folder, const SweepConfig& sweep) {
                              PrintConfig(sweep));
 }
 
+absl::StatusOr<RunSummary> SummaryOfRanks(const ExperimentConfig& config,
+                                          const Path& run_dir,
+                                          const Surroundings& surroundings) {
+  const int status = FitOnRanks(config, run_dir, surroundings);
+  if (status > kFirstSignalStatus)
+    return RunSummary{.signal = status - kFirstSignalStatus};
+  if (status != kDone) return absl::AbortedError("its ranks failed");
+  return internal::ReadSummary(LocalFileSystem(),
+                               run_dir / internal::kSummaryName);
+}
+
 absl::Status CheckHasMetric(const Metrics& metrics, const std::string& name) {
   if (metrics.contains(name)) return absl::OkStatus();
   const auto key = [](std::string* out, const auto& metric) {
@@ -105,15 +119,21 @@ int RunSweep(const ConfigRequest& request, const ExperimentConfig& config,
                      << absl::StrJoin(run.overrides, " ") << '\n';
     const auto summary = [&]() -> absl::StatusOr<RunSummary> {
       ABSL_ASSIGN_OR_RETURN(const auto engine, Engine::For(run_config));
-      ABSL_RETURN_IF_ERROR(engine->PrepareFit(
-          run_config, {.run_dir = *root / run.folder,
-                       .interrupts = surroundings.interrupts(),
-                       .out = &surroundings.out}));
+      ABSL_ASSIGN_OR_RETURN(const bool launches,
+                            MustLaunchRanks(run_config.trainer()));
+      if (!launches) {
+        ABSL_RETURN_IF_ERROR(engine->PrepareFit(
+            run_config, {.run_dir = *root / run.folder,
+                         .interrupts = surroundings.interrupts(),
+                         .out = &surroundings.out}));
+      }
       any_started = true;
       ABSL_RETURN_IF_ERROR(MakeFolders(LocalFileSystem(), *root));
       ABSL_RETURN_IF_ERROR(Mark(*root, config.sweep()));
       page.Write(results, &run, PageState::kRunning);
-      return engine->Fit();
+      return launches
+                 ? SummaryOfRanks(run_config, *root / run.folder, surroundings)
+                 : engine->Fit();
     }();
     if (!summary.ok()) {
       surroundings.Fail(summary.status(), kFailed);

@@ -49,19 +49,19 @@ TensorDict GatherRange(Dataset& dataset, std::int64_t begin,
 }
 
 void ForEachBatch(
-    Dataset& dataset, std::int64_t count, const DataConfig& config,
+    Dataset& dataset, std::int64_t first, std::int64_t end,
+    const DataConfig& config,
     absl::FunctionRef<void(const TensorDict&, std::int64_t, std::int64_t)>
         visit) {
   const std::int64_t batch_size = config.batch_size();
   const auto prefetcher =
       dataset.worth_prefetching() ? NewPrefetcher(dataset, config) : nullptr;
-  std::int64_t ahead = 0;
-  for (std::int64_t begin = 0; begin < count; begin += batch_size) {
-    const std::int64_t samples = std::min(batch_size, count - begin);
-    for (; prefetcher != nullptr && ahead < count && !prefetcher->full();
+  std::int64_t ahead = first;
+  for (std::int64_t begin = first; begin < end; begin += batch_size) {
+    const std::int64_t samples = std::min(batch_size, end - begin);
+    for (; prefetcher != nullptr && ahead < end && !prefetcher->full();
          ahead += batch_size) {
-      prefetcher->Push(
-          RangeRequest(ahead, std::min(ahead + batch_size, count)));
+      prefetcher->Push(RangeRequest(ahead, std::min(ahead + batch_size, end)));
     }
     visit(prefetcher != nullptr ? Placed(dataset, prefetcher->Pop())
                                 : GatherRange(dataset, begin, samples),
@@ -98,6 +98,7 @@ std::int64_t TrainingBatches::SizeAt(std::int64_t position) const {
 }
 
 TensorDict TrainingBatches::At(std::int64_t epoch, std::int64_t position) {
+  if (share_.RowsOf(SizeAt(position)) == 0) return {};
   const Place place = {epoch, position};
   if (!dataset_.worth_prefetching())
     return GatherPlaced(dataset_, RequestAt(place));
@@ -114,8 +115,10 @@ TensorDict TrainingBatches::At(std::int64_t epoch, std::int64_t position) {
 
 TrainingBatches::Place TrainingBatches::After(Place place) const {
   place.position += SizeAt(place.position);
-  return place.position < samples_per_epoch_ ? place
-                                             : Place{place.epoch + 1, 0};
+  return place.position < samples_per_epoch_ &&
+                 share_.RowsOf(SizeAt(place.position)) > 0
+             ? place
+             : Place{place.epoch + 1, 0};
 }
 
 BatchRequest TrainingBatches::RequestAt(Place place) {
@@ -124,7 +127,14 @@ BatchRequest TrainingBatches::RequestAt(Place place) {
                                : at::arange(size_, at::kLong);
     epoch_of_order_ = place.epoch;
   }
-  return {.indices = order_.narrow(0, place.position, SizeAt(place.position)),
+  const std::int64_t samples = SizeAt(place.position);
+  const std::int64_t own = share_.OwnOf(samples);
+  at::Tensor indices =
+      own > 0
+          ? order_.narrow(0, place.position + share_.index * share_.size, own)
+          : order_.narrow(0, place.position, std::min(samples, share_.size));
+  if (share_.RowsOf(samples) > indices.size(0)) indices = indices.repeat(2);
+  return {.indices = std::move(indices),
           .training = augment_,
           .seed = seed_,
           .epoch = place.epoch};

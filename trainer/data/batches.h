@@ -1,6 +1,7 @@
 #ifndef SCONCE_TRAINER_DATA_BATCHES_H_
 #define SCONCE_TRAINER_DATA_BATCHES_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -22,12 +23,36 @@ TensorDict GatherPlaced(Dataset& dataset, const BatchRequest& request);
 TensorDict GatherRange(Dataset& dataset, std::int64_t begin,
                        std::int64_t count);
 
-// Passes the first `count` samples to `visit` in that way, a batch at a time,
-// with the index of its first sample and their number.
+// Passes the samples from `first` up to `end` to `visit` in that way, a batch
+// at a time, with the index of its first sample and their number.
 void ForEachBatch(
-    Dataset& dataset, std::int64_t count, const DataConfig& config,
+    Dataset& dataset, std::int64_t first, std::int64_t end,
+    const DataConfig& config,
     absl::FunctionRef<void(const TensorDict&, std::int64_t, std::int64_t)>
         visit);
+
+// One process's part of each batch: the `index`th run of `size` samples.
+struct BatchShare {
+  std::int64_t index = 0;
+  std::int64_t size = 0;
+  // If a short batch leaves it none, it takes the first process's.
+  bool never_empty = false;
+  // It takes a single sample twice, since batch norm refuses one.
+  bool never_single = false;
+
+  // How many of a batch's `samples` are its own.
+  std::int64_t OwnOf(std::int64_t samples) const {
+    return std::clamp<std::int64_t>(samples - index * size, 0, size);
+  }
+
+  // How many it is given.
+  std::int64_t RowsOf(std::int64_t samples) const {
+    const std::int64_t rows = OwnOf(samples) == 0 && never_empty
+                                  ? std::min(samples, size)
+                                  : OwnOf(samples);
+    return rows == 1 && never_single ? 2 : rows;
+  }
+};
 
 // Training batches by their place in the run, so that resuming replays none.
 class TrainingBatches {
@@ -38,6 +63,7 @@ class TrainingBatches {
   // Call these before the first batch.
   void LimitTo(std::int64_t batches);
   void TurnOffRandomness();
+  void TakeOnly(BatchShare share) { share_ = share; }
 
   // Fewer than the data set has, if short batches are dropped or under a limit.
   std::int64_t samples_per_epoch() const { return samples_per_epoch_; }
@@ -48,6 +74,7 @@ class TrainingBatches {
 
   // `position` counts the samples of the epoch that came before.
   std::int64_t SizeAt(std::int64_t position) const;
+  // Empty if the share is.
   TensorDict At(std::int64_t epoch, std::int64_t position);
 
  private:
@@ -65,6 +92,7 @@ class TrainingBatches {
   DataConfig config_;
   std::uint64_t seed_;
   bool augment_ = true;
+  BatchShare share_ = {.size = config_.batch_size()};
   std::int64_t size_;
   std::int64_t samples_per_epoch_;
   std::int64_t epoch_of_order_ = -1;

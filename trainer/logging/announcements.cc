@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "sconce/base/status.h"
 #include "sconce/config/slot.h"
+#include "sconce/trainer/distributed/rank_counts.h"
 #include "sconce/trainer/logging/console.h"
 
 namespace sconce::internal {
@@ -37,7 +38,36 @@ std::string DescribeTraining(const DataSplits& splits) {
       });
 }
 
+// The samples of one step.
+std::int64_t GlobalBatch(const ExperimentConfig& config) {
+  return RankCount(config.trainer()) * config.data().batch_size() *
+         config.trainer().accumulate_grad_batches();
+}
+
+std::string DescribeRanks(const ExperimentConfig& config) {
+  const TrainerConfig& trainer = config.trainer();
+  if (RankCount(trainer) == 1) return "";
+  return absl::StrFormat("\nRanks: %d on %s, with a global batch of %d samples",
+                         RankCount(trainer),
+                         trainer.num_nodes() > 1
+                             ? absl::StrCat(trainer.num_nodes(), " machines")
+                             : "one machine",
+                         GlobalBatch(config));
+}
+
 }  // namespace
+
+std::string DescribeChangeOfRanks(const ExperimentConfig& former,
+                                  const ExperimentConfig& config,
+                                  const Progress& progress) {
+  return absl::StrFormat(
+      "The number of ranks was %d and is now %d, so the global batch goes from "
+      "%d to %d samples. "
+      "Epoch %d goes on from sample %d.",
+      RankCount(former.trainer()), RankCount(config.trainer()),
+      GlobalBatch(former), GlobalBatch(config), progress.epoch,
+      progress.position);
+}
 
 std::string DescribeRun(const ExperimentConfig& config, const Model& model,
                         const DataModule& data, int threads,
@@ -46,12 +76,12 @@ std::string DescribeRun(const ExperimentConfig& config, const Model& model,
   return absl::StrFormat(
       "Run:   %s\n"
       "Model: %s, %d parameters, on %s with %d thread%s\n"
-      "Data:  %s, %s training, %d validation and %d test samples",
+      "Data:  %s, %s training, %d validation and %d test samples%s",
       run_dir.empty() ? "fast_dev_run, which writes nothing" : run_dir.string(),
       OrThrow(SlotChoice(config.model()))->name(), CountParameters(model),
       model.device().str(), threads, threads == 1 ? "" : "s",
       OrThrow(SlotChoice(config.data()))->name(), DescribeTraining(splits),
-      SizeOf(splits.val), SizeOf(splits.test));
+      SizeOf(splits.val), SizeOf(splits.test), DescribeRanks(config));
 }
 
 std::string DescribeSummary(const RunSummary& summary, bool has_checkpoints,

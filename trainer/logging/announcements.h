@@ -20,6 +20,10 @@ std::string DescribeRun(const ExperimentConfig& config, const Model& model,
 std::string DescribeSummary(const RunSummary& summary, bool has_checkpoints,
                             const std::filesystem::path& run_dir);
 
+std::string DescribeChangeOfRanks(const ExperimentConfig& former,
+                                  const ExperimentConfig& config,
+                                  const Progress& progress);
+
 }  // namespace sconce::internal
 
 #endif  // SCONCE_TRAINER_LOGGING_ANNOUNCEMENTS_H_

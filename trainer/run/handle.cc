@@ -7,6 +7,7 @@
 
 #include "sconce/modules/autocast.h"
 #include "sconce/modules/find.h"
+#include "sconce/trainer/distributed/data_parallel.h"
 #include "sconce/trainer/precision.h"
 #include "sconce/trainer/random_state.h"
 
@@ -46,11 +47,15 @@ void Handle::ForwardOneEpoch() {
   const LogCapture unlogged(nullptr);
   for (Progress at = {.epoch = progress().epoch}; at.position < *size.samples;
        at.position += size.batch_size) {
-    const TensorDict batch = run_.feed->Window(at, 1).front().tensors;
+    const SizedBatch batch = run_.feed->Window(at, 1).front();
+    if (batch.tensors.empty()) continue;
     const Autocast autocast(model().device().type(),
                             ComputeType(run_.config.trainer().precision()));
-    model().forward(batch);
+    const auto forward = [&] { model().forward(batch.tensors); };
+    run_.parallel != nullptr ? run_.parallel->Forward(batch, forward)
+                             : forward();
   }
+  if (run_.parallel != nullptr) run_.parallel->ShareBuffers();
 }
 
 }  // namespace sconce::internal

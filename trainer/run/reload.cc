@@ -7,11 +7,14 @@
 #include "sconce/trainer/components.h"
 #include "sconce/trainer/evaluation.h"
 #include "sconce/trainer/random_state.h"
+#include "sconce/trainer/run/agreement.h"
 
 namespace sconce::internal {
 
 void PlanRun(RunState& run) {
-  run.feed = std::make_unique<Feed>(run.data, run.config);
+  run.feed = std::make_unique<Feed>(
+      run.data, run.config, run.ranks != nullptr ? run.ranks->rank() : 0);
+  run.feed->set_stream_offset(run.stream_offset);
   run.plan = std::make_unique<Plan>(run.config.trainer(), run.feed->epoch());
   // So that a limit which does not fit is refused now.
   ValidationPhase(*run.data, run.config);
@@ -38,6 +41,7 @@ void ReloadDataIfDue(RunState& run) {
           now.vocabulary_size == fitted->spec.vocabulary_size,
       "data: when it was built again, its shape or its classes had changed");
   run.fingerprint = FingerprintOf(*run.data);
+  CheckRanksHaveOneData(run);
   PlanRun(run);
 }
 

@@ -44,10 +44,14 @@ void Saver::Request(std::string name, std::filesystem::path folder) {
   requests_.push_back({std::move(name), std::move(folder)});
 }
 
-Saver::Occasion Saver::Decide(bool over, bool stopping,
-                              const Metrics& line) const {
+bool Saver::enabled() const {
+  return run_.config.trainer().enable_checkpointing() &&
+         Leads(run_.ranks.get());
+}
+
+Saver::Occasion Saver::Decide(bool over, const Metrics& line) const {
   using Minutes = std::chrono::duration<double, std::ratio<60>>;
-  if (!run_.config.trainer().enable_checkpointing()) return {};
+  if (!enabled()) return {};
   const CheckpointConfig& config = run_.config.checkpoint();
   constexpr double kMinutesWithoutEpochs = 10;
   const bool has_epochs = run_.feed->epoch().samples.has_value();
@@ -56,9 +60,12 @@ Saver::Occasion Saver::Decide(bool over, bool stopping,
   const Minutes interval(config.has_every_n_minutes() ? config.every_n_minutes()
                                                       : kMinutesWithoutEpochs);
   return {.timed = by_clock && Clock::now() - last_save_ >= interval,
-          .ranked = over || IntervalPassed() || EntersTopK(line),
-          // A run does not resume from a named checkpoint, so it gets its own.
-          .complete = stopping || !requests_.empty()};
+          .ranked = over || IntervalPassed() || EntersTopK(line)};
+}
+
+bool Saver::NeedsAllState(bool stopping) const {
+  // A run does not resume from a named checkpoint, so it gets its own.
+  return enabled() && (stopping || has_requests());
 }
 
 bool Saver::IntervalPassed() const {
@@ -103,6 +110,7 @@ bool Saver::HasWork(Occasion occasion) const {
 }
 
 void Saver::Save(Occasion occasion, const Metrics& line) {
+  if (!Leads(run_.ranks.get())) requests_.clear();
   absl::Status status = SaveStep(occasion, line);
   if (status.ok()) status = SaveNamed();
   if (status.ok()) status = store_.status();
@@ -110,10 +118,7 @@ void Saver::Save(Occasion occasion, const Metrics& line) {
 }
 
 void Saver::ReserveOnce() {
-  if (std::exchange(reserved_, true) ||
-      !run_.config.trainer().enable_checkpointing()) {
-    return;
-  }
+  if (std::exchange(reserved_, true) || !enabled()) return;
   OrThrow(store_.Reserve(
       CaptureRun(run_, run_.config.checkpoint().weights_only())));
 }
@@ -154,9 +159,8 @@ absl::Status Saver::SaveNamed() {
 
 void Saver::RescueAndThrow(const absl::Status& error) {
   store_.Wait().IgnoreError();
-  const bool rescued = run_.config.trainer().enable_checkpointing() &&
-                       SaveStep({.complete = true}, {}).ok() &&
-                       store_.Wait().ok();
+  const bool rescued =
+      enabled() && SaveStep({.complete = true}, {}).ok() && store_.Wait().ok();
   throw StatusError(absl::Status(
       error.code(),
       absl::StrCat(

@@ -19,6 +19,7 @@ namespace sconce::internal {
 RetentionPolicy RetentionOf(const CheckpointConfig& config);
 
 // Decides when a run is saved, and saves it. Errors are thrown as StatusError.
+// On other ranks than 0 it only passes on requests.
 class Saver {
  public:
   using Clock = std::chrono::steady_clock;
@@ -42,8 +43,11 @@ class Saver {
 
   void Request(std::string name, std::filesystem::path folder);
 
-  // `line` is what this step logged.
-  Occasion Decide(bool over, bool stopping, const Metrics& line) const;
+  bool has_requests() const { return !requests_.empty(); }
+
+  // `line` is what this step logged. It leaves `complete` to the next.
+  Occasion Decide(bool over, const Metrics& line) const;
+  bool NeedsAllState(bool stopping) const;
   bool HasWork(Occasion occasion) const;
 
   // After a failure, this save's or an earlier
@@ -62,6 +66,7 @@ class Saver {
     std::filesystem::path folder;
   };
 
+  bool enabled() const;
   bool IntervalPassed() const;
   bool EntersTopK(const Metrics& line) const;
   void NoteScore(double score);

@@ -11,6 +11,7 @@
 #include "sconce/config/load.h"
 #include "sconce/config/print.h"
 #include "sconce/modules/find.h"
+#include "sconce/trainer/distributed/rank_counts.h"
 #include "sconce/trainer/random_state.h"
 #include "sconce/trainer/run/saved_model.h"
 
@@ -18,9 +19,9 @@ namespace sconce::internal {
 namespace {
 
 constexpr char kOptimizerPart[] = "optimizer";
-constexpr char kUserPart[] = "user";
 // These are absent if they would be empty, and from the first release's runs.
 constexpr char kClockPart[] = "clock";
+constexpr char kStreamPart[] = "stream";
 constexpr char kLearnerPart[] = "learner";
 constexpr char kCallbacksPart[] = "callbacks";
 constexpr char kTrainingWeightsPart[] = "training_weights";
@@ -34,6 +35,28 @@ StateRegistry ClockState(RunState& run) {
   StateRegistry state;
   state.Add("elapsed_seconds", &run.elapsed_seconds);
   return state;
+}
+
+StateRegistry StreamState(RunState& run) {
+  StateRegistry state;
+  state.Add("offset", &run.stream_offset);
+  return state;
+}
+
+// A stream's epoch is a number of batches of all ranks.
+void RestoreStream(const Checkpoint& checkpoint, const ExperimentConfig& former,
+                   RunState& run) {
+  if (run.data->splits().stream == nullptr) return;
+  if (checkpoint.parts.contains(kStreamPart))
+    RestorePart(checkpoint, kStreamPart, StreamState(run));
+  const std::int64_t samples = run.feed->epoch().samples.value_or(0);
+  const std::int64_t former_samples =
+      samples / ShareCount(run.config.trainer()) * ShareCount(former.trainer());
+  run.stream_offset += run.progress.epoch * (former_samples - samples);
+  // Such a position starts the next epoch.
+  if (samples > 0 && run.progress.position >= samples)
+    run.stream_offset += run.progress.position - samples;
+  run.feed->set_stream_offset(run.stream_offset);
 }
 
 StateRegistry LearnerState(RunState& run) {
@@ -201,6 +224,10 @@ Checkpoint CaptureRun(RunState& run, bool weights_only) {
     if (!run.training_weights.empty())
       checkpoint.parts[kTrainingWeightsPart].tensors = run.training_weights;
     CapturePart(run.user_state, kUserPart, checkpoint);
+    if (run.stream_offset != 0)
+      CapturePart(StreamState(run), kStreamPart, checkpoint);
+    if (!run.other_ranks.tensors.empty())
+      checkpoint.parts[kRanksPart] = run.other_ranks;
   }
   CapturePart(state, kTrainerPart, checkpoint);
   return checkpoint;
@@ -243,6 +270,7 @@ void RestoreRun(const Checkpoint& checkpoint, const ExperimentConfig& former,
   DeclareFingerprint(former_fingerprint, state);
   DeclareTrainer(run, state);
   RestorePart(checkpoint, kTrainerPart, state);
+  RestoreStream(checkpoint, former, run);
 
   if (!is_branch || CallbacksGoOn(former, run)) {
     RestorePart(checkpoint, kCallbacksPart, CallbacksState(run));

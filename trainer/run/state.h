@@ -15,6 +15,7 @@
 #include "sconce/trainer/callback.h"
 #include "sconce/trainer/data/data_module.h"
 #include "sconce/trainer/data/fingerprint.h"
+#include "sconce/trainer/distributed/ranks.h"
 #include "sconce/trainer/experiment.pb.h"
 #include "sconce/trainer/feed.h"
 #include "sconce/trainer/learner.h"
@@ -27,9 +28,15 @@ namespace sconce::internal {
 
 // The part that ConfigIn and FingerprintIn need.
 inline constexpr char kTrainerPart[] = "trainer";
+// These are absent if they would be empty.
+inline constexpr char kUserPart[] = "user";
+inline constexpr char kDeviceRandomPart[] = "device_random";
+inline constexpr char kRanksPart[] = "ranks";
 
 struct RunState {
   ExperimentConfig config;
+  // Null in one process, as `parallel` is.
+  std::shared_ptr<Ranks> ranks;
   std::shared_ptr<DataModule> data;
   std::shared_ptr<Model> model;
   std::unique_ptr<Learner> learner;
@@ -38,6 +45,7 @@ struct RunState {
   // Whether a Session drives it.
   bool own_loop = false;
   std::vector<std::shared_ptr<Callback>> configured_callbacks;
+  std::shared_ptr<DataParallel> parallel;
   std::unique_ptr<Feed> feed;
   std::unique_ptr<Plan> plan;
   ModelSummary model_summary;
@@ -62,6 +70,11 @@ struct RunState {
   TensorDict training_weights;
   // The count used at the first start, which later ones keep if they can.
   int threads = 1;
+  // On rank 0, as GatherRankStates last left it.
+  TensorFile other_ranks;
+  // Keeps a stream going on from the same sample, when a change of ranks has
+  // changed the length of its epochs.
+  std::int64_t stream_offset = 0;
 };
 
 // As RunSummary has it, once the run is over; before, empty.

@@ -27,13 +27,16 @@ RunFiles::RunFiles(FileSystem& usual, const TrainerConfig& config)
     : usual_(usual) {
   for (int i = 0; i < config.plugins_size(); ++i) {
     InContext(absl::StrCat("trainer.plugins[", i, "]"), [&] {
+      const std::shared_ptr<Plugin> plugin =
+          OrThrow(Registry<Plugin>::Global().Create(config.plugins(i)));
+      if (dynamic_cast<ClusterEnvironment*>(plugin.get()) != nullptr) return;
       TORCH_CHECK(storage_ == nullptr,
                   "an earlier plugin already stores the checkpoints");
       TORCH_CHECK(config.weights_save_path().empty(),
                   "a storage plugin and weights_save_path exclude each other");
-      storage_ = std::dynamic_pointer_cast<CheckpointStorage>(
-          OrThrow(Registry<Plugin>::Global().Create(config.plugins(i))));
-      TORCH_CHECK(storage_ != nullptr, "is not a CheckpointStorage");
+      storage_ = std::dynamic_pointer_cast<CheckpointStorage>(plugin);
+      TORCH_CHECK(storage_ != nullptr,
+                  "is not a CheckpointStorage or a ClusterEnvironment");
     });
   }
   if (!config.resume_from_checkpoint().empty())

@@ -12,6 +12,7 @@
 #include "sconce/base/context.h"
 #include "sconce/modules/updateable.h"
 #include "sconce/trainer/components.h"
+#include "sconce/trainer/distributed/rank_counts.h"
 #include "sconce/trainer/feed.h"
 #include "sconce/trainer/learner.h"
 #include "sconce/trainer/option_checks.h"
@@ -100,7 +101,8 @@ void FindBatchSize(const std::shared_ptr<DataModule>& data, Console& console,
     return status.ok();
   };
   const std::int64_t size = LargestFitting(
-      MostSamples(data->splits()),
+      std::max<std::int64_t>(MostSamples(data->splits()) / ShareCount(trainer),
+                             1),
       trainer.auto_scale_batch_size() == TrainerConfig::BINSEARCH, fits);
   TORCH_CHECK(size > 0, "not even one sample fits in ", budget / kMib,
               " MiB; see trainer.memory_budget_mib");
@@ -114,7 +116,12 @@ std::string FindRate(const std::shared_ptr<DataModule>& data, Console& console,
                      ExperimentConfig& config) {
   TORCH_CHECK(config.extra_optimizers().empty(),
               "it works with one optimizer only");
-  TrialRun run(data, config);
+  // One process stands for all, so that the rate suits their joined batch.
+  ExperimentConfig joined = config;
+  joined.mutable_trainer()->set_accumulate_grad_batches(
+      static_cast<std::int32_t>(config.trainer().accumulate_grad_batches() *
+                                ShareCount(config.trainer())));
+  TrialRun run(data, joined);
   const std::vector<RatePoint> curve =
       SweepRates([&](double lr) { return run.Step(lr); });
   if (const std::optional<double> lr = SteepestRate(curve)) {

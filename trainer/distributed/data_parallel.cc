@@ -1,0 +1,132 @@
+#include "sconce/trainer/distributed/data_parallel.h"
+
+#include <algorithm>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "sconce/modules/tree.h"
+#include "sconce/trainer/distributed/messages.h"
+#include "sconce/trainer/distributed/reducer.h"
+#include "sconce/trainer/distributed/sync_batch_norm.h"
+#include "sconce/trainer/profiling/sections.h"
+#include "sconce/trainer/window_loss.h"
+
+namespace sconce::internal {
+namespace {
+
+std::size_t BucketBytes(const TrainerConfig& config) {
+  constexpr double kUsualMib = 25;
+  return static_cast<std::size_t>(0x1p20 * (config.has_gradient_bucket_mib()
+                                                ? config.gradient_bucket_mib()
+                                                : kUsualMib));
+}
+
+}  // namespace
+
+void ShareWeights(Ranks& ranks, Model& model) {
+  std::vector<at::Tensor> tensors;
+  std::int64_t elements = 0;
+  for (const NamedNode& member : ListTree(AsTreeNode(model))) {
+    const torch::nn::Module* const module = member.node.module;
+    if (module == nullptr) continue;
+    for (const auto& own :
+         {module->parameters(false), module->buffers(false)}) {
+      for (const at::Tensor& tensor : own) {
+        tensors.push_back(tensor);
+        elements += tensor.numel();
+      }
+    }
+  }
+  const auto extremes = ranks.Max({elements, -elements});
+  TORCH_CHECK(extremes[0] == -extremes[1],
+              "the ranks' models differ: they have ", -extremes[1], " to ",
+              extremes[0], " weights");
+  ShareTensors(ranks, std::move(tensors));
+}
+
+DataParallel::DataParallel(Ranks& ranks, Model& model,
+                           const TrainerConfig& config)
+    : ranks_(ranks),
+      model_(model),
+      sync_batchnorm_(config.sync_batchnorm()),
+      bucket_bytes_(BucketBytes(config)) {}
+
+DataParallel::~DataParallel() = default;
+
+void DataParallel::FollowParameters() {
+  const std::vector<at::Tensor> now = model_.parameters();
+  const auto same = [](const Known& known, const at::Tensor& parameter) {
+    return known.parameter.is_same(parameter) &&
+           parameter.sizes() == known.sizes;
+  };
+  if (std::ranges::equal(known_, now, same)) return;
+  known_.clear();
+  for (const at::Tensor& parameter : now)
+    known_.push_back({parameter, parameter.sizes().vec()});
+  ShareWeights(ranks_, model_);
+}
+
+void DataParallel::ShareBuffers() {
+  const TimedSection section("ranks");
+  ShareTensors(ranks_, model_.buffers());
+}
+
+void DataParallel::Forward(const SizedBatch& batch,
+                           absl::FunctionRef<void()> forward) {
+  std::optional<SyncBatchNorm> synchronised;
+  if (sync_batchnorm_) synchronised.emplace(ranks_, batch.fraction, unit_);
+  forward();
+}
+
+Loss DataParallel::Differentiate(const std::string& name,
+                                 const TensorDict& parameters,
+                                 std::span<const SizedBatch> window,
+                                 Passes passes) {
+  GradientReducer& reducer = ReducerFor(name, parameters);
+  TORCH_CHECK(
+      !sync_batchnorm_ || std::ranges::none_of(window, &TensorDict::empty,
+                                               &SizedBatch::tensors),
+      "with trainer.sync_batchnorm, every rank needs a batch; give one "
+      "that should not count a fraction of 0");
+  WindowLoss own(window.size());
+  *unit_ = at::Tensor();
+  at::Tensor objective;
+  for (const SizedBatch& batch : window) {
+    if (batch.tensors.empty()) continue;
+    if (objective.defined()) passes.backward(std::exchange(objective, {}));
+    Forward(batch,
+            [&] { objective = own.Add(passes.forward(batch.tensors), batch); });
+    *unit_ = own.guess();
+  }
+  const at::Tensor sums =
+      objective.defined()
+          ? at::stack({own.sum(), own.total()})
+          : at::zeros({2}, at::dtype(at::kDouble).device(model_.device()));
+  const Ranks::Wait wait_for_sums = ranks_.StartSum(sums);
+  reducer.Reduce(own.guess(), [&] {
+    if (objective.defined()) passes.backward(objective);
+  });
+
+  const TimedSection section("ranks");
+  wait_for_sums();
+  const at::Tensor total = sums[1];
+  reducer.Finish(at::where(total != 0, total.reciprocal(), 0));
+  return {.value = sums[0] / total, .weight = total};
+}
+
+GradientReducer& DataParallel::ReducerFor(const std::string& name,
+                                          const TensorDict& parameters) {
+  std::vector<at::Tensor> trained;
+  for (const auto& [path, parameter] : parameters) {
+    if (parameter.requires_grad()) trained.push_back(parameter);
+  }
+  std::unique_ptr<GradientReducer>& reducer = reducers_[name];
+  if (reducer == nullptr)
+    reducer = std::make_unique<GradientReducer>(ranks_, bucket_bytes_);
+  reducer->Follow(trained);
+  return *reducer;
+}
+
+}  // namespace sconce::internal

@@ -1,0 +1,212 @@
+#include "sconce/trainer/distributed/ranks.h"
+
+#include <ATen/ATen.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+#include <memory>
+#include <string>
+#include <thread>
+#include <torch/csrc/distributed/c10d/PrefixStore.hpp>
+#include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
+#include <utility>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "sconce/base/status.h"
+#include "sconce/trainer/device/collectives.h"
+#include "sconce/trainer/distributed/inquest.h"
+#include "sconce/trainer/distributed/rendezvous.h"
+
+namespace sconce::internal {
+namespace {
+
+using BackendPointer = c10::intrusive_ptr<c10d::Backend>;
+using WorkPointer = c10::intrusive_ptr<c10d::Work>;
+
+BackendPointer NewGloo(const Meeting& meeting, const RankPlace& place,
+                       std::chrono::milliseconds timeout) {
+  using Gloo = c10d::ProcessGroupGloo;
+  const auto options = Gloo::Options::create(timeout);
+  const char* const names = std::getenv("GLOO_SOCKET_IFNAME");
+  for (const std::string_view name : absl::StrSplit(
+           absl::NullSafeStringView(names), ',', absl::SkipEmpty())) {
+    options->devices.push_back(
+        Gloo::createDeviceForInterface(std::string(name)));
+  }
+  if (options->devices.empty())
+    options->devices.push_back(Gloo::createDeviceForHostname(meeting.address));
+  return c10::make_intrusive<Gloo>(meeting.store, place.rank, place.size,
+                                   options);
+}
+
+// A copy, since a message may outlive the call that gave up on it.
+at::Tensor TensorOf(std::string_view bytes, std::int64_t size) {
+  at::Tensor tensor = at::zeros({size}, at::kByte);
+  bytes.copy(static_cast<char*>(tensor.mutable_data_ptr()), size);
+  return tensor;
+}
+
+std::string BytesOf(const at::Tensor& tensor, std::int64_t size) {
+  return {static_cast<const char*>(tensor.const_data_ptr()),
+          static_cast<std::size_t>(size)};
+}
+
+}  // namespace
+
+class Ranks::Connections {
+ public:
+  Connections(const RankPlace& place, std::chrono::milliseconds timeout)
+      : place_(place), timeout_(timeout), meeting_(Meet(place, timeout)) {
+    if (place.local_size == place.size)
+      setenv("NCCL_SOCKET_IFNAME", "lo", /*replace=*/0);
+  }
+
+  c10d::Backend& Open(Channel channel, at::Device device) {
+    OrThrow(failure_);
+    BackendPointer& backend = backends_[{channel, device.type()}];
+    if (backend) return *backend;
+    const Meeting own = {
+        c10::make_intrusive<c10d::PrefixStore>(
+            absl::StrCat(channel, "/", c10::DeviceTypeName(device.type())),
+            meeting_.store),
+        meeting_.address};
+    if (device.is_cpu()) {
+      Guard([&] { backend = NewGloo(own, place_, timeout_); });
+    } else {
+      backend = NewDeviceBackend(device, own.store, place_.rank, place_.size,
+                                 timeout_);
+    }
+    return *backend;
+  }
+
+  c10d::Backend& host() { return Open(Channel::kGeneral, at::kCPU); }
+
+  // Only a lost rank's neighbours see its connections close.
+  void Finish(const WorkPointer& work, at::Device device = at::kCPU) {
+    constexpr std::chrono::milliseconds kBetweenLooks(200);
+    OrThrow(failure_);
+    while (device.is_cpu() &&
+           !CatchAsStatus([&] { work->wait(kBetweenLooks); }).ok() &&
+           !work->isCompleted()) {
+      if (!watch_.HasBegun(meeting_.store)) continue;
+      throw StatusError(Fail({Testimony::Kind::kLostContact,
+                              absl::UnavailableError("another rank gave up")}));
+    }
+    Guard([&] { work->wait(); });
+  }
+
+  absl::Status Fail(const Testimony& own) {
+    if (!failure_.ok()) return failure_;
+    failure_ = HoldInquest(meeting_.store, place_, own);
+    // Closing tells the others, but first waits for what is under way.
+    std::thread([closing = std::exchange(backends_, {})] {}).detach();
+    return failure_;
+  }
+
+ private:
+  void Guard(absl::FunctionRef<void()> talk) {
+    const absl::Status error = CatchAsStatus(talk);
+    if (error.ok()) return;
+    const bool timed_out =
+        absl::StrContainsIgnoreCase(error.message(), "timed out") ||
+        absl::StrContainsIgnoreCase(error.message(), "timeout");
+    throw StatusError(Fail(
+        {timed_out ? Testimony::Kind::kTimeout : Testimony::Kind::kLostContact,
+         error}));
+  }
+
+  RankPlace place_;
+  std::chrono::milliseconds timeout_;
+  Meeting meeting_;
+  std::map<std::pair<Channel, at::DeviceType>, BackendPointer> backends_;
+  InquestWatch watch_;
+  absl::Status failure_;
+};
+
+Ranks::Ranks(const RankPlace& place, std::chrono::milliseconds timeout)
+    : place_(place),
+      connections_(std::make_unique<Connections>(place, timeout)) {
+  Open(Channel::kGeneral, at::kCPU);
+}
+
+Ranks::~Ranks() = default;
+
+void Ranks::Open(Channel channel, at::Device device) {
+  const bool is_nccl = !device.is_cpu();
+  connections_->Open(channel, device);
+  // NCCL connects at its first message.
+  if (is_nccl) StartSum(at::zeros({1}, device), channel)();
+}
+
+Ranks::Wait Ranks::StartSum(const at::Tensor& tensor, Channel channel) {
+  std::vector<at::Tensor> tensors = {
+      tensor.is_complex() ? at::view_as_real(tensor) : tensor};
+  const at::Device device = tensor.device();
+  const WorkPointer work =
+      connections_->Open(channel, device).allreduce(tensors);
+  return [this, work, device] { connections_->Finish(work, device); };
+}
+
+void Ranks::Broadcast(const at::Tensor& tensor) {
+  std::vector<at::Tensor> tensors = {tensor};
+  const at::Device device = tensor.device();
+  connections_->Finish(
+      connections_->Open(Channel::kGeneral, device).broadcast(tensors), device);
+}
+
+std::vector<std::int64_t> Ranks::Max(std::vector<std::int64_t> numbers) {
+  std::vector<at::Tensor> tensors = {at::tensor(numbers)};
+  c10d::AllreduceOptions options;
+  options.reduceOp = c10d::ReduceOp::MAX;
+  connections_->Finish(connections_->host().allreduce(tensors, options));
+  std::copy_n(tensors.front().const_data_ptr<std::int64_t>(), numbers.size(),
+              numbers.begin());
+  return numbers;
+}
+
+std::string Ranks::Broadcast(std::string bytes) {
+  const std::int64_t length = Max({leads() ? std::ssize(bytes) : 0}).front();
+  if (length == 0) return "";
+  const at::Tensor message = TensorOf(bytes, length);
+  Broadcast(message);
+  if (!leads()) bytes = BytesOf(message, length);
+  return bytes;
+}
+
+std::vector<std::string> Ranks::AllGather(std::string_view bytes) {
+  return Collect(bytes, /*for_all=*/true);
+}
+
+std::vector<std::string> Ranks::Gather(std::string_view bytes) {
+  return Collect(bytes, /*for_all=*/false);
+}
+
+std::vector<std::string> Ranks::Collect(std::string_view bytes, bool for_all) {
+  std::vector<std::int64_t> lengths(size());
+  lengths[rank()] = std::ssize(bytes);
+  lengths = Max(lengths);
+  std::vector<at::Tensor> input = {
+      TensorOf(bytes, std::ranges::max(lengths) + 1)};
+  std::vector<std::vector<at::Tensor>> outputs;
+  if (for_all || leads())
+    outputs.push_back(
+        at::empty({size(), input.front().numel()}, at::kByte).unbind());
+  c10d::Backend& host = connections_->host();
+  connections_->Finish(for_all ? host.allgather(outputs, input)
+                               : host.gather(outputs, input));
+  std::vector<std::string> all;
+  for (int i = 0; i < size() && !outputs.empty(); ++i)
+    all.push_back(BytesOf(outputs.front()[i], lengths[i]));
+  return all;
+}
+
+absl::Status Ranks::Fail(const absl::Status& error) {
+  return connections_->Fail({Testimony::Kind::kOwnError, error});
+}
+
+}  // namespace sconce::internal

@@ -1,0 +1,78 @@
+#ifndef SCONCE_TRAINER_DISTRIBUTED_RANKS_H_
+#define SCONCE_TRAINER_DISTRIBUTED_RANKS_H_
+
+#include <ATen/core/Tensor.h>
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "sconce/trainer/plugin.h"
+
+namespace sconce::internal {
+
+// The processes of one run, and what they say to each other. Every rank must
+// make the same calls in the same order. If one has died, failed or hung, a
+// call throws a StatusError that names it.
+class Ranks {
+ public:
+  // Returns once all have come.
+  Ranks(const RankPlace& place, std::chrono::milliseconds timeout);
+  ~Ranks();
+
+  int rank() const { return place_.rank; }
+  int size() const { return place_.size; }
+  // Whether this is the one that writes.
+  bool leads() const { return place_.rank == 0; }
+
+  // Each has an order of its own, since ranks finish their gradients at
+  // different points among other messages.
+  enum class Channel : std::uint8_t { kGeneral, kGradients };
+
+  // A channel's first use on a device waits for all ranks, unless this has.
+  void Open(Channel channel, at::Device device);
+
+  // Tensors are contiguous, and change in place. Call the result before using
+  // one; for a GPU that orders its stream, and does not wait.
+  using Wait = std::function<void()>;
+  [[nodiscard]] Wait StartSum(const at::Tensor& tensor,
+                              Channel channel = Channel::kGeneral);
+  // From rank 0.
+  void Broadcast(const at::Tensor& tensor);
+
+  // The largest of each.
+  std::vector<std::int64_t> Max(std::vector<std::int64_t> numbers);
+  bool Any(bool mine) { return Max({mine ? 1 : 0}).front() != 0; }
+
+  // Rank 0's.
+  std::string Broadcast(std::string bytes);
+  // Each rank's, for all of them; or for rank 0, and none for the others.
+  std::vector<std::string> AllGather(std::string_view bytes);
+  std::vector<std::string> Gather(std::string_view bytes);
+
+  // Call it with the error that ends this rank's run. It tells the others, and
+  // returns the job's first cause, as HoldInquest does.
+  absl::Status Fail(const absl::Status& error);
+
+ private:
+  class Connections;
+
+  std::vector<std::string> Collect(std::string_view bytes, bool for_all);
+
+  RankPlace place_;
+  std::unique_ptr<Connections> connections_;
+};
+
+// A run of one process has no Ranks.
+inline bool Leads(const Ranks* ranks) {
+  return ranks == nullptr || ranks->leads();
+}
+
+}  // namespace sconce::internal
+
+#endif  // SCONCE_TRAINER_DISTRIBUTED_RANKS_H_

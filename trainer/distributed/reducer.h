@@ -1,0 +1,69 @@
+#ifndef SCONCE_TRAINER_DISTRIBUTED_REDUCER_H_
+#define SCONCE_TRAINER_DISTRIBUTED_REDUCER_H_
+
+#include <ATen/core/Tensor.h>
+
+#include <cstddef>
+#include <mutex>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "sconce/trainer/distributed/ranks.h"
+
+namespace sconce::internal {
+
+// Adds up gradients across ranks. It sends a bucket of them as soon as the
+// backward pass has made them and all earlier buckets', so that every rank
+// sends in one order.
+class GradientReducer {
+ public:
+  GradientReducer(Ranks& ranks, std::size_t bucket_bytes)
+      : ranks_(ranks), bucket_bytes_(bucket_bytes) {}
+
+  // Call it before the forward pass, with the same parameters on every rank.
+  void Follow(const std::vector<at::Tensor>& parameters);
+
+  // Runs a window's last backward pass, and meanwhile starts to add up
+  // `weight` times each parameter's gradient.
+  void Reduce(const at::Tensor& weight, absl::FunctionRef<void()> backward);
+
+  // Gives each parameter `factor` times its sum, until the next Reduce. One
+  // that had a gradient on no rank keeps none.
+  void Finish(const at::Tensor& factor);
+
+ private:
+  struct Slot {
+    at::Tensor parameter;
+    // Into the bucket. The second counts the ranks that had a gradient.
+    at::Tensor gradient;
+    at::Tensor users;
+    std::size_t bucket = 0;
+    bool filled = false;
+    bool used_here = false;
+  };
+
+  struct Bucket {
+    at::Tensor values;
+    at::Tensor users;
+    std::size_t slots = 0;
+    std::size_t filled = 0;
+    Ranks::Wait wait;
+  };
+
+  bool Fits(const std::vector<at::Tensor>& parameters) const;
+  void AddBucket(const std::vector<at::Tensor>& parameters);
+  void Fill(Slot& slot, const at::Tensor& weight);
+
+  Ranks& ranks_;
+  std::size_t bucket_bytes_;
+  // Last parameter first, as gradients usually come.
+  std::vector<Slot> slots_;
+  std::vector<Bucket> buckets_;
+  std::size_t sent_ = 0;
+  // Autograd has a thread for each device.
+  std::mutex mutex_;
+};
+
+}  // namespace sconce::internal
+
+#endif  // SCONCE_TRAINER_DISTRIBUTED_REDUCER_H_

@@ -1,0 +1,77 @@
+#include "sconce/trainer/run/rank_states.h"
+
+#include <cstdint>
+#include <limits>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "sconce/trainer/data/split_mix.h"
+#include "sconce/trainer/distributed/messages.h"
+#include "sconce/trainer/distributed/rank_counts.h"
+#include "sconce/trainer/run/saved_model.h"
+
+namespace sconce::internal {
+namespace {
+
+constexpr const char* kOwnParts[] = {kTrainerPart, kModelStatePart, kUserPart,
+                                     kDeviceRandomPart};
+
+void Merge(const TensorFile& from, const std::string& prefix, TensorFile& to) {
+  to.tensors.Merge(from.tensors, prefix);
+  for (const auto& [name, text] : from.metadata)
+    to.metadata[prefix + name] = text;
+}
+
+TensorFile Under(const TensorFile& file, const std::string& prefix) {
+  TensorFile found = {.tensors = file.tensors.Under(prefix)};
+  for (const auto& [name, text] : file.metadata) {
+    if (name.starts_with(prefix))
+      found.metadata[name.substr(prefix.size())] = text;
+  }
+  return found;
+}
+
+}  // namespace
+
+void GatherRankStates(RunState& run) {
+  if (run.ranks == nullptr) return;
+  TensorFile own;
+  if (!run.ranks->leads()) {
+    Checkpoint all = CaptureRun(run, /*weights_only=*/false);
+    for (const char* const part : kOwnParts)
+      Merge(all.parts[part], absl::StrCat(run.ranks->rank(), "/", part, "/"),
+            own);
+  }
+  run.other_ranks = {};
+  for (const TensorFile& file : Gather(*run.ranks, own))
+    Merge(file, "", run.other_ranks);
+}
+
+bool TakeUpRankState(const RunState& run, std::optional<ResumePoint>& resume) {
+  if (Leads(run.ranks.get())) return true;
+  if (!resume.has_value() ||
+      RankCount(resume->former.trainer()) != run.ranks->size()) {
+    return false;
+  }
+  auto& parts = resume->checkpoint.parts;
+  TORCH_CHECK(parts.contains(kRanksPart), resume->path.string(),
+              ": has no state of the other ranks");
+  for (const char* const part : kOwnParts) {
+    parts[part] = Under(parts.at(kRanksPart),
+                        absl::StrCat(run.ranks->rank(), "/", part, "/"));
+    if (parts[part].tensors.empty() && parts[part].metadata.empty())
+      parts.erase(part);
+  }
+  return true;
+}
+
+void SeedRank(const RunState& run) {
+  if (Leads(run.ranks.get())) return;
+  at::manual_seed(
+      SplitMix(run.config.seed(), run.progress.step, run.ranks->rank())
+          .Below(std::numeric_limits<std::uint64_t>::max()));
+}
+
+}  // namespace sconce::internal
