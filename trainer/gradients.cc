@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "sconce/modules/kernels/step/update.h"
 #include "sconce/modules/logger.h"
 
 namespace sconce::internal {
@@ -23,7 +24,7 @@ std::vector<at::Tensor> DenseGradients(const TensorDict& parameters) {
 }
 
 void ClipByNorm(const std::vector<at::Tensor>& gradients, double max_norm) {
-  if (gradients.empty()) return;
+  if (gradients.empty() || kernels::TryClipByNorm(gradients, max_norm)) return;
   const at::Tensor norm =
       at::linalg_vector_norm(at::stack(at::_foreach_norm(gradients)));
   at::_foreach_mul_(gradients, (max_norm / (norm + 1e-6)).clamp_max(1));

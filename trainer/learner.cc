@@ -14,6 +14,7 @@
 #include "absl/status/status_macros.h"
 #include "sconce/modules/autocast.h"
 #include "sconce/modules/kernels/mode.h"
+#include "sconce/modules/kernels/step/backward.h"
 #include "sconce/modules/logger.h"
 #include "sconce/modules/updateable.h"
 #include "sconce/trainer/device/skips_on_device.h"
@@ -129,6 +130,8 @@ class Learner::Update : public Updater {
   void Backward(at::Tensor value) const {
     const internal::TimedSection section("backward");
     if (learner_.scaler_.has_value()) value = learner_.scaler_->Scale(value);
+    if (only_.empty() && internal::kernels::TryBackwardAlongChain(value))
+      return;
     value.backward(
         {}, /*retain_graph=*/std::nullopt, /*create_graph=*/false,
         only_.empty() ? std::nullopt : std::optional<at::TensorList>(only_));

@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "sconce/modules/configurable.h"
+#include "sconce/modules/kernels/step/update.h"
 #include "sconce/registry/registry.h"
 #include "sconce/trainer/optim/adam.pb.h"
 #include "sconce/trainer/optim/optimizer.h"
@@ -40,6 +41,21 @@ class Adam : public Optimizer, public Configurable<ConfigProto> {
   void Update(const Bucket& bucket, Rates rates) override {
     const auto& steps = bucket.state[2];
     CountStep(steps);
+    const ConfigProto& config = this->config();
+    if (internal::kernels::TryAdam(
+            {.parameters = bucket.parameters,
+             .gradients = bucket.gradients,
+             .means = bucket.state[0],
+             .squares = bucket.state[1],
+             .steps = steps,
+             .lr = rates.lr,
+             .beta1 = momentum(),
+             .beta2 = config.beta2(),
+             .eps = config.eps(),
+             .weight_decay = rates.weight_decay,
+             .decoupled = std::is_same_v<ConfigProto, AdamWConfig>})) {
+      return;
+    }
     const auto kernel = [](const auto&... arguments) {
       if constexpr (std::is_same_v<ConfigProto, AdamWConfig>) {
         at::_fused_adamw_(arguments...);
@@ -47,7 +63,6 @@ class Adam : public Optimizer, public Configurable<ConfigProto> {
         at::_fused_adam_(arguments...);
       }
     };
-    const ConfigProto& config = this->config();
     kernel(bucket.parameters, bucket.gradients, bucket.state[0],
            bucket.state[1],
            /*max_exp_avg_sqs*/ at::TensorList(), steps, rates.lr, momentum(),

@@ -136,7 +136,11 @@ void Optimizer::Step(std::span<const double> rates) {
     });
     if (found == buckets.end()) {
       found = buckets.emplace(found, parameter.group, Bucket());
-      found->second.state.resize(parameter.state.size());
+      Bucket& added = found->second;
+      added.state.resize(parameter.state.size());
+      added.parameters.reserve(parameters_.size());
+      added.gradients.reserve(parameters_.size());
+      for (auto& list : added.state) list.reserve(parameters_.size());
     }
     Bucket& bucket = found->second;
     bucket.parameters.push_back(value);

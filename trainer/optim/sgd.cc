@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "sconce/config/validate.h"
+#include "sconce/modules/kernels/step/update.h"
 #include "sconce/registry/registry.h"
 #include "sconce/trainer/optim/optimizer.h"
 #include "sconce/trainer/optim/sgd.pb.h"
@@ -36,8 +37,18 @@ class Sgd : public Optimizer {
 
   // Without dampening, a buffer of zeros makes the first step like any other.
   void Update(const Bucket& bucket, Rates rates) override {
-    at::_fused_sgd_(bucket.parameters, bucket.gradients,
-                    momentum() == 0 ? at::TensorList() : bucket.state[0],
+    const at::TensorList velocities =
+        momentum() == 0 ? at::TensorList() : bucket.state[0];
+    if (internal::kernels::TrySgd({.parameters = bucket.parameters,
+                                   .gradients = bucket.gradients,
+                                   .velocities = velocities,
+                                   .lr = rates.lr,
+                                   .momentum = momentum(),
+                                   .weight_decay = rates.weight_decay,
+                                   .nesterov = nesterov_})) {
+      return;
+    }
+    at::_fused_sgd_(bucket.parameters, bucket.gradients, velocities,
                     rates.weight_decay, momentum(), rates.lr, /*dampening=*/0,
                     nesterov_, /*maximize=*/false, /*is_first_step=*/false);
   }
