@@ -1,6 +1,11 @@
 #include "sconce/modules/layers/dense_stack.h"
 
+#include <optional>
 #include <string>
+#include <utility>
+
+#include "sconce/modules/kernels/linear.h"
+#include "sconce/modules/layers/fusing.h"
 
 namespace sconce {
 
@@ -22,11 +27,18 @@ DenseStack::DenseStack(LayerSizes sizes, std::span<const std::int32_t> hidden,
 
 at::Tensor DenseStack::forward(const at::Tensor& input) {
   at::Tensor x = input.dim() == 1 ? input.unsqueeze(1) : input.flatten(1);
+  const bool fuses = internal::CanFuseChildren(*this);
   for (std::size_t i = 0; i + 1 < linears_.size(); ++i) {
-    x = linears_[i](x).relu();
+    const Child<torch::nn::LinearImpl>& linear = linears_[i];
+    std::optional<at::Tensor> fused;
+    if (fuses)
+      fused = internal::kernels::LinearRelu(x, linear->weight, linear->bias);
+    x = fused.has_value() ? *std::move(fused) : linear(x).relu();
     if (dropout_) x = dropout_(x);
   }
-  return linears_.back()(x);
+  const Child<torch::nn::LinearImpl>& last = linears_.back();
+  // Its own `forward` would put a transposition in the graph.
+  return fuses ? at::linear(x, last->weight, last->bias) : last(x);
 }
 
 }  // namespace sconce
