@@ -21,11 +21,18 @@
 namespace sconce::internal {
 namespace {
 
+// Reads a module's own parameters in place; the public accessors copy them.
+struct ParameterReader : torch::nn::Module {
+  static const auto& Of(const torch::nn::Module& module) {
+    return module.*&ParameterReader::parameters_;
+  }
+};
+
 // Unlike Module::parameters, it builds no paths.
 void ListParameters(const torch::nn::Module& module,
                     std::vector<at::Tensor>& list) {
-  for (const auto& parameter : module.named_parameters(/*recurse=*/false)) {
-    list.push_back(parameter.value());
+  for (const auto& parameter : ParameterReader::Of(module)) {
+    if (parameter->defined()) list.push_back(parameter.value());
   }
   for (const auto& child : module.children()) ListParameters(*child, list);
 }

@@ -7,7 +7,8 @@ namespace sconce {
 // first in `main`, since only threads that start later inherit the second.
 //
 // - Freed memory stays with the process, so that a step's large tensors do not
-//   come from the kernel page by page. Resident memory stays at its peak.
+//   come from the kernel page by page. Resident memory stays at its peak. The
+//   heap asks for transparent huge pages.
 // - Denormal numbers, which slow arithmetic many times over, become zero.
 void TuneProcessForTraining();
 

@@ -9,6 +9,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "sconce/trainer/data/gather_rows.h"
 #include "sconce/trainer/data/permutation.h"
 
 namespace sconce {
@@ -33,7 +34,7 @@ class Subset : public Dataset {
 
   TensorDict Gather(const BatchRequest& request) override {
     BatchRequest mapped = request;
-    mapped.indices = indices_.index_select(0, request.indices);
+    mapped.indices = internal::GatherRows(indices_, request.indices);
     return source_->Gather(mapped);
   }
 

@@ -1,3 +1,5 @@
+#include <ATen/EmptyTensor.h>
+
 #include <algorithm>
 #include <filesystem>
 #include <memory>
@@ -9,6 +11,7 @@
 #include "absl/strings/str_join.h"
 #include "sconce/base/files.h"
 #include "sconce/base/status.h"
+#include "sconce/modules/kernels/simd.h"
 #include "sconce/registry/registry.h"
 #include "sconce/trainer/data/data_module.h"
 #include "sconce/trainer/data/idx.pb.h"
@@ -134,11 +137,13 @@ DataSpec SpecOf(const Samples& samples) {
 at::Tensor AsFloats(const at::Tensor& gathered) {
   if (gathered.scalar_type() != at::kByte) return gathered.to(at::kFloat);
   const at::Tensor bytes = gathered.contiguous();
-  at::Tensor floats = at::empty(bytes.sizes(), at::kFloat);
-  const auto* const first = bytes.const_data_ptr<std::uint8_t>();
-  std::transform(
-      first, first + bytes.numel(), floats.mutable_data_ptr<float>(),
-      [](std::uint8_t byte) { return static_cast<float>(byte) / 255; });
+  at::Tensor floats(at::detail::empty_cpu(bytes.sizes(), at::kFloat));
+  internal::kernels::Vectorized(
+      [from = bytes.const_data_ptr<std::uint8_t>(), count = bytes.numel(),
+       to = floats.mutable_data_ptr<float>()]<typename>() SCONCE_INLINE {
+        for (std::int64_t i = 0; i < count; ++i)
+          to[i] = static_cast<float>(from[i]) / 255;
+      });
   return floats;
 }
 

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "sconce/trainer/data/gather_rows.h"
+
 namespace sconce {
 
 TensorDataset::TensorDataset(TensorDict tensors, Transform transform)
@@ -22,7 +24,7 @@ std::int64_t TensorDataset::size() const {
 TensorDict TensorDataset::Gather(const BatchRequest& request) {
   TensorDict batch = tensors_;
   batch.Transform([&](const std::string& /*name*/, const at::Tensor& rows) {
-    return rows.index_select(0, request.indices.to(rows.device()));
+    return internal::GatherRows(rows, request.indices);
   });
   if (transform_) transform_(request, batch);
   return batch;
