@@ -74,6 +74,22 @@ TEST(LearnerTest, MatchesAHandWrittenLoopWithWarmUpAndClipping) {
   EXPECT_TRUE(ours->layer->weight.allclose(theirs->layer->weight, 0, 1e-5));
 }
 
+TEST(LearnerTest, UsesTheFastKernelsUnlessToldNotTo) {
+  for (const bool stock : {false, true}) {
+    const auto learner = OrThrow(Learner::Create(
+        SeededLine(),
+        {.optimizer = OrThrow(ParseConfig<OptimizerConfig>("sgd { lr: 0.1 }")),
+         .stock_kernels = stock}));
+    std::string node;
+    const TapHandle tap = OrThrow(learner->monitor().AddTap(
+        "layer", {.on_result = [&](std::string_view, at::Tensor& result) {
+          node = result.grad_fn()->name();
+        }}));
+    learner->Step(Batch(), 0, 0);
+    EXPECT_EQ(node, stock ? "AddmmBackward0" : "sconce::LinearBackward");
+  }
+}
+
 TEST(LearnerTest, NamesItsStagesBetweenTheStepUpdates) {
   const auto model = SeededLine();
   const auto learner = Learn(model);

@@ -147,7 +147,37 @@ class GatedSiluBackward : public KernelNode {
   }
 };
 
+template <typename Use>
+auto WithCurve(Curve curve, const Use& use) {
+  if (curve == Curve::kGelu) return use(Gelu());
+  if (curve == Curve::kTanhGelu) return use(TanhGelu());
+  return use(Silu());
+}
+
 }  // namespace
+
+at::Tensor ApplyCurve(Curve curve, const at::Tensor& x) {
+  return WithCurve(curve, [&](auto function) { return function.Stock(x); });
+}
+
+void TraceCurve(Curve curve, float* x, float* values, std::int64_t stride,
+                Range rows, Range columns) {
+  WithCurve(curve, [&](auto function) {
+    Vectorized([=]<typename V>() SCONCE_INLINE {
+      for (std::int64_t i = rows.begin; i < rows.end; ++i) {
+        ForEachVector<V>(
+            columns.size(), [&](std::int64_t j, auto part) SCONCE_INLINE {
+              const std::int64_t at = i * stride + columns.begin + j;
+              __builtin_prefetch(values + at + 5 * stride);
+              __builtin_prefetch(x + at + 2 * stride);
+              const Point<V> point = function.At(part.Load(x + at));
+              part.Store(x + at, point.slope);
+              part.Store(values + at, point.value);
+            });
+      }
+    });
+  });
+}
 
 at::Tensor GatedSilu(const at::Tensor& gate, const at::Tensor& x) {
   if (!FastKernels::enabled() || !IsPlain(gate) || !IsPlain(x) ||

@@ -19,6 +19,7 @@ struct Block {
   std::int64_t queries;
   std::int64_t keys;
   std::int64_t stride;
+  Lookahead* lookahead;
 };
 
 // Short causal sequences waste less of the triangle in narrow blocks.
@@ -26,13 +27,23 @@ std::int64_t BlockSize(const AttentionForm& form) {
   return form.causal && form.queries < 256 ? 32 : 64;
 }
 
-Block BlockAt(const AttentionForm& form, std::int64_t first) {
+// About how many tiles one product has, over all blocks.
+std::int64_t TilesOf(const AttentionForm& form) {
+  const std::int64_t blocks =
+      (form.queries + BlockSize(form) - 1) / BlockSize(form);
+  return (form.causal ? blocks + 1 : 2 * blocks) * form.keys / 2 /
+         (kTileRows + 2);
+}
+
+Block BlockAt(const AttentionForm& form, std::int64_t first,
+              Lookahead& lookahead) {
   const std::int64_t queries = std::min(BlockSize(form), form.queries - first);
   return {
       .first = first,
       .queries = queries,
       .keys = form.causal ? std::min(form.keys, first + queries) : form.keys,
-      .stride = BlockSize(form)};
+      .stride = BlockSize(form),
+      .lookahead = &lookahead};
 }
 
 // Writes the dot products of `by_key`'s rows with the block's of `by_query`.
@@ -44,7 +55,8 @@ void Score(const AttentionForm& form, const Block& block, Matrix by_key,
                 .a = by_key,
                 .b = by_query.From(block.first, 0).Transposed(),
                 .c = scores,
-                .c_stride = block.stride});
+                .c_stride = block.stride},
+               block.lookahead);
 }
 
 // Writes the block's rows of `result`: sums of `by_key`'s rows.
@@ -56,7 +68,8 @@ void MixKeys(const AttentionForm& form, const Block& block,
                 .a = {weights, 1, block.stride},
                 .b = by_key,
                 .c = result.data + block.first * result.stride,
-                .c_stride = result.stride});
+                .c_stride = result.stride},
+               block.lookahead);
 }
 
 // Adds to each key's row of `result` a sum of the block's rows of `by_query`.
@@ -69,7 +82,8 @@ void MixQueries(const AttentionForm& form, const Block& block,
                 .b = by_query.From(block.first, 0),
                 .c = result,
                 .c_stride = form.width,
-                .addend = result});
+                .addend = result},
+               block.lookahead);
 }
 
 // The keys of one vector of queries, which starts at `query`.
@@ -204,11 +218,12 @@ thread_local Workspace workspace;
 }  // namespace
 
 void AttendHead(const AttentionForm& form, const Head& head, OutputRows result,
-                float* normalizers) {
+                float* normalizers, Lookahead& lookahead) {
   const Head near = workspace.Gather(form, head);
+  lookahead.SpreadOver(2 * TilesOf(form));
   float* const scores = workspace.scores.Floats(form.keys * BlockSize(form));
   for (std::int64_t first = 0; first < form.queries; first += BlockSize(form)) {
-    const Block block = BlockAt(form, first);
+    const Block block = BlockAt(form, first, lookahead);
     Score(form, block, near.keys, near.queries, scores);
     Softmax(form, block, scores, normalizers);
     MixKeys(form, block, scores, near.values, result);
@@ -217,9 +232,10 @@ void AttendHead(const AttentionForm& form, const Head& head, OutputRows result,
 
 void DifferentiateHead(const AttentionForm& form, const Head& head,
                        const float* normalizers, Matrix gradient,
-                       const HeadGradients& results) {
+                       const HeadGradients& results, Lookahead& lookahead) {
   const Head near = workspace.Gather(form, head);
   gradient = Gathered(gradient, form.queries, form.width, workspace.gradient);
+  lookahead.SpreadOver(5 * TilesOf(form));
   float* const weights =
       workspace.scores.Floats(2 * form.keys * BlockSize(form));
   float* const slopes = weights + form.keys * BlockSize(form);
@@ -227,7 +243,7 @@ void DifferentiateHead(const AttentionForm& form, const Head& head,
   float* const value_sums = key_sums + form.keys * form.width;
   std::fill_n(key_sums, 2 * form.keys * form.width, 0.0f);
   for (std::int64_t first = 0; first < form.queries; first += BlockSize(form)) {
-    const Block block = BlockAt(form, first);
+    const Block block = BlockAt(form, first, lookahead);
     Score(form, block, near.keys, near.queries, weights);
     Score(form, block, near.values, gradient, slopes);
     DifferentiateSoftmax(form, block, normalizers, weights, slopes);

@@ -34,7 +34,7 @@ struct OutputRows {
 // `normalizers` gets each query's largest score, and then the inverses of their
 // softmax's denominators.
 void AttendHead(const AttentionForm& form, const Head& head, OutputRows result,
-                float* normalizers);
+                float* normalizers, Lookahead& lookahead);
 
 struct HeadGradients {
   OutputRows queries;
@@ -46,7 +46,7 @@ struct HeadGradients {
 
 void DifferentiateHead(const AttentionForm& form, const Head& head,
                        const float* normalizers, Matrix gradient,
-                       const HeadGradients& results);
+                       const HeadGradients& results, Lookahead& lookahead);
 
 }  // namespace sconce::internal::kernels
 

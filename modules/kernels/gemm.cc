@@ -33,13 +33,37 @@ SCONCE_INLINE inline Product PartOf(Product whole, Range rows, Range columns) {
   whole.c += offset;
   if (whole.bias != nullptr) whole.bias += columns.begin;
   if (whole.addend != nullptr) whole.addend += offset;
+  if (whole.factor != nullptr) whole.factor += offset;
   return whole;
+}
+
+// The step of a product that adds up to `most` terms, from term `first` on.
+SCONCE_INLINE inline Product TermsOf(Product whole, std::int64_t first,
+                                     std::int64_t most) {
+  if (first > 0) {
+    whole.bias = nullptr;
+    whole.addend = whole.c;
+  }
+  if (first + most < whole.depth) {
+    whole.factor = nullptr;
+    whole.relu = false;
+  }
+  whole.depth = std::min(most, whole.depth - first);
+  whole.a = whole.a.From(0, first);
+  whole.b = whole.b.From(first, 0);
+  return whole;
+}
+
+// Packing pays only if many tiles read rows of b that would evict each other.
+bool PackingPays(const Product& panel) {
+  return panel.rows > 2 * std::int64_t{kTileRows} &&
+         panel.depth * panel.b.row_stride > kSmallElements;
 }
 
 // For a panel that ends within a vector, and whose b is padded.
 template <typename V>
 SCONCE_INLINE inline void MultiplyRaggedPanel(const Product& panel,
-                                              const Upcoming& upcoming) {
+                                              Lookahead* lookahead) {
   thread_local Scratch scratch;
   const std::int64_t width = DivideUp(panel.columns, kLanes<V>) * kLanes<V>;
   float* const sums = scratch.Floats(panel.rows * width);
@@ -50,7 +74,7 @@ SCONCE_INLINE inline void MultiplyRaggedPanel(const Product& panel,
                     .b = panel.b,
                     .c = sums,
                     .c_stride = width},
-                   upcoming);
+                   /*room=*/nullptr, lookahead);
   for (std::int64_t i = 0; i < panel.rows; ++i) {
     const std::int64_t row = i * panel.c_stride;
     ForEachVector<V>(
@@ -58,102 +82,149 @@ SCONCE_INLINE inline void MultiplyRaggedPanel(const Product& panel,
           V sum = Load<V>(sums + i * width + j);
           if (panel.bias != nullptr) sum += part.Load(panel.bias + j);
           if (panel.addend != nullptr) sum += part.Load(panel.addend + row + j);
+          if (panel.factor != nullptr) sum *= part.Load(panel.factor + row + j);
           part.Store(panel.c + row + j, panel.relu ? Max(V(0.0f), sum) : sum);
         });
   }
 }
 
-// The panel of b that follows the one at depth `k` and column `j`.
 template <typename V>
-SCONCE_INLINE inline Upcoming PanelAfter(const Product& block, std::int64_t k,
-                                         std::int64_t j, std::int64_t step) {
-  j += kPanelWidth<V>;
-  if (j >= block.columns) {
-    j = 0;
-    k += step;
-  }
-  if (k >= block.depth || block.depth * block.columns <= kSmallElements)
-    return {};
-  const Matrix b = block.b.From(k, j);
-  const std::int64_t depth = std::min(step, block.depth - k);
-  const std::int64_t width = std::min(kPanelWidth<V>, block.columns - j);
-  if (b.column_stride == 1) return {b.data, depth, width, b.row_stride};
-  return {b.data, width, depth, b.column_stride};
-}
-
-// The fewest equal steps through `count` that are about `most` long.
-std::int64_t EvenStep(std::int64_t count, std::int64_t most,
-                      std::int64_t unit) {
-  if (count <= most) return count;
-  return DivideUp(count, DivideUp(count, most) * unit) * unit;
-}
-
-template <typename V>
-SCONCE_INLINE inline void MultiplyBlock(const Product& block) {
+SCONCE_INLINE inline void MultiplyBlock(const Product& block,
+                                        Lookahead* lookahead) {
   alignas(64) float packed[kPanelDepth<V> * kPanelWidth<V>];
-  const std::int64_t step = EvenStep(block.depth, kPanelDepth<V>, kLine);
-  const bool is_usable = block.b.column_stride == 1 &&
-                         (block.rows <= 2 * std::int64_t{kTileRows} ||
-                          step * block.b.row_stride <= kSmallElements);
-  for (std::int64_t k = 0; k < block.depth; k += step) {
+  for (std::int64_t k = 0; k < block.depth; k += kPanelDepth<V>) {
+    const Product terms = TermsOf(block, k, kPanelDepth<V>);
     for (std::int64_t j = 0; j < block.columns; j += kPanelWidth<V>) {
-      Product panel = PartOf(block, {0, block.rows},
+      Product panel = PartOf(terms, {0, block.rows},
                              {j, std::min(j + kPanelWidth<V>, block.columns)});
-      panel.depth = std::min(step, block.depth - k);
-      panel.a = panel.a.From(0, k);
-      panel.b = panel.b.From(k, 0);
-      panel.relu = block.relu && k + step >= block.depth;
-      if (k > 0) {
-        panel.bias = nullptr;
-        panel.addend = panel.c;
-      }
       const bool is_ragged = panel.columns % kLanes<V> != 0;
-      if (is_ragged || !is_usable) {
+      if (is_ragged || panel.b.column_stride != 1) {
         const std::int64_t width =
             DivideUp(panel.columns, kLanes<V>) * kLanes<V>;
         Pack<V>(panel.b, panel.depth, panel.columns, packed, width);
         panel.b = {packed, width};
       }
-      const Upcoming upcoming = PanelAfter<V>(block, k, j, step);
       if (is_ragged) {
-        MultiplyRaggedPanel<V>(panel, upcoming);
+        MultiplyRaggedPanel<V>(panel, lookahead);
       } else {
-        MultiplyPanel<V>(panel, upcoming);
+        MultiplyPanel<V>(panel, PackingPays(panel) ? packed : nullptr,
+                         lookahead);
       }
     }
   }
 }
 
+// Cuts c into bands of rows, those into strips of columns, and those into
+// pieces, which are numbered in that order and shared out among threads.
+class Pieces {
+ public:
+  Pieces(const Product& product, int tasks)
+      : product_(product),
+        bands_(BandsFor(product, tasks)),
+        strips_(DivideUp(product.columns, kStripWidth)),
+        per_strip_(DivideUp(product.rows, bands_ * kPieceRows)) {}
+
+  std::int64_t count() const { return bands_ * strips_ * per_strip_; }
+
+  void Multiply(Range pieces,
+                absl::FunctionRef<void(Range, Range)> then) const {
+    for (bool is_first = true; pieces.size() > 0; is_first = false) {
+      const std::int64_t strip = pieces.begin / per_strip_;
+      const std::int64_t first = pieces.begin % per_strip_;
+      const std::int64_t end = std::min(per_strip_, first + pieces.size());
+      pieces.begin += end - first;
+      const std::int64_t band = strip / strips_;
+      const Range rows = {RowOf(band * per_strip_ + first),
+                          RowOf(band * per_strip_ + end)};
+      const Product part = PartOf(product_, rows, ColumnsOf(strip));
+      // Meanwhile it fetches the later terms of this strip of b, which nothing
+      // may have fetched yet, and a like share of the next strip.
+      Lookahead lookahead;
+      if (is_first && first == 0)
+        lookahead.Add(part.b.From(kTerms, 0), part.depth - kTerms,
+                      part.columns);
+      if (strip + 1 < bands_ * strips_) {
+        const Range next = ColumnsOf(strip + 1);
+        const std::int64_t from = product_.depth * first / per_strip_;
+        lookahead.Add(product_.b.From(from, next.begin),
+                      product_.depth * end / per_strip_ - from, next.size());
+      }
+      lookahead.SpreadOver(part.rows / kTileRows *
+                           DivideUp(part.depth, kTerms));
+      MultiplyHere(part, &lookahead);
+      then(rows, ColumnsOf(strip));
+    }
+  }
+
+ private:
+  static constexpr std::int64_t kStripWidth = 64;
+  static constexpr std::int64_t kTerms = 128;
+  static constexpr std::int64_t kPieceRows = 8 * std::int64_t{kTileRows};
+
+  // Every strip reads its band of a, which should therefore fit in the cache.
+  // Every band packs b again, so it should have many rows. If both allow, each
+  // thread gets a band, as the operations before and after cut rows too.
+  static std::int64_t BandsFor(const Product& product, int tasks) {
+    constexpr std::int64_t kBandElements = 262144;
+    constexpr std::int64_t kAmpleRows = 384;
+    return std::max(DivideUp(product.rows * product.depth, kBandElements),
+                    std::min<std::int64_t>(tasks, product.rows / kAmpleRows));
+  }
+
+  // Where a piece of the first strips begins.
+  std::int64_t RowOf(std::int64_t piece) const {
+    const std::int64_t tiles = DivideUp(product_.rows, kTileRows);
+    return std::min(product_.rows,
+                    tiles * piece / (bands_ * per_strip_) * kTileRows);
+  }
+
+  Range ColumnsOf(std::int64_t strip) const {
+    const std::int64_t first = strip % strips_ * kStripWidth;
+    return {first, std::min(first + kStripWidth, product_.columns)};
+  }
+
+  const Product& product_;
+  std::int64_t bands_;
+  std::int64_t strips_;
+  std::int64_t per_strip_;
+};
+
+void Nothing(Range /*rows*/, Range /*columns*/) {}
+
 }  // namespace
 
-void MultiplyHere(const Product& product) {
-  Vectorized([&product]<typename V>() SCONCE_INLINE {
-    const std::int64_t step = EvenStep(product.rows, kBlockRows<V>, kTileRows);
-    for (std::int64_t i = 0; i < product.rows; i += step) {
-      MultiplyBlock<V>(PartOf(product, {i, std::min(i + step, product.rows)},
-                              {0, product.columns}));
+void MultiplyHere(const Product& product, Lookahead* lookahead) {
+  Vectorized([&product, lookahead]<typename V>() SCONCE_INLINE {
+    for (std::int64_t i = 0; i < product.rows; i += kBlockRows<V>) {
+      MultiplyBlock<V>(
+          PartOf(product, {i, std::min(i + kBlockRows<V>, product.rows)},
+                 {0, product.columns}),
+          lookahead);
     }
   });
 }
 
-void Multiply(const Product& product) {
-  const int tasks = TasksFor(product.rows * product.columns * product.depth,
-                             kMultiplicationsPerThread);
-  if (tasks == 1) return MultiplyHere(product);
-  // Each task packs its own columns of b, so it should have many rows. Beyond
-  // that rows are cut first, since the neighbouring operations cut them too.
-  constexpr std::int64_t kAmpleRows = 192;
-  int across = 1;
-  for (int more = 2; more <= tasks; ++more) {
-    const std::int64_t rows = product.rows * across / tasks;
-    if (rows >= std::min(kAmpleRows, product.columns / across / 2)) break;
-    if (tasks % more == 0) across = more;
+void Multiply(const Product& product,
+              absl::FunctionRef<void(Range, Range)> then) {
+  const std::int64_t work = product.rows * product.columns * product.depth;
+  if (work < 2 * kMultiplicationsPerThread) {
+    MultiplyHere(product);
+    return then({.end = product.rows}, {.end = product.columns});
   }
-  RunTasks(tasks, [&](int task) {
-    MultiplyHere(PartOf(product,
-                        ShareOf(product.rows, task / across, tasks / across),
-                        ShareOf(product.columns, task % across, across, 16)));
-  });
+  // A multiple of each panel's depth, so that it does not affect rounding.
+  constexpr std::int64_t kRoundDepth = 768;
+  for (std::int64_t k = 0; k < product.depth; k += kRoundDepth) {
+    const Product terms = TermsOf(product, k, kRoundDepth);
+    const int tasks =
+        TasksFor(work / product.depth * terms.depth, kMultiplicationsPerThread);
+    const Pieces pieces(terms, tasks);
+    const bool is_last = k + kRoundDepth >= product.depth;
+    ShareOut(pieces.count(), tasks, [&](Range some) {
+      pieces.Multiply(some, is_last ? then : Nothing);
+    });
+  }
 }
+
+void Multiply(const Product& product) { Multiply(product, Nothing); }
 
 }  // namespace sconce::internal::kernels

@@ -5,20 +5,15 @@
 
 #include <cstdint>
 
+#include "absl/functional/function_ref.h"
+#include "sconce/modules/kernels/lookahead.h"
+#include "sconce/modules/kernels/matrix.h"
+#include "sconce/modules/kernels/parallel.h"
+
 namespace sconce::internal::kernels {
 
-// Element (i, j) is at data[i * row_stride + j * column_stride].
-struct Matrix {
-  Matrix Transposed() const { return {data, column_stride, row_stride}; }
-  Matrix From(std::int64_t row, std::int64_t column) const {
-    return {data + row * row_stride + column * column_stride, row_stride,
-            column_stride};
-  }
-
-  const float* data = nullptr;
-  std::int64_t row_stride = 0;
-  std::int64_t column_stride = 1;
-};
+// The rows that are computed at a time.
+inline constexpr int kTileRows = 6;
 
 // c = a b + bias + addend, where a is rows by depth and b is depth by columns.
 // `depth` is at least 1. It is fastest if b's column_stride is 1.
@@ -35,6 +30,8 @@ struct Product {
   const float* bias = nullptr;
   // Null, or laid out like c. To accumulate, it is c itself.
   const float* addend = nullptr;
+  // Null, or laid out like c. It multiplies the result.
+  const float* factor = nullptr;
   // Negative results become 0.
   bool relu = false;
 };
@@ -42,8 +39,14 @@ struct Product {
 // On as many threads as its size pays for. The result does not depend on that.
 void Multiply(const Product& product);
 
-// On this thread alone.
-void MultiplyHere(const Product& product);
+// Also calls `then(rows, columns)` for each finished part of c, on the thread
+// that has it in its cache. The parts differ from call to call.
+void Multiply(const Product& product,
+              absl::FunctionRef<void(Range, Range)> then);
+
+// On this thread alone. It fetches from `lookahead` once for each kTileRows
+// rows of each 64 columns and 128 terms, or more often.
+void MultiplyHere(const Product& product, Lookahead* lookahead = nullptr);
 
 }  // namespace sconce::internal::kernels
 

@@ -12,15 +12,13 @@
 namespace sconce::internal::kernels {
 
 // A tile's sums fill three quarters of the registers.
-inline constexpr int kTileRows = 6;
+
 template <typename V>
 inline constexpr int kTileVectors = kLanes<V> == 16 ? 4 : 2;
 
 template <typename V>
 inline constexpr std::int64_t kPanelWidth =
     std::int64_t{kTileVectors<V>} * kLanes<V>;
-// The floats in a cache line.
-inline constexpr std::int64_t kLine = 16;
 
 // The sums of kRows rows and kVectors vectors of a product, in registers. b's
 // rows are contiguous.
@@ -57,10 +55,26 @@ class Tile {
     }
   }
 
+  // Copies the row of b that the next step reads.
+  SCONCE_INLINE void CopyRow(float* to) const {
+#pragma unroll
+    for (int j = 0; j < kVectors; ++j) {
+      if (j * kWidth % kLine == 0)
+        __builtin_prefetch(b_.From(6, j * kWidth).data);
+      Store(to + j * kWidth, Load<V>(b_.data + j * kWidth));
+    }
+  }
+
   SCONCE_INLINE void Finish(const Product& panel, std::int64_t row) {
     const std::int64_t stride = panel.c_stride;
     if (panel.bias != nullptr) Add(panel.bias, 0);
     if (panel.addend != nullptr) Add(panel.addend + row * stride, stride);
+    if (panel.factor != nullptr) {
+      ForEachSum([stride, factor = panel.factor + row * stride](
+                     V& sum, int i, int j) SCONCE_INLINE {
+        sum *= Load<V>(factor + i * stride + j * kWidth);
+      });
+    }
     if (panel.relu) {
       ForEachSum([](V& sum, int, int)
                      SCONCE_INLINE { sum = Max(V(0.0f), sum); });
@@ -97,11 +111,12 @@ class Tile {
   V sums_[kRows][kVectors] = {};
 };
 
-// A full tile. Between its steps it asks the cache for its part of c, and for
-// the part of a that later tiles read.
+// A full tile. Between its steps it asks the cache for what Finish touches, and
+// for the part of a that later tiles read.
 template <typename V, int kVectors>
 SCONCE_INLINE inline void MultiplyFullTile(const Product& panel,
                                            std::int64_t row) {
+  constexpr std::int64_t kLines = std::int64_t{kVectors} * kLanes<V> / kLine;
   Tile<V, kTileRows, kVectors> tile(panel, row);
   Matrix ahead = {panel.a.From(row + kTileRows, 0).data, panel.a.row_stride,
                   kLine};
@@ -111,7 +126,9 @@ SCONCE_INLINE inline void MultiplyFullTile(const Product& panel,
     ahead = {panel.a.From(row + 2 * kLine, third).data,
              8 * panel.a.column_stride, panel.a.column_stride};
   }
-  const float* c = panel.c + row * panel.c_stride;
+  const float* side = panel.factor != nullptr ? panel.factor : panel.addend;
+  if (side == nullptr) side = panel.c;
+  std::int64_t c_row = row * panel.c_stride;
   const std::int64_t rounds =
       std::min<std::int64_t>(kTileRows, panel.depth / 16);
 #pragma nounroll
@@ -119,14 +136,15 @@ SCONCE_INLINE inline void MultiplyFullTile(const Product& panel,
     const float* line = ahead.data;
 #pragma nounroll
     for (std::int64_t j = 0; j < 4; ++j) {
-      __builtin_prefetch(
-          c + std::min(j * kLine, std::int64_t{kVectors} * kLanes<V> - 1));
+      const std::int64_t at = c_row + (j < kLines ? j * kLine : 0);
+      __builtin_prefetch(panel.c + at);
+      __builtin_prefetch(side + at);
       __builtin_prefetch(line);
       __builtin_prefetch(line + ahead.column_stride);
       line += 2 * ahead.column_stride;
       tile.template Advance<4>();
     }
-    c += panel.c_stride;
+    c_row += panel.c_stride;
     ahead.data += ahead.row_stride;
   }
   std::int64_t left = panel.depth - 16 * rounds;
@@ -134,6 +152,19 @@ SCONCE_INLINE inline void MultiplyFullTile(const Product& panel,
   for (; left >= 2; left -= 2) tile.template Advance<2>();
   if (left > 0) tile.template Advance<1>();
   tile.Finish(panel, row);
+}
+
+// The first tile. It leaves a contiguous copy of b in `packed` for the others,
+// which costs less beside its arithmetic than before it.
+template <typename V, int kVectors>
+SCONCE_INLINE inline void MultiplyAndPack(const Product& panel, float* packed) {
+  Tile<V, kTileRows, kVectors> tile(panel, 0);
+#pragma nounroll
+  for (std::int64_t k = 0; k < panel.depth; ++k) {
+    tile.CopyRow(packed + k * kVectors * kLanes<V>);
+    tile.template Advance<1>();
+  }
+  tile.Finish(panel, 0);
 }
 
 // The last rows of a panel, if there are kRows at most.
@@ -150,44 +181,29 @@ SCONCE_INLINE inline void MultiplyLastTile(const Product& panel,
   }
 }
 
-// Memory to bring nearer while a panel is multiplied.
-struct Upcoming {
-  SCONCE_INLINE void Fetch(std::int64_t count) {
-    for (count = std::min(count, runs); count > 0; --count, --runs) {
-#pragma nounroll
-      for (std::int64_t i = 0; i < length; i += kLine) {
-        __builtin_prefetch(data + i, /*write=*/0, /*locality=*/2);
-      }
-      data += stride;
-    }
-  }
-
-  // `runs` of `length` floats, `stride` apart.
-  const float* data = nullptr;
-  std::int64_t runs = 0;
-  std::int64_t length = 0;
-  std::int64_t stride = 0;
-};
-
 // A product whose columns are from one to kVectors whole vectors, and whose b
-// has contiguous rows.
+// has contiguous rows. `room` is null, or else b is packed there, and then
+// there must be a full tile.
 template <typename V, int kVectors = kTileVectors<V>>
-void MultiplyPanel(const Product& panel, const Upcoming& upcoming) {
+void MultiplyPanel(const Product& given, float* room, Lookahead* lookahead) {
+  static constexpr std::int64_t kColumns = std::int64_t{kVectors} * kLanes<V>;
   if constexpr (kVectors > 1) {
-    if (panel.columns < std::int64_t{kVectors} * kLanes<V>) {
-      return MultiplyPanel<V, kVectors - 1>(panel, upcoming);
-    }
+    if (given.columns < kColumns)
+      return MultiplyPanel<V, kVectors - 1>(given, room, lookahead);
   }
-  VectorizedAs<V>([&]<typename>() SCONCE_INLINE {
-    Upcoming left = upcoming;
-    const std::int64_t tiles = panel.rows / kTileRows;
-    const std::int64_t runs =
-        left.runs == 0 || tiles == 0 ? 0 : left.runs / tiles + 1;
-    for (std::int64_t i = 0; i < tiles; ++i) {
-      left.Fetch(runs);
-      MultiplyFullTile<V, kVectors>(panel, i * kTileRows);
+  VectorizedAs<V>([&given, room, lookahead]<typename>() SCONCE_INLINE {
+    Product panel = given;
+    std::int64_t row = 0;
+    if (room != nullptr) {
+      MultiplyAndPack<V, kVectors>(panel, room);
+      panel.b = {room, kColumns};
+      row = kTileRows;
     }
-    MultiplyLastTile<V, kVectors>(panel, tiles * kTileRows);
+    for (; row + kTileRows <= panel.rows; row += kTileRows) {
+      if (lookahead != nullptr) lookahead->Fetch();
+      MultiplyFullTile<V, kVectors>(panel, row);
+    }
+    MultiplyLastTile<V, kVectors>(panel, row);
   });
 }
 
@@ -198,13 +214,6 @@ SCONCE_INLINE inline void Pack(Matrix from, std::int64_t rows,
                                std::int64_t columns, float* to,
                                std::int64_t stride) {
   constexpr std::int64_t kWidth = kLanes<V>;
-  if (from.column_stride == 1 && columns == kPanelWidth<V>) {
-    for (std::int64_t i = 0; i < rows; ++i) {
-      __builtin_memcpy(to + i * stride, from.From(i, 0).data,
-                       kPanelWidth<V> * sizeof(float));
-    }
-    return;
-  }
   if (from.column_stride == 1) {
     for (std::int64_t i = 0; i < rows; ++i) {
       ForEachVector<V>(columns, [&](std::int64_t j, auto part) SCONCE_INLINE {

@@ -11,7 +11,7 @@
 
 #include "sconce/modules/autocast.h"
 #include "sconce/modules/kernels/activations.h"
-#include "sconce/modules/kernels/attention.h"
+#include "sconce/modules/kernels/branch.h"
 #include "sconce/modules/kernels/linear.h"
 #include "sconce/modules/kernels/mode.h"
 #include "sconce/modules/kernels/node.h"
@@ -323,19 +323,66 @@ TEST_F(KernelsTest, AttentionMatches) {
   }
 }
 
-TEST_F(KernelsTest, JoinedAttentionMatches) {
+// x, and then weight and bias of a norm and of two linear layers, which are
+// stored in opposite ways.
+Tensors BranchInputs(int width, int wide, int inner) {
+  return {at::randn({5, 41, width}), at::randn({width}),
+          at::randn({width}),        at::randn({wide, width}) / 8,
+          at::randn({wide}),         at::randn({inner, width}) / 8,
+          at::randn({width})};
+}
+
+Branch BranchOf(const Tensors& in) {
+  return {{in[1], in[2], 1e-3}, {in[3], in[4], true}, {in[5], in[6], false}};
+}
+
+at::Tensor StockBranch(const Tensors& in, const Operation& inner) {
+  const at::Tensor normed =
+      at::layer_norm(in[0], in[1].sizes(), in[1], in[2], 1e-3);
+  return in[0] + at::linear(inner({at::linear(normed, in[3], in[4])}),
+                            in[5].t(), in[6]);
+}
+
+TEST_F(KernelsTest, FeedForwardBranchMatches) {
+  for (const Curve curve : {Curve::kGelu, Curve::kTanhGelu, Curve::kSilu}) {
+    const int wide = curve == Curve::kGelu ? 811 : 20;
+    ExpectMatchesAten(
+        [&](const Tensors& in) {
+          if (FastKernels::enabled())
+            return FeedForwardBranch(in[0], BranchOf(in), curve).value();
+          return StockBranch(in, Activations()[static_cast<int>(curve)]);
+        },
+        BranchInputs(37, wide, wide));
+  }
+}
+
+TEST_F(KernelsTest, AttentionBranchMatches) {
   ExpectMatchesAten(
       [](const Tensors& in) {
-        if (auto fused = JoinedAttention(in[0], 5, true, std::nullopt))
-          return *fused;
-        const Tensors parts =
-            in[0].unflatten(2, {3, -1, 5}).transpose(1, 3).unbind(2);
-        return at::scaled_dot_product_attention(parts[0], parts[1], parts[2],
-                                                {}, 0, true)
-            .transpose(1, 2)
-            .flatten(2);
+        if (FastKernels::enabled())
+          return AttentionBranch(in[0], BranchOf(in), 5, true, {}).value();
+        return StockBranch(in, [](const Tensors& joined) {
+          const Tensors parts =
+              joined[0].unflatten(2, {3, -1, 5}).transpose(1, 3).unbind(2);
+          return at::scaled_dot_product_attention(parts[0], parts[1], parts[2],
+                                                  {}, 0, true)
+              .transpose(1, 2)
+              .flatten(2);
+        });
       },
-      {at::randn({2, 41, 45})}, kOnce);
+      BranchInputs(22, 45, 15), kOnce);
+}
+
+TEST_F(KernelsTest, ResultsDoNotDependOnHowThreadsShareTheWork) {
+  const FastKernels kernels;
+  const Tensors in = BranchInputs(150, 811, 811);
+  const auto run = [&](int threads) {
+    at::set_num_threads(threads);
+    return FeedForwardBranch(in[0], BranchOf(in), Curve::kGelu).value();
+  };
+  const at::Tensor alone = run(1);
+  for (const int threads : {2, 5, 2})
+    EXPECT_TRUE(at::equal(run(threads), alone));
 }
 
 TEST_F(KernelsTest, AttentionPassesOnNanAndLeavesMasksToAten) {

@@ -5,6 +5,7 @@
 
 #include <string>
 
+#include "sconce/modules/kernels/dense.h"
 #include "sconce/modules/kernels/gemm.h"
 #include "sconce/modules/kernels/node.h"
 #include "sconce/modules/kernels/parallel.h"
@@ -20,12 +21,6 @@ struct Form {
   bool outputs_first = false;
   bool relu = false;
 };
-
-// As [inputs, outputs].
-Matrix MatrixOf(const at::Tensor& weight, Form form) {
-  const Matrix stored = {Read(weight), weight.stride(0), weight.stride(1)};
-  return form.outputs_first ? stored.Transposed() : stored;
-}
 
 // A tensor with all but its last dimension taken as rows.
 struct Rows {
@@ -54,73 +49,33 @@ class LinearBackward : public KernelNode {
   // What is saved, and but for the last also the inputs.
   enum : std::uint8_t { kInput, kWeight, kResult, kBias = kResult };
 
-  LinearBackward(const at::Tensor& weight, Form form)
-      : form_(form),
-        inputs_(weight.size(form.outputs_first ? 1 : 0)),
-        is_weight_transposed_(weight.stride(0) == 1 && weight.stride(1) != 1) {}
+  LinearBackward(const DenseForm& form, bool relu) : form_(form), relu_(relu) {}
 
   std::string name() const override { return "sconce::LinearBackward"; }
 
  private:
   Tensors Backward(const at::Tensor& given) override {
     const at::Tensor gradient =
-        form_.relu ? BeforeRelu(Dense(given), Saved(kResult)) : Dense(given);
-    const std::int64_t outputs = gradient.size(-1);
-    const std::int64_t rows = gradient.numel() / outputs;
+        relu_ ? BeforeRelu(Dense(given), Saved(kResult)) : Dense(given);
+    const std::int64_t rows = gradient.numel() / form_.outputs;
     Tensors gradients(3);
-    if (Wants(kBias)) {
-      gradients[kBias] = NewFloats({outputs});
-      SumColumns(Read(gradient), rows, outputs, Write(gradients[kBias]));
+    if (Wants(kBias))
+      gradients[kBias] = form_.BiasGradient(Read(gradient), rows);
+    if (Wants(kWeight)) {
+      gradients[kWeight] = form_.WeightGradient(Read(gradient), rows,
+                                                Rows(Saved(kInput)).matrix);
     }
-    if (Wants(kWeight))
-      gradients[kWeight] =
-          WeightGradient({Read(gradient), outputs}, rows, outputs);
     if (Wants(kInput)) {
-      const at::Tensor weight = Saved(kWeight);
-      at::DimVector shape(gradient.sizes());
-      shape.back() = inputs_;
-      gradients[kInput] = NewFloats(shape);
-      Multiply({.rows = rows,
-                .columns = inputs_,
-                .depth = outputs,
-                .a = {Read(gradient), outputs},
-                .b = MatrixOf(weight, form_).Transposed(),
-                .c = Write(gradients[kInput]),
-                .c_stride = inputs_});
+      gradients[kInput] = NewRows(gradient, form_.inputs);
+      Multiply(form_.InputGradient(Read(gradient), rows, Saved(kWeight),
+                                   Write(gradients[kInput])));
     }
     return gradients;
   }
 
-  // Laid out like the weight, so that autograd keeps it without a copy.
-  at::Tensor WeightGradient(Matrix gradient, std::int64_t rows,
-                            std::int64_t outputs) {
-    const Rows x(Saved(kInput));
-    Product product = {.rows = inputs_,
-                       .columns = outputs,
-                       .depth = rows,
-                       .a = x.matrix.Transposed(),
-                       .b = gradient};
-    if (form_.outputs_first != is_weight_transposed_) {
-      product = {.rows = outputs,
-                 .columns = inputs_,
-                 .depth = rows,
-                 .a = gradient.Transposed(),
-                 .b = x.matrix};
-    }
-    at::Tensor result = is_weight_transposed_
-                            ? at::Tensor(at::detail::empty_strided_cpu(
-                                  {product.columns, product.rows},
-                                  {1, product.columns}, at::kFloat))
-                            : NewFloats({product.rows, product.columns});
-    product.c = Write(result);
-    product.c_stride = product.columns;
-    Multiply(product);
-    return result;
-  }
-
   Tensors StockBackward(const at::Tensor& given) override {
     const at::Tensor gradient =
-        form_.relu ? at::threshold_backward(given, Saved(kResult), 0) : given;
+        relu_ ? at::threshold_backward(given, Saved(kResult), 0) : given;
     const at::Tensor rows = gradient.reshape({-1, gradient.size(-1)});
     Tensors gradients(3);
     if (Wants(kInput)) {
@@ -129,7 +84,7 @@ class LinearBackward : public KernelNode {
           gradient.matmul(form_.outputs_first ? weight : weight.t());
     }
     if (Wants(kWeight)) {
-      const at::Tensor x = Saved(kInput).reshape({-1, inputs_});
+      const at::Tensor x = Saved(kInput).reshape({-1, form_.inputs});
       gradients[kWeight] =
           form_.outputs_first ? rows.t().mm(x) : x.t().mm(rows);
     }
@@ -137,37 +92,25 @@ class LinearBackward : public KernelNode {
     return gradients;
   }
 
-  Form form_;
-  std::int64_t inputs_;
-  bool is_weight_transposed_;
+  DenseForm form_;
+  bool relu_;
 };
 
 std::optional<at::Tensor> Affine(const at::Tensor& x, const at::Tensor& weight,
                                  const at::Tensor& bias, Form form) {
-  if (!IsPlain(x) || !IsPlain(weight) || x.dim() < 2 || weight.dim() != 2)
+  if (!IsPlain(x) || x.dim() < 2 ||
+      !DenseForm::Takes(weight, bias, form.outputs_first))
     return std::nullopt;
-  const std::int64_t inputs = weight.size(form.outputs_first ? 1 : 0);
-  const std::int64_t outputs = weight.size(form.outputs_first ? 0 : 1);
-  if (x.size(-1) != inputs) return std::nullopt;
-  if (bias.defined() && !(IsPlain(bias) && bias.dim() == 1 &&
-                          bias.size(0) == outputs && bias.is_contiguous())) {
-    return std::nullopt;
-  }
-  at::DimVector shape(x.sizes());
-  shape.back() = outputs;
-  at::Tensor result = NewFloats(shape);
+  const DenseForm dense(weight, form.outputs_first);
+  if (x.size(-1) != dense.inputs) return std::nullopt;
+  at::Tensor result = NewRows(x, dense.outputs);
   const Rows rows(x);
-  Multiply({.rows = x.numel() / inputs,
-            .columns = outputs,
-            .depth = inputs,
-            .a = rows.matrix,
-            .b = MatrixOf(weight, form),
-            .c = Write(result),
-            .c_stride = outputs,
-            .bias = Read(bias),
-            .relu = form.relu});
-  if (auto* node =
-          Attach<LinearBackward>(result, {&x, &weight, &bias}, weight, form)) {
+  Product product = dense.Forward(rows.matrix, x.numel() / dense.inputs, weight,
+                                  bias, Write(result));
+  product.relu = form.relu;
+  Multiply(product);
+  if (auto* node = Attach<LinearBackward>(result, {&x, &weight, &bias}, dense,
+                                          form.relu)) {
     node->Save(weight.requires_grad() ? x : at::Tensor());
     node->Save(x.requires_grad() ? weight : at::Tensor());
     if (form.relu) node->Save(result);

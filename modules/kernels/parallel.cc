@@ -6,6 +6,9 @@
 #include <algorithm>
 #include <atomic>
 #include <exception>
+#include <limits>
+
+#include "absl/container/fixed_array.h"
 
 namespace sconce::internal::kernels {
 namespace {
@@ -49,6 +52,39 @@ void RunThreadsTasks(void* data) {
   }
 }
 
+// What is left of one thread's share.
+class alignas(64) Share {
+ public:
+  void Reset(Range range) {
+    left_.store({static_cast<std::int32_t>(range.begin),
+                 static_cast<std::int32_t>(range.end)},
+                std::memory_order_relaxed);
+  }
+
+  // Takes half, or nothing if nothing is left.
+  Range Take(bool from_end) {
+    Bounds left = left_.load(std::memory_order_relaxed);
+    while (left.begin < left.end) {
+      const std::int32_t size = std::max((left.end - left.begin) / 2, 1);
+      const std::int32_t cut = from_end ? left.end - size : left.begin + size;
+      if (left_.compare_exchange_weak(
+              left, from_end ? Bounds{left.begin, cut} : Bounds{cut, left.end},
+              std::memory_order_relaxed)) {
+        return from_end ? Range{cut, left.end} : Range{left.begin, cut};
+      }
+    }
+    return {};
+  }
+
+ private:
+  struct alignas(8) Bounds {
+    std::int32_t begin;
+    std::int32_t end;
+  };
+
+  std::atomic<Bounds> left_;
+};
+
 }  // namespace
 
 int TasksFor(std::int64_t work, std::int64_t grain) {
@@ -74,6 +110,21 @@ Range ShareOf(std::int64_t count, int task, int tasks, std::int64_t unit) {
   const std::int64_t units = (count + unit - 1) / unit;
   return {.begin = std::min(count, units * task / tasks * unit),
           .end = std::min(count, units * (task + 1) / tasks * unit)};
+}
+
+void ShareOut(std::int64_t count, int tasks,
+              absl::FunctionRef<void(Range)> body) {
+  if (tasks == 1) return body({.end = count});
+  TORCH_CHECK(count <= std::numeric_limits<std::int32_t>::max());
+  absl::FixedArray<Share, 16> shares(tasks);
+  for (int i = 0; i < tasks; ++i) shares[i].Reset(ShareOf(count, i, tasks));
+  RunTasks(tasks, [&](int task) {
+    for (int i = 0; i < tasks; ++i) {
+      Share& share = shares[(task + i) % tasks];
+      for (Range next; next = share.Take(/*from_end=*/i > 0), next.size() > 0;)
+        body(next);
+    }
+  });
 }
 
 void ParallelFor(std::int64_t count, std::int64_t grain,

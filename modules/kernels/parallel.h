@@ -29,6 +29,13 @@ struct Range {
 // Part `task` of [0, count) cut evenly, at multiples of `unit`.
 Range ShareOf(std::int64_t count, int task, int tasks, std::int64_t unit = 1);
 
+// Covers [0, count) with calls of `body`. Each of `tasks` threads goes through
+// its own share in shrinking ranges, and then takes from the ends of others',
+// since cores rarely run equally fast. So the ranges differ from call to call,
+// and results must not depend on them.
+void ShareOut(std::int64_t count, int tasks,
+              absl::FunctionRef<void(Range)> body);
+
 // Calls `body(begin, end)` for each of TasksFor(count, grain) shares.
 void ParallelFor(std::int64_t count, std::int64_t grain,
                  absl::FunctionRef<void(std::int64_t, std::int64_t)> body);

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "sconce/modules/kernels/attention.h"
 #include "sconce/modules/kernels/rotation.h"
 #include "sconce/modules/layers/transformer_parts.h"
 
@@ -103,16 +102,15 @@ at::Tensor AttentionCore::Attend(const at::Tensor& queries,
       .flatten(2);
 }
 
-at::Tensor AttentionCore::AttendJoined(const at::Tensor& joined,
-                                       const AttentionInputs& inputs) const {
-  if (!inputs.mask.values.defined() && inputs.rotation == nullptr &&
-      inputs.cache == nullptr && (dropout_ == 0 || !is_training())) {
-    if (auto mixed = kernels::JoinedAttention(joined, head_width_,
-                                              inputs.mask.causal, scale_))
-      return *std::move(mixed);
-  }
-  const std::vector<at::Tensor> parts = joined.chunk(3, 2);
-  return Attend(parts[0], parts[1], parts[2], inputs);
+std::optional<at::Tensor> AttentionCore::AttendInBranch(
+    const at::Tensor& x, const kernels::Branch& branch,
+    const AttentionInputs& inputs) const {
+  if (inputs.mask.values.defined() || inputs.rotation != nullptr ||
+      inputs.cache != nullptr || inputs.memory.defined() ||
+      (dropout_ > 0 && is_training()))
+    return std::nullopt;
+  return kernels::AttentionBranch(x, branch, head_width_, inputs.mask.causal,
+                                  scale_);
 }
 
 Attention::Attention(const AttentionOptions& options)

@@ -13,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include "sconce/modules/kernels/branch.h"
 #include "sconce/modules/module.h"
 
 namespace sconce::internal::transformer {
@@ -93,9 +94,10 @@ class AttentionCore : public Module {
                     const at::Tensor& values,
                     const AttentionInputs& inputs) const;
 
-  // For one projection's result that holds all three side by side.
-  at::Tensor AttendJoined(const at::Tensor& joined,
-                          const AttentionInputs& inputs) const;
+  // kernels::AttentionBranch, where it would attend as Attend does.
+  std::optional<at::Tensor> AttendInBranch(const at::Tensor& x,
+                                           const kernels::Branch& branch,
+                                           const AttentionInputs& inputs) const;
 
  private:
   std::int64_t head_width_;

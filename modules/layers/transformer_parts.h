@@ -4,6 +4,7 @@
 #define SCONCE_MODULES_LAYERS_TRANSFORMER_PARTS_H_
 
 #include <ATen/ATen.h>
+#include <torch/nn/modules/dropout.h>
 #include <torch/nn/modules/embedding.h>
 #include <torch/nn/modules/linear.h>
 
@@ -13,6 +14,7 @@
 #include <string>
 #include <vector>
 
+#include "sconce/modules/kernels/branch.h"
 #include "sconce/modules/module.h"
 
 namespace sconce::internal::transformer {
@@ -36,6 +38,10 @@ class Projection : public Module {
 
   at::Tensor forward(const at::Tensor& x);
 
+  kernels::Branch::Linear parts() const {
+    return {weight_, bias_, layout_ == Layout::kOutputsFirst};
+  }
+
  private:
   at::Tensor weight_;
   at::Tensor bias_;
@@ -51,12 +57,20 @@ class Norm : public Module {
 
   at::Tensor forward(const at::Tensor& x);
 
+  kernels::Branch::Norm parts() const {
+    return {weight_, bias_, epsilon_, kind_ != Kind::kRms};
+  }
+
  private:
   at::Tensor weight_;
   at::Tensor bias_;
   double epsilon_;
   Kind kind_;
 };
+
+inline bool DropsNothing(const torch::nn::DropoutImpl& dropout) {
+  return !dropout.is_training() || dropout.options.p() == 0;
+}
 
 // Adds a module that only gives its children's names their prefix.
 Module& AddGroup(Module& parent, const std::string& name);

@@ -3,7 +3,11 @@
 #include <torch/nn/modules/dropout.h>
 
 #include <memory>
+#include <optional>
+#include <utility>
 
+#include "sconce/modules/kernels/branch.h"
+#include "sconce/modules/layers/insides.h"
 #include "sconce/modules/layers/transformer_parts.h"
 
 namespace sconce::internal::transformer {
@@ -30,12 +34,15 @@ class EncoderBlock : public Module {
                                                  options.feed_forward_width));
     second_ = AddBranch(*this, options.feed_forward_width, "layernorm_after",
                         options);
+    insides_.Remember(*this);
   }
 
   at::Tensor forward(const at::Tensor& input, const AttentionInputs& inputs) {
     const at::Tensor x = Run(first_, input, [&](const at::Tensor& states) {
       return attention_(states, inputs);
     });
+    if (std::optional<at::Tensor> y = FeedForwardAtOnce(x))
+      return *std::move(y);
     return Run(second_, x, [&](const at::Tensor& states) {
       return Activate(activation_, widen_(states));
     });
@@ -68,12 +75,26 @@ class EncoderBlock : public Module {
     return is_vit_ ? sum : branch.norm(sum);
   }
 
+  std::optional<at::Tensor> FeedForwardAtOnce(const at::Tensor& x) const {
+    const std::optional<kernels::Curve> curve = CurveOf(activation_);
+    if (!is_vit_ || !curve || !insides_.undisturbed() ||
+        !DropsNothing(*second_.dropout))
+      return std::nullopt;
+    return kernels::FeedForwardBranch(
+        x,
+        {second_.norm->parts(),
+         {widen_->weight, widen_->bias},
+         {second_.dense->weight, second_.dense->bias}},
+        *curve);
+  }
+
   bool is_vit_;
   Activation activation_;
   Child<Attention> attention_;
   Branch first_;
   Child<torch::nn::LinearImpl> widen_;
   Branch second_;
+  Insides insides_;
 };
 
 Encoder::Encoder(const EncoderOptions& options)

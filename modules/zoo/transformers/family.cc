@@ -26,15 +26,20 @@ std::vector<Setting::Value> NamesOf(Activation activation) {
 }  // namespace
 
 at::Tensor Activate(Activation activation, const at::Tensor& x) {
+  const std::optional<kernels::Curve> curve = CurveOf(activation);
+  return curve ? kernels::ApplyCurve(*curve, x) : at::relu(x);
+}
+
+std::optional<kernels::Curve> CurveOf(Activation activation) {
   switch (activation) {
     case TransformerActivation::GELU_TANH:
-      return at::gelu(x, "tanh");
+      return kernels::Curve::kTanhGelu;
     case TransformerActivation::RELU:
-      return at::relu(x);
+      return std::nullopt;
     case TransformerActivation::SILU:
-      return at::silu(x);
+      return kernels::Curve::kSilu;
     default:
-      return at::gelu(x);
+      return kernels::Curve::kGelu;
   }
 }
 

@@ -7,11 +7,13 @@
 #include <ATen/core/Tensor.h>
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 
 #include "sconce/modules/data_spec.h"
+#include "sconce/modules/kernels/activations.h"
 #include "sconce/modules/published_weights.h"
 #include "sconce/modules/zoo/over_preset.h"
 #include "sconce/modules/zoo/transformers/shared.pb.h"
@@ -22,6 +24,9 @@ using Activation = TransformerActivation::Kind;
 using Setting = PublishedLayout::Setting;
 
 at::Tensor Activate(Activation activation, const at::Tensor& x);
+
+// The same for the kernels. Nullopt for ReLU.
+std::optional<kernels::Curve> CurveOf(Activation activation);
 
 // These return `configured`, or the data's if that is 0. They throw if neither
 // is known, or if the data does not fit.

@@ -2,8 +2,11 @@
 
 #include <cmath>
 #include <memory>
+#include <optional>
 #include <string>
 
+#include "sconce/modules/kernels/branch.h"
+#include "sconce/modules/layers/insides.h"
 #include "sconce/modules/zoo/transformers/family.h"
 #include "sconce/modules/zoo/transformers/gpt2.pb.h"
 #include "sconce/modules/zoo/transformers/token_model.h"
@@ -64,7 +67,16 @@ class Gpt2Attention : public AttentionCore {
         dropout_(AddChild("resid_dropout", nn::Dropout(config.dropout()))) {}
 
   at::Tensor forward(const at::Tensor& x, const AttentionInputs& inputs) {
-    return dropout_(out_(AttendJoined(in_(x), inputs)));
+    const std::vector<at::Tensor> parts = in_(x).chunk(3, 2);
+    return dropout_(out_(Attend(parts[0], parts[1], parts[2], inputs)));
+  }
+
+  // x + forward(norm(x)), if one kernel can compute it.
+  std::optional<at::Tensor> AsBranch(const at::Tensor& x, const Norm& norm,
+                                     const AttentionInputs& inputs) const {
+    if (!DropsNothing(*dropout_)) return std::nullopt;
+    return AttendInBranch(x, {norm.parts(), in_->parts(), out_->parts()},
+                          inputs);
   }
 
  private:
@@ -87,6 +99,15 @@ class Gpt2Mlp : public Module {
     return dropout_(out_(Activate(activation_, in_(x))));
   }
 
+  // x + forward(norm(x)), if one kernel can compute it.
+  std::optional<at::Tensor> AsBranch(const at::Tensor& x,
+                                     const Norm& norm) const {
+    const std::optional<kernels::Curve> curve = CurveOf(activation_);
+    if (!curve || !DropsNothing(*dropout_)) return std::nullopt;
+    return kernels::FeedForwardBranch(
+        x, {norm.parts(), in_->parts(), out_->parts()}, *curve);
+  }
+
  private:
   Child<Projection> in_;
   Child<Projection> out_;
@@ -100,11 +121,18 @@ class Gpt2Block : public Module {
       : attention_norm_(AddChild("ln_1", MakeNorm(config))),
         attention_(AddChild("attn", std::make_shared<Gpt2Attention>(config))),
         mlp_norm_(AddChild("ln_2", MakeNorm(config))),
-        mlp_(AddChild("mlp", std::make_shared<Gpt2Mlp>(config))) {}
+        mlp_(AddChild("mlp", std::make_shared<Gpt2Mlp>(config))) {
+    insides_.Remember(*this);
+  }
 
   at::Tensor forward(const at::Tensor& input, const AttentionInputs& inputs) {
-    const at::Tensor x = input + attention_(attention_norm_(input), inputs);
-    return x + mlp_(mlp_norm_(x));
+    const bool may_fuse = insides_.undisturbed();
+    std::optional<at::Tensor> x;
+    if (may_fuse) x = attention_->AsBranch(input, *attention_norm_, inputs);
+    if (!x) x = input + attention_(attention_norm_(input), inputs);
+    std::optional<at::Tensor> y;
+    if (may_fuse) y = mlp_->AsBranch(*x, *mlp_norm_);
+    return y ? *y : *x + mlp_(mlp_norm_(*x));
   }
 
  private:
@@ -112,6 +140,7 @@ class Gpt2Block : public Module {
   Child<Gpt2Attention> attention_;
   Child<Norm> mlp_norm_;
   Child<Gpt2Mlp> mlp_;
+  Insides insides_;
 };
 
 class Gpt2Decoder : public Decoder {

@@ -13,6 +13,7 @@
 #include "sconce/modules/build.h"
 #include "sconce/modules/custom_prediction.h"
 #include "sconce/modules/find.h"
+#include "sconce/modules/kernels/mode.h"
 #include "sconce/modules/model.h"
 #include "sconce/modules/monitor.h"
 #include "sconce/modules/surgery.h"
@@ -241,6 +242,81 @@ TEST(BertTest, OnTextItHidesTokensAndPredictsThem) {
   EXPECT_TRUE(target_of(tokens.slice(0, 490)).equal(target.slice(0, 490)));
   model->train();
   EXPECT_FALSE(target_of(tokens).equal(target_of(tokens)));
+}
+
+std::shared_ptr<Model> MakeInFloat(const std::string& family,
+                                   const std::string& fields = "",
+                                   const DataSpec& data = Text()) {
+  std::shared_ptr<Model> model = Make(family, fields, data);
+  model->Init(at::kCPU, at::kFloat);
+  return model;
+}
+
+// The logits and all gradients, in one vector.
+at::Tensor Outcome(Model& model, const TensorDict& batch, bool fast) {
+  const internal::FastKernels kernels(fast);
+  torch::manual_seed(2);
+  model.zero_grad();
+  const at::Tensor logits = Logits(model, batch);
+  logits.sin().mean().backward();
+  std::vector<at::Tensor> all = {logits.detach().flatten()};
+  for (const at::Tensor& parameter : model.parameters()) {
+    if (parameter.grad().defined()) all.push_back(parameter.grad().flatten());
+  }
+  return at::cat(all);
+}
+
+void ExpectKernelsChangeOnlyRounding(Model& model, const TensorDict& batch) {
+  const at::Tensor stock = Outcome(model, batch, false);
+  const at::Tensor fast = Outcome(model, batch, true);
+  EXPECT_FALSE(fast.equal(stock));
+  EXPECT_TRUE(fast.allclose(stock, 1e-4, 1e-4));
+}
+
+TEST(KernelsTest, EachFamilyGivesWhatItDoesWithout) {
+  const TensorDict batch = {{"input", Tokens(3, kContext)}};
+  for (const Family& family : {Family{"gpt2", ""},
+                               {"gpt2", "dropout: 0 bias: false"},
+                               {"llama", "key_value_heads: 2"},
+                               {"mixtral", ""},
+                               {"bert", ""},
+                               {"t5", ""}}) {
+    SCOPED_TRACE(family.name);
+    const auto model = MakeInFloat(family.name, family.fields);
+    ExpectKernelsChangeOnlyRounding(*model, batch);
+    model->train();
+    ExpectKernelsChangeOnlyRounding(*model, batch);
+  }
+  const auto vit = MakeInFloat("vit", "patch_size: 2",
+                               {.input_shape = {1, 6, 6}, .num_classes = 3});
+  ExpectKernelsChangeOnlyRounding(*vit, {{"input", at::randn({2, 1, 6, 6})}});
+}
+
+TEST(KernelsTest, FusedBranchesGiveWayToTapsSurgeryAndFreezing) {
+  const auto model = MakeInFloat("gpt2");
+  const TensorDict batch = {{"input", Tokens(3, kContext)}};
+  Monitor monitor(model.get());
+  {
+    std::string node;
+    const TapHandle outside = OrThrow(
+        monitor.AddTap("transformer.h.0",
+                       {.on_result = [&](std::string_view, at::Tensor& result) {
+                         node = result.grad_fn()->name();
+                       }}));
+    Outcome(*model, batch, true);
+    EXPECT_THAT(node, HasSubstr("Branch"));
+    const TapHandle inside = OrThrow(monitor.AddTap(
+        "*.c_fc", {.on_result = [](std::string_view, at::Tensor& result) {
+          result = 2 * result;
+        }}));
+    ExpectKernelsChangeOnlyRounding(*model, batch);
+  }
+  ASSERT_OK(ReplaceModule(*model, "transformer.h.1.attn.c_proj",
+                          torch::nn::Identity()));
+  for (const auto& parameter : model->named_parameters()) {
+    parameter->requires_grad_(parameter.key().ends_with("bias"));
+  }
+  ExpectKernelsChangeOnlyRounding(*model, batch);
 }
 
 TEST(SurgeryTest, ItReachesEveryDropoutAndReplacesParts) {
