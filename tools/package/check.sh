@@ -20,7 +20,7 @@ fail() {
 
 # Usage: isolated [NAME=VALUE...] COMMAND...
 isolated() {
-  if command -v bwrap >/dev/null; then
+  if bwrap --dev-bind / / true 2>/dev/null; then
     bwrap --dev-bind / / --tmpfs "$cache" --tmpfs "$root" env -i "$@"
   else
     # shellcheck disable=SC2016 # The inner shell expands them.
@@ -51,6 +51,7 @@ check_tools() {
   expect "^LibTorch: .* in $full/lib$" "${@:2}" "$1/bin/train" --version
   expect 'test/accuracy (0\.9[4-9]|1\.0)' "${@:2}" "$1/bin/train" --run_dir="$run" \
     --config="$1/examples/digits.txtpb"
+  expect max_steps "${@:2}" "$1/bin/train" trainer.{accelerator=cpu,devices=2,max_steps=5}
   expect 'weight' "${@:2}" "$1/bin/checkpoint" inspect "$run"
   expect ' passed, 0 failed' "${@:2}" "$1/bin/smoke"
   for license in sconce/LICENSE 'libprotobuf-*/LICENSE' 'libstdcxx-*/COPYING3'; do
@@ -75,7 +76,7 @@ isolated true || fail "could not hide the cache: this needs bubblewrap or unshar
 check_tools "$full"
 # MKL opens another library of kernels for each kind of processor.
 for instructions in SSE4_2 AVX2; do
-  expect '1 passed, 0 failed' MKL_ENABLE_INSTRUCTIONS=$instructions "$full/bin/smoke" --filter=mlp --exclude=_
+  expect max_steps MKL_ENABLE_INSTRUCTIONS=$instructions "$full/bin/train" trainer.{stock_kernels=true,max_steps=5}
 done
 
 # The full archive stands in for an installed LibTorch.

@@ -14,7 +14,7 @@ dynamic_entries() {
 # Usage: search_path FILE
 search_path() {
   local path
-  path=$(dynamic_entries "$1" 'RPATH|RUNPATH')
+  path=$(dynamic_entries "$1" 'RPATH|RUNPATH' | tr -d '{}')
   echo "${path//\$ORIGIN/"$(dirname "$1")"}"
 }
 
