@@ -11,6 +11,8 @@
 #include "sconce/config/validate.h"
 #include "sconce/registry/registry.h"
 #include "sconce/trainer/components.h"
+#include "sconce/trainer/device/gpus.h"
+#include "sconce/trainer/device/memory.h"
 #include "sconce/trainer/devices.h"
 #include "sconce/trainer/evaluation.h"
 #include "sconce/trainer/option_checks.h"
@@ -109,7 +111,16 @@ Evaluation EvaluateSaved(const TrainedModel& trained, bool is_test) {
   return {.source = trained.source(),
           .metrics = Evaluate(*model, phase, config, spec).metrics,
           .data_differs = data_differs,
-          .samples = phase.count};
+          .samples = phase.count,
+          .device = DescribeDevice(model->device())};
+}
+
+absl::StatusOr<Evaluation> TryEvaluating(const ExperimentConfig& config,
+                                         const SavedWeights& weights,
+                                         bool is_test) {
+  return WithMemoryRemedy(CatchAsStatus([&]() -> absl::StatusOr<Evaluation> {
+    return EvaluateSaved(Find(config, weights), is_test);
+  }));
 }
 
 std::int64_t Print(Inference& inference, const PredictionInputs& inputs,
@@ -151,18 +162,12 @@ absl::StatusOr<RunSummary> Engine::Fit() {
 
 absl::StatusOr<Evaluation> Engine::Validate(const ExperimentConfig& config,
                                             const SavedWeights& weights) {
-  return CatchAsStatus([&]() -> absl::StatusOr<Evaluation> {
-    return internal::EvaluateSaved(internal::Find(config, weights),
-                                   /*is_test=*/false);
-  });
+  return internal::TryEvaluating(config, weights, /*is_test=*/false);
 }
 
 absl::StatusOr<Evaluation> Engine::Test(const ExperimentConfig& config,
                                         const SavedWeights& weights) {
-  return CatchAsStatus([&]() -> absl::StatusOr<Evaluation> {
-    return internal::EvaluateSaved(internal::Find(config, weights),
-                                   /*is_test=*/true);
-  });
+  return internal::TryEvaluating(config, weights, /*is_test=*/true);
 }
 
 absl::StatusOr<PredictionSummary> Engine::Predict(
@@ -180,14 +185,17 @@ absl::StatusOr<PredictionSummary> Engine::Predict(
     inputs = inference->Open(inference->trained().config().data());
   });
   if (!prepared.ok()) return absl::InvalidArgumentError(prepared.message());
-  return CatchAsStatus([&]() -> absl::StatusOr<PredictionSummary> {
-    return PredictionSummary{
-        .source = inference->trained().source(),
-        .rows = output.file.empty()
-                    ? internal::Print(*inference, inputs, *output.out)
-                    : inference->PredictToFile(inputs, output.file),
-        .used_test_samples = inputs.is_test_split};
-  });
+  return internal::WithMemoryRemedy(
+      CatchAsStatus([&]() -> absl::StatusOr<PredictionSummary> {
+        const internal::ScopedSwitches switches(config.trainer());
+        return PredictionSummary{
+            .source = inference->trained().source(),
+            .rows = output.file.empty()
+                        ? internal::Print(*inference, inputs, *output.out)
+                        : inference->PredictToFile(inputs, output.file),
+            .used_test_samples = inputs.is_test_split,
+            .device = internal::DescribeDevice(inputs.samples->device())};
+      }));
 }
 
 }  // namespace sconce

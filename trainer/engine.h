@@ -30,6 +30,8 @@ struct Evaluation {
   bool data_differs = false;
   // How many were evaluated.
   std::int64_t samples = 0;
+  // Where it ran, such as "cpu".
+  std::string device;
 };
 
 struct PredictionOutput {
@@ -44,6 +46,8 @@ struct PredictionSummary {
   std::int64_t rows = 0;
   // This kind of data reads no new inputs, so its test samples were taken.
   bool used_test_samples = false;
+  // Where it ran, such as "cpu".
+  std::string device;
 };
 
 // What `train` runs its four commands through. This class is Sconce's own

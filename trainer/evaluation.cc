@@ -119,6 +119,14 @@ Phase Limited(const char* prefix, Dataset* dataset, std::int64_t size,
   return {prefix, dataset, std::min(size, batches * batch_size)};
 }
 
+// As a double. Copying a number to a GPU would wait for it, and filling does
+// not.
+at::Tensor Beside(const at::Tensor& loss, const at::Tensor& weight) {
+  if (!loss.defined() || loss.is_cpu() || !weight.is_cpu())
+    return weight.to(at::kDouble).reshape({});
+  return at::full({}, weight.item<double>(), loss.options().dtype(at::kDouble));
+}
+
 std::int64_t SizeOf(const Dataset* split) {
   return split == nullptr ? 0 : split->size();
 }
@@ -182,8 +190,9 @@ Evaluated Evaluate(Model& model, const Phase& phase,
       values = model.ComputeMetrics(batch, evaluated.outputs);
     }
     at::Tensor& weight = evaluated.loss.weight;
-    weight = weight.defined() ? weight.to(at::kDouble).reshape({})
-                              : at::scalar_tensor(samples, at::kDouble);
+    weight = Beside(
+        evaluated.loss.value,
+        weight.defined() ? weight : at::scalar_tensor(samples, at::kDouble));
     values.Merge(logged.scalars);
     values.Set("loss", evaluated.loss.value);
     means.Add(values, weight);

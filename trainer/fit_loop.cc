@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "sconce/base/status.h"
 #include "sconce/modules/updateable.h"
+#include "sconce/trainer/device/memory.h"
 #include "sconce/trainer/distributed/data_parallel.h"
 #include "sconce/trainer/evaluation.h"
 #include "sconce/trainer/finite.h"
@@ -217,6 +218,10 @@ absl::Status FitLoop::WriteLine(Step& step) {
   if (const std::optional<double> loss = run_.loss.Take()) {
     step.line["train/loss"] = run_.latest["train/loss"] = *loss;
     AddRates(run_.learner->optimizers(), step.line);
+  }
+  if (run_.config.trainer().log_gpu_memory()) {
+    for (const auto& [name, mib] : GpuMemoryMetrics(run_.data->device()))
+      step.line["gpu/" + name] = mib;
   }
   for (const auto& [name, value] : step.record.scalars)
     step.line.emplace(name, value.item<double>());

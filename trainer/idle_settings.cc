@@ -30,6 +30,7 @@ void AddIdleHardware(const TrainerConfig& c, Lines& lines) {
   AddIdle({{!c.device_ids().empty(), "trainer.device_ids"},
            {c.auto_select_gpus(), "trainer.auto_select_gpus"},
            {c.benchmark(), "trainer.benchmark"},
+           {c.has_tf32(), "trainer.tf32"},
            {c.log_gpu_memory(), "trainer.log_gpu_memory"},
            {c.move_metrics_to_cpu(), "trainer.move_metrics_to_cpu"}},
           "the run is on the CPU", lines);
@@ -147,7 +148,7 @@ std::vector<std::string> IdleSettings(const ExperimentConfig& config,
                                       const DataModule& data, const Plan& plan,
                                       std::int64_t first_step) {
   Lines lines;
-  AddIdleHardware(config.trainer(), lines);
+  if (data.device().is_cpu()) AddIdleHardware(config.trainer(), lines);
   AddIdleForRanks(config.trainer(), lines);
   AddIdleForData(config, data, lines);
   AddIdleForOptions(config, lines);

@@ -68,7 +68,8 @@ struct Job::Live {
         profiler(Profiler::Create(
             Leads(job.ranks_.get()) ? job.run_.config.trainer().profiler()
                                     : TrainerConfig::NO_PROFILER,
-            job.folder_ == nullptr ? "" : job.run_dir_ / kTraceName)) {}
+            job.folder_ == nullptr ? "" : job.run_dir_ / kTraceName,
+            job.run_.data->device())) {}
 
   // After another error, a save still under way may finish or fail.
   ~Live() {

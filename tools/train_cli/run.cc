@@ -93,6 +93,8 @@ int Predict(Engine& engine, const ExperimentConfig& config,
         absl::IsInvalidArgument(result.status()) ? kBadInput : kFailed);
   }
   surroundings.errors << "Weights: " << result->source << '\n';
+  if (!result->device.empty())
+    surroundings.errors << "Device:  " << result->device << '\n';
   if (result->used_test_samples) {
     surroundings.errors << "note: this kind of data reads no new inputs, so "
                            "these are the predictions for its test samples\n";
@@ -118,6 +120,8 @@ int Evaluate(Engine& engine, const ExperimentConfig& config,
   }
   surroundings.out << "Weights: " << result->source
                    << "\nSamples: " << result->samples << '\n';
+  if (!result->device.empty())
+    surroundings.out << "Device:  " << result->device << '\n';
   for (const auto& metric : result->metrics) {
     surroundings.out << "  " << internal::FormatMetrics({metric}) << '\n';
   }

@@ -13,6 +13,7 @@
 #include "sconce/registry/registry.h"
 #include "sconce/trainer/callback.h"
 #include "sconce/trainer/callbacks/monitors.pb.h"
+#include "sconce/trainer/device/memory.h"
 
 namespace sconce {
 namespace {
@@ -47,10 +48,13 @@ class DeviceStats : public Callback {
 
   explicit DeviceStats(const Config& /*config*/) {}
 
-  void OnStepEnd(RunHandle& /*run*/) override {
+  void OnStepEnd(RunHandle& run) override {
     if (!Logger::enabled()) return;
     constexpr double kKib = 1024;
     const Logger logger("device");
+    for (const auto& [name, mib] :
+         internal::GpuMemoryMetrics(run.model().device()))
+      logger.Scalar("gpu_" + name, mib);
     double mapped_pages = 0;
     double resident_pages = 0;
     if (std::ifstream("/proc/self/statm") >> mapped_pages >> resident_pages) {

@@ -14,7 +14,8 @@ void WeightAverage::Follow(const TensorDict& weights) {
     const at::Tensor* const before = followed_.Find(name);
     if (now != nullptr && now->sizes() == average.sizes() &&
         (before == nullptr || before->is_same(*now))) {
-      kept.Set(name, average);
+      // A checkpoint gives it back on the CPU.
+      kept.Set(name, average.to(now->device()));
     }
   }
   average_ = std::move(kept);

@@ -1,5 +1,7 @@
 #include "sconce/trainer/data/batches.h"
 
+#include <ATen/DeviceAccelerator.h>
+
 #include <algorithm>
 #include <cstdint>
 #include <memory>
@@ -8,6 +10,7 @@
 #include <utility>
 
 #include "sconce/trainer/data/permutation.h"
+#include "sconce/trainer/device/upload.h"
 
 namespace sconce {
 namespace {
@@ -32,6 +35,8 @@ BatchRequest RangeRequest(std::int64_t begin, std::int64_t end) {
 }  // namespace
 
 TensorDict Placed(const Object& data, TensorDict batch) {
+  const at::Device device = data.device();
+  if (at::isAccelerator(device.type())) internal::Upload(batch, device);
   batch.Transform([&](const std::string& /*name*/, const at::Tensor& tensor) {
     return data.TensorTo(tensor);
   });

@@ -56,8 +56,9 @@ GpuMemory MemoryOf(at::Device gpu) {
           .reserved = stats.reserved_bytes[kAllPools].current};
 }
 
-void ResetPeakMemory(at::Device gpu) {
-  AllocatorOf(gpu).resetPeakStats(gpu.index());
+std::int64_t FreeMemoryOf(at::Device gpu) {
+  return static_cast<std::int64_t>(
+      AllocatorOf(gpu).getMemoryInfo(gpu.index()).first);
 }
 
 void ReleaseCachedMemory(at::Device gpu) { AllocatorOf(gpu).emptyCache(); }

@@ -33,9 +33,11 @@ struct GpuMemory {
   std::int64_t reserved = 0;
 };
 
-// Neither of these waits for the device.
+// It does not wait for the device.
 GpuMemory MemoryOf(at::Device gpu);
-void ResetPeakMemory(at::Device gpu);
+
+// The bytes that no process holds.
+std::int64_t FreeMemoryOf(at::Device gpu);
 
 // Hands back what LibTorch keeps for reuse.
 void ReleaseCachedMemory(at::Device gpu);

@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "sconce/base/status.h"
 #include "sconce/config/slot.h"
+#include "sconce/trainer/device/gpus.h"
 #include "sconce/trainer/distributed/rank_counts.h"
 #include "sconce/trainer/logging/console.h"
 
@@ -79,7 +80,7 @@ std::string DescribeRun(const ExperimentConfig& config, const Model& model,
       "Data:  %s, %s training, %d validation and %d test samples%s",
       run_dir.empty() ? "fast_dev_run, which writes nothing" : run_dir.string(),
       OrThrow(SlotChoice(config.model()))->name(), CountParameters(model),
-      model.device().str(), threads, threads == 1 ? "" : "s",
+      DescribeDevice(model.device()), threads, threads == 1 ? "" : "s",
       OrThrow(SlotChoice(config.data()))->name(), DescribeTraining(splits),
       SizeOf(splits.val), SizeOf(splits.test), DescribeRanks(config));
 }

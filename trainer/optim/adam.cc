@@ -4,18 +4,24 @@
 #include <ATen/ops/zeros.h>
 #include <ATen/ops/zeros_like.h>
 
+#include <optional>
 #include <type_traits>
 
 #include "sconce/modules/configurable.h"
 #include "sconce/modules/kernels/step/update.h"
 #include "sconce/registry/registry.h"
+#include "sconce/trainer/device/skips_on_device.h"
 #include "sconce/trainer/optim/adam.pb.h"
 #include "sconce/trainer/optim/optimizer.h"
 
 namespace sconce {
 namespace {
 
-void CountStep(at::TensorList steps) {
+void CountStep(at::TensorList steps, const std::optional<at::Tensor>& skip) {
+  if (skip.has_value()) {
+    at::_foreach_add_(steps, 1 - *skip);
+    return;
+  }
   if (!steps.front().is_cpu()) {
     at::_foreach_add_(steps, 1);
     return;
@@ -25,7 +31,9 @@ void CountStep(at::TensorList steps) {
 }
 
 template <typename ConfigProto>
-class Adam : public Optimizer, public Configurable<ConfigProto> {
+class Adam : public Optimizer,
+             public internal::SkipsOnDevice,
+             public Configurable<ConfigProto> {
  public:
   explicit Adam(const ConfigProto& config)
       : Optimizer({config.lr(), config.weight_decay()}, config.beta1()),
@@ -40,7 +48,7 @@ class Adam : public Optimizer, public Configurable<ConfigProto> {
 
   void Update(const Bucket& bucket, Rates rates) override {
     const auto& steps = bucket.state[2];
-    CountStep(steps);
+    CountStep(steps, skip_flag());
     const ConfigProto& config = this->config();
     if (internal::kernels::TryAdam(
             {.parameters = bucket.parameters,
@@ -67,7 +75,7 @@ class Adam : public Optimizer, public Configurable<ConfigProto> {
            bucket.state[1],
            /*max_exp_avg_sqs*/ at::TensorList(), steps, rates.lr, momentum(),
            config.beta2(), rates.weight_decay, config.eps(), /*amsgrad*/ false,
-           /*maximize*/ false);
+           /*maximize*/ false, /*grad_scale*/ std::nullopt, skip_flag());
   }
 };
 SCONCE_REGISTER(Optimizer, Adam<AdamConfig>);

@@ -6,6 +6,7 @@
 #include "sconce/config/validate.h"
 #include "sconce/modules/kernels/step/update.h"
 #include "sconce/registry/registry.h"
+#include "sconce/trainer/device/skips_on_device.h"
 #include "sconce/trainer/optim/optimizer.h"
 #include "sconce/trainer/optim/sgd.pb.h"
 
@@ -19,7 +20,7 @@ absl::Status CheckNesterov(const SgdConfig& config) {
 
 [[maybe_unused]] const bool kChecked = RegisterConfigCheck(CheckNesterov);
 
-class Sgd : public Optimizer {
+class Sgd : public Optimizer, public internal::SkipsOnDevice {
  public:
   using Config = SgdConfig;
 
@@ -50,7 +51,8 @@ class Sgd : public Optimizer {
     }
     at::_fused_sgd_(bucket.parameters, bucket.gradients, velocities,
                     rates.weight_decay, momentum(), rates.lr, /*dampening=*/0,
-                    nesterov_, /*maximize=*/false, /*is_first_step=*/false);
+                    nesterov_, /*maximize=*/false, /*is_first_step=*/false,
+                    /*grad_scale=*/std::nullopt, skip_flag());
   }
 
   bool nesterov_;

@@ -72,7 +72,14 @@ const DataSpec& Predictor::spec() const { return inference_->spec(); }
 
 absl::StatusOr<TensorDict> Predictor::Predict(const TensorDict& batch) {
   return CatchAsStatus([&]() -> absl::StatusOr<TensorDict> {
-    return inference_->Forward(batch);
+    TensorDict outputs = inference_->Forward(batch);
+    const at::Device device =
+        batch.empty() ? at::kCPU : batch.begin()->second.device();
+    outputs.Transform(
+        [&](const std::string& /*name*/, const at::Tensor& output) {
+          return output.defined() ? output.to(device) : output;
+        });
+    return outputs;
   });
 }
 

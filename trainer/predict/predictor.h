@@ -55,7 +55,7 @@ class Predictor {
 
   // The model's outputs for tensors as it takes them, so already scaled. A
   // classifier's get "probabilities" and "class" too; that is -1 if they are
-  // NaN.
+  // NaN. They are on the device of the batch's first tensor.
   absl::StatusOr<TensorDict> Predict(const TensorDict& batch);
 
   // One for each input at `path`, which stands for data.path; an empty one

@@ -8,12 +8,14 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_format.h"
 #include "sconce/base/status.h"
+#include "sconce/trainer/device/gpus.h"
 #include "sconce/trainer/profiling/sections.h"
 
 namespace sconce::internal {
@@ -64,7 +66,9 @@ std::map<std::string, TimeSpent> OwnTimes(
     const std::vector<kineto::KinetoEvent>& events) {
   std::vector<const kineto::KinetoEvent*> ordered;
   ordered.reserve(events.size());
-  for (const kineto::KinetoEvent& event : events) ordered.push_back(&event);
+  for (const kineto::KinetoEvent& event : events) {
+    if (event.deviceType() == at::kCPU) ordered.push_back(&event);
+  }
   std::ranges::stable_sort(ordered, {}, [](const kineto::KinetoEvent* event) {
     return std::tuple(event->startThreadId(), event->startNs(),
                       ~event->durationNs());
@@ -87,12 +91,31 @@ std::map<std::string, TimeSpent> OwnTimes(
   return times;
 }
 
+std::map<std::string, TimeSpent> KernelTimes(
+    const std::vector<kineto::KinetoEvent>& events) {
+  std::map<std::string, TimeSpent> times;
+  for (const kineto::KinetoEvent& event : events) {
+    if (event.deviceType() == at::kCPU) continue;
+    times[event.name()].seconds +=
+        1e-9 * static_cast<double>(event.durationNs());
+    ++times[event.name()].calls;
+  }
+  return times;
+}
+
+std::string FormatShares(const std::string& heading,
+                         const std::map<std::string, TimeSpent>& times) {
+  double total = 0;
+  for (const auto& [name, spent] : times) total += spent.seconds;
+  return FormatTable(heading, {times.begin(), times.end()}, total);
+}
+
 // Records three steps, after two that warm the caches up. A shorter run gets
 // its last step.
 class OperatorProfiler : public Profiler {
  public:
-  explicit OperatorProfiler(std::filesystem::path trace_path)
-      : trace_path_(std::move(trace_path)) {}
+  OperatorProfiler(std::filesystem::path trace_path, at::Device device)
+      : trace_path_(std::move(trace_path)), device_(device) {}
   ~OperatorProfiler() override {
     CatchAsStatus([&] { Stop(); }).IgnoreError();
   }
@@ -100,8 +123,10 @@ class OperatorProfiler : public Profiler {
   void BeginStep() override {
     if (steps_ > kWarmUpSteps) return;
     const kineto::ProfilerConfig config(kineto::ProfilerState::KINETO);
-    kineto::prepareProfiler(config, {kineto::ActivityType::CPU});
-    kineto::enableProfiler(config, {kineto::ActivityType::CPU});
+    std::set activities = {kineto::ActivityType::CPU};
+    if (device_.is_cuda()) activities.insert(kineto::ActivityType::CUDA);
+    kineto::prepareProfiler(config, activities);
+    kineto::enableProfiler(config, activities);
     recording_ = true;
   }
 
@@ -122,16 +147,17 @@ class OperatorProfiler : public Profiler {
 
   void Stop() {
     if (!std::exchange(recording_, false)) return;
+    // Kernels that are still queued would be missing.
+    CatchAsStatus([&] { WaitFor(device_); }).IgnoreError();
     const auto result = kineto::disableProfiler();
-    const auto times = OwnTimes(result->events());
-    double total = 0;
-    for (const auto& [name, spent] : times) total += spent.seconds;
-    table_ =
-        FormatTable("Operator (own time)", {times.begin(), times.end()}, total);
+    table_ = FormatShares("Operator (own time)", OwnTimes(result->events()));
+    if (const auto kernels = KernelTimes(result->events()); !kernels.empty())
+      table_ += "\n\n" + FormatShares("GPU kernel or copy", kernels);
     if (!trace_path_.empty()) result->save(trace_path_.string());
   }
 
   std::filesystem::path trace_path_;
+  at::Device device_;
   std::int64_t steps_ = 0;
   bool recording_ = false;
   std::string table_ = "No step was profiled.";
@@ -140,10 +166,11 @@ class OperatorProfiler : public Profiler {
 }  // namespace
 
 std::unique_ptr<Profiler> Profiler::Create(TrainerConfig::Profiler kind,
-                                           std::filesystem::path trace_path) {
+                                           std::filesystem::path trace_path,
+                                           at::Device device) {
   if (kind == TrainerConfig::SIMPLE) return std::make_unique<SectionProfiler>();
   if (kind == TrainerConfig::PYTORCH)
-    return std::make_unique<OperatorProfiler>(std::move(trace_path));
+    return std::make_unique<OperatorProfiler>(std::move(trace_path), device);
   return nullptr;
 }
 

@@ -1,6 +1,8 @@
 #ifndef SCONCE_TRAINER_PROFILING_PROFILER_H_
 #define SCONCE_TRAINER_PROFILING_PROFILER_H_
 
+#include <c10/core/Device.h>
+
 #include <filesystem>
 #include <memory>
 #include <string>
@@ -14,7 +16,8 @@ class Profiler {
  public:
   // Null for NO_PROFILER. A trace goes to `trace_path`, unless that is empty.
   static std::unique_ptr<Profiler> Create(TrainerConfig::Profiler kind,
-                                          std::filesystem::path trace_path);
+                                          std::filesystem::path trace_path,
+                                          at::Device device);
 
   virtual ~Profiler() = default;
 

@@ -65,6 +65,20 @@ StateRegistry LearnerState(RunState& run) {
   return state;
 }
 
+// Named for the kind of device, so that another kind passes over it.
+StateRegistry DeviceRandom(const RunState& run) {
+  StateRegistry state;
+  const at::Device device = run.data->device();
+  if (device.is_cpu()) return state;
+  state.Add(
+      c10::DeviceTypeName(device.type(), /*lower_case=*/true),
+      [device] { return DeviceRandomState(device); },
+      [device](const at::Tensor& saved) {
+        SetDeviceRandomState(device, saved);
+      });
+  return state;
+}
+
 StateRegistry CallbacksState(RunState& run) {
   StateRegistry state;
   for (std::size_t i = 0; i < run.configured_callbacks.size(); ++i) {
@@ -219,6 +233,7 @@ Checkpoint CaptureRun(RunState& run, bool weights_only) {
     // Otherwise it is of no use, and a part is a file to write and to sync.
     if (!run.config.trainer().max_time().empty())
       CapturePart(ClockState(run), kClockPart, checkpoint);
+    CapturePart(DeviceRandom(run), kDeviceRandomPart, checkpoint);
     CapturePart(LearnerState(run), kLearnerPart, checkpoint);
     CapturePart(CallbacksState(run), kCallbacksPart, checkpoint);
     if (!run.training_weights.empty())
@@ -279,6 +294,13 @@ void RestoreRun(const Checkpoint& checkpoint, const ExperimentConfig& former,
                           *run.model);
     // A request that no callback of the config can have made stands.
     if (!former.trainer().callbacks().empty()) run.stop_requested = false;
+  }
+  if (checkpoint.parts.contains(kDeviceRandomPart)) {
+    OrThrow(WithContext(DeviceRandom(run)
+                            .Restore(checkpoint.parts.at(kDeviceRandomPart),
+                                     Strictness::kLenient)
+                            .status(),
+                        kDeviceRandomPart));
   }
   run.elapsed_seconds = run.train_seconds;
   if (checkpoint.parts.contains(kClockPart))

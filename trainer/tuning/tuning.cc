@@ -12,6 +12,8 @@
 #include "sconce/base/context.h"
 #include "sconce/modules/updateable.h"
 #include "sconce/trainer/components.h"
+#include "sconce/trainer/device/gpus.h"
+#include "sconce/trainer/device/memory.h"
 #include "sconce/trainer/distributed/rank_counts.h"
 #include "sconce/trainer/feed.h"
 #include "sconce/trainer/learner.h"
@@ -75,6 +77,13 @@ std::int64_t MostSamples(const DataSplits& splits) {
   return most;
 }
 
+// A long run fragments a GPU's memory, and so needs more than three steps do.
+at::Tensor HoldMargin(at::Device device) {
+  if (device.is_cpu()) return {};
+  return at::empty({FreeMemoryOf(device) / 10},
+                   at::device(device).dtype(at::kByte));
+}
+
 void FindBatchSize(const std::shared_ptr<DataModule>& data, Console& console,
                    ExperimentConfig& config) {
   constexpr int kStepsInATrial = 3;
@@ -84,6 +93,12 @@ void FindBatchSize(const std::shared_ptr<DataModule>& data, Console& console,
       trainer.has_memory_budget_mib()
           ? std::min(trainer.memory_budget_mib() * kMib, 0x1p60)
           : static_cast<double>(FreeMemory()) / 2;
+  const at::Device device = data->device();
+  const at::Tensor margin = HoldMargin(device);
+  const std::string limits = absl::StrFormat(
+      "%s%g MiB%s",
+      device.is_cpu() ? "" : "the memory of " + device.str() + " and ",
+      budget / kMib, device.is_cpu() ? "" : " of the host's");
   ExperimentConfig trial = config;
   // A fraction of the batches may be none at a large size.
   if (!trainer.limit_train_batches().has_count())
@@ -96,20 +111,22 @@ void FindBatchSize(const std::shared_ptr<DataModule>& data, Console& console,
       TrialRun run(data, trial);
       for (int i = 0; i < kStepsInATrial; ++i) run.Step(std::nullopt);
     });
+    if (!device.is_cpu()) ReleaseCachedMemory(device);
     // On its way out, the error may have been given another type.
-    if (!status.ok() && !limit.exceeded()) OrThrow(status);
+    if (!status.ok() && !limit.exceeded() && !IsOutOfMemory(status))
+      OrThrow(status);
     return status.ok();
   };
   const std::int64_t size = LargestFitting(
       std::max<std::int64_t>(MostSamples(data->splits()) / ShareCount(trainer),
                              1),
       trainer.auto_scale_batch_size() == TrainerConfig::BINSEARCH, fits);
-  TORCH_CHECK(size > 0, "not even one sample fits in ", budget / kMib,
-              " MiB; see trainer.memory_budget_mib");
+  TORCH_CHECK(size > 0, "not even one sample fits in ", limits,
+              "; see trainer.memory_budget_mib");
   config.mutable_data()->set_batch_size(static_cast<std::int32_t>(size));
   console.Say(absl::StrFormat(
-      "auto_scale_batch_size chose data.batch_size=%d, within %g MiB.", size,
-      budget / kMib));
+      "auto_scale_batch_size chose data.batch_size=%d, within %s.", size,
+      limits));
 }
 
 std::string FindRate(const std::shared_ptr<DataModule>& data, Console& console,
