@@ -3,6 +3,7 @@
 A request either names the `row` to load, or asks for a turn with `compiled` and `threads`.
 """
 
+import ctypes
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -60,6 +61,20 @@ class TunedLoop:
                 return turn.result(loss.item())
 
 
+def make_compiler_vectorise() -> None:
+    """Keeps Inductor from silently writing scalar code, as it does with conda's PyTorch.
+
+    There its kernels do not link SLEEF, so its probe for vector instructions fails. This skips the
+    probe, and lets the kernels find SLEEF among LibTorch's dependencies.
+    """
+    from torch._inductor import config, cpu_vec_isa
+
+    ctypes.CDLL(str(Path(torch.__file__).parent / "lib/libtorch_cpu.so"), ctypes.RTLD_GLOBAL)
+    config.cpp.vec_isa_ok = True
+    if not cpu_vec_isa.pick_vec_isa():
+        sys.exit("torch.compile would use no vector instructions; leave it out with --peers")
+
+
 def main() -> None:
     channel = Channel()
     # Before OpenMP's threads start, so that they inherit it.
@@ -74,6 +89,8 @@ def main() -> None:
         request = channel.reply({"parameters": peer_models.parameter_count(loop.model)})
         while "row" not in request:
             torch.set_num_threads(request["threads"])
+            if request["compiled"]:
+                make_compiler_vectorise()
             loss_of = compiled if request["compiled"] else loop.loss
             request = channel.reply(loop.take_turn(request, loss_of))
 
