@@ -75,7 +75,7 @@ at::Tensor DenseForm::WeightGradient(const float* gradient, std::int64_t rows,
                           : NewFloats({product.rows, product.columns});
   product.c = Write(result);
   product.c_stride = product.columns;
-  Multiply(product);
+  MultiplyDeep(product);
   return result;
 }
 

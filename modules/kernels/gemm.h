@@ -15,8 +15,8 @@ namespace sconce::internal::kernels {
 // The rows that are computed at a time.
 inline constexpr int kTileRows = 6;
 
-// c = a b + bias + addend, where a is rows by depth and b is depth by columns.
-// `depth` is at least 1. It is fastest if b's column_stride is 1.
+// c = (a b + bias + addend) * factor, where a is rows by depth and b is depth
+// by columns. `depth` is at least 1. It is fastest if b's column_stride is 1.
 struct Product {
   std::int64_t rows = 0;
   std::int64_t columns = 0;
@@ -43,6 +43,11 @@ void Multiply(const Product& product);
 // that has it in its cache. The parts differ from call to call.
 void Multiply(const Product& product,
               absl::FunctionRef<void(Range, Range)> then);
+
+// For a plain a b into a contiguous c, where the depth is a batch's rows. It
+// may give each thread the rows that are in its cache, and add up their
+// products, so its rounding depends on the number of threads.
+void MultiplyDeep(const Product& product);
 
 // On this thread alone. It fetches from `lookahead` once for each kTileRows
 // rows of each 64 columns and 128 terms, or more often.

@@ -47,6 +47,8 @@ class Tile {
 #pragma unroll
         for (int j = 0; j < kVectors; ++j) sums_[i][j] += factor * row[j];
       }
+      // The hardware does not foresee a transposed a.
+      __builtin_prefetch(bottom_ + 8 * along_);
       top_ += along_;
       bottom_ += along_;
       b_.data += b_.row_stride;
@@ -123,8 +125,13 @@ SCONCE_INLINE inline void MultiplyFullTile(const Product& panel,
   if (panel.a.row_stride == 1) {
     // Three tiles share their lines, so each asks for a third.
     const std::int64_t third = row / kTileRows % 3 * 8 * kTileRows;
-    ahead = {panel.a.From(row + 2 * kLine, third).data,
-             8 * panel.a.column_stride, panel.a.column_stride};
+    // After the last rows come the first ones, with the next terms.
+    const std::int64_t later = row + 2 * kLine;
+    const Matrix start = later < panel.rows
+                             ? panel.a.From(later, 0)
+                             : panel.a.From(later - panel.rows, panel.depth);
+    ahead = {start.From(0, third).data, 8 * panel.a.column_stride,
+             panel.a.column_stride};
   }
   const float* side = panel.factor != nullptr ? panel.factor : panel.addend;
   if (side == nullptr) side = panel.c;

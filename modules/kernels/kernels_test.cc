@@ -81,7 +81,8 @@ TEST_F(KernelsTest, ProductsMatchOnOddShapes) {
                                        {32, 64, 48},
                                        {5, 531, 333},
                                        {301, 67, 130},
-                                       {1100, 33, 96}}) {
+                                       {1537, 33, 96},
+                                       {2305, 17, 21}}) {
     const Tensors in = {at::randn({rows, inputs}), at::randn({outputs, inputs}),
                         at::randn({outputs})};
     ExpectMatchesAten(Linear, in);

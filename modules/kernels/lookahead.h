@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <utility>
 
 #include "sconce/modules/kernels/matrix.h"
 #include "sconce/modules/kernels/simd.h"

@@ -1,0 +1,51 @@
+// Parts of a product, which are products too.
+
+#ifndef SCONCE_MODULES_KERNELS_GEMM_PARTS_H_
+#define SCONCE_MODULES_KERNELS_GEMM_PARTS_H_
+
+#include <algorithm>
+#include <cstdint>
+
+#include "sconce/modules/kernels/gemm.h"
+#include "sconce/modules/kernels/parallel.h"
+#include "sconce/modules/kernels/simd.h"
+
+namespace sconce::internal::kernels {
+
+inline std::int64_t DivideUp(std::int64_t a, std::int64_t b) {
+  return (a + b - 1) / b;
+}
+
+SCONCE_INLINE inline Product PartOf(Product whole, Range rows, Range columns) {
+  const std::int64_t offset = rows.begin * whole.c_stride + columns.begin;
+  whole.rows = rows.size();
+  whole.columns = columns.size();
+  whole.a = whole.a.From(rows.begin, 0);
+  whole.b = whole.b.From(0, columns.begin);
+  whole.c += offset;
+  if (whole.bias != nullptr) whole.bias += columns.begin;
+  if (whole.addend != nullptr) whole.addend += offset;
+  if (whole.factor != nullptr) whole.factor += offset;
+  return whole;
+}
+
+// The step of a product that adds up to `most` terms, from term `first` on.
+SCONCE_INLINE inline Product TermsOf(Product whole, std::int64_t first,
+                                     std::int64_t most) {
+  if (first > 0) {
+    whole.bias = nullptr;
+    whole.addend = whole.c;
+  }
+  if (first + most < whole.depth) {
+    whole.factor = nullptr;
+    whole.relu = false;
+  }
+  whole.depth = std::min(most, whole.depth - first);
+  whole.a = whole.a.From(0, first);
+  whole.b = whole.b.From(first, 0);
+  return whole;
+}
+
+}  // namespace sconce::internal::kernels
+
+#endif  // SCONCE_MODULES_KERNELS_GEMM_PARTS_H_
