@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "sconce/modules/kernels/linear.h"
-#include "sconce/modules/layers/fusing.h"
+#include "sconce/modules/kernels/mode.h"
 
 namespace sconce {
 
@@ -20,6 +20,7 @@ DenseStack::DenseStack(LayerSizes sizes, std::span<const std::int32_t> hidden,
   };
   for (const std::int32_t outputs : hidden) add(outputs);
   add(sizes.outputs);
+  insides_.Remember(*this);
   if (dropout == 0) return;
   TORCH_CHECK(!hidden.empty(), "dropout needs a hidden layer");
   dropout_ = AddChild("dropout", torch::nn::Dropout(dropout));
@@ -27,7 +28,7 @@ DenseStack::DenseStack(LayerSizes sizes, std::span<const std::int32_t> hidden,
 
 at::Tensor DenseStack::forward(const at::Tensor& input) {
   at::Tensor x = input.dim() == 1 ? input.unsqueeze(1) : input.flatten(1);
-  const bool fuses = internal::CanFuseChildren(*this);
+  const bool fuses = internal::FastKernels::enabled() && insides_.undisturbed();
   for (std::size_t i = 0; i + 1 < linears_.size(); ++i) {
     const Child<torch::nn::LinearImpl>& linear = linears_[i];
     std::optional<at::Tensor> fused;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "sconce/modules/layer.h"
+#include "sconce/modules/layers/insides.h"
 
 namespace sconce {
 
@@ -24,6 +25,7 @@ class DenseStack : public Layer {
  private:
   std::vector<Child<torch::nn::LinearImpl>> linears_;
   Child<torch::nn::DropoutImpl> dropout_;
+  internal::Insides insides_;
 };
 
 }  // namespace sconce

@@ -13,7 +13,7 @@
 #include "sconce/modules/kernels/image/convolution.h"
 #include "sconce/modules/layers/channels_last.h"
 #include "sconce/modules/layers/dense_stack.h"
-#include "sconce/modules/layers/fusing.h"
+#include "sconce/modules/layers/insides.h"
 #include "sconce/modules/zoo/cnn.pb.h"
 #include "sconce/modules/zoo/sizes.h"
 #include "sconce/registry/registry.h"
@@ -53,19 +53,20 @@ class Cnn : public Classifier {
     std::int64_t channels = image[0];
     std::int64_t height = image[1];
     std::int64_t width = image[2];
-    holder_ = register_module("convs", std::make_shared<Module>());
+    const auto convs = register_module("convs", std::make_shared<Module>());
     for (const std::int64_t outputs : config.channels()) {
       height /= 2;
       width /= 2;
       TORCH_CHECK(height > 0 && width > 0, "channels: ", config.channels_size(),
                   " poolings leave nothing of an image of ", image.slice(1));
-      convs_.push_back(holder_->AddChild(
+      convs_.push_back(convs->AddChild(
           std::to_string(convs_.size()),
           ChannelsLastConv2d(
               torch::nn::Conv2dOptions(channels, outputs, config.kernel_size())
                   .padding(config.kernel_size() / 2))));
       channels = outputs;
     }
+    insides_.Remember(*convs);
     layers_ = AddChild("layers",
                        std::make_shared<DenseStack>(
                            LayerSizes{channels * height * width,
@@ -75,7 +76,7 @@ class Cnn : public Classifier {
 
   at::Tensor Logits(const at::Tensor& input) override {
     at::Tensor x = input;
-    const bool fuses = internal::CanFuseChildren(*holder_);
+    const bool fuses = insides_.undisturbed();
     for (const auto& conv : convs_) {
       // The last result is flattened, which is then free.
       const auto format = &conv == &convs_.back()
@@ -90,8 +91,8 @@ class Cnn : public Classifier {
   }
 
  private:
-  std::shared_ptr<Module> holder_;
   std::vector<Child<torch::nn::Conv2dImpl>> convs_;
+  internal::Insides insides_;
   Child<DenseStack> layers_;
 };
 SCONCE_REGISTER(Model, Cnn);

@@ -5,6 +5,7 @@
 #include "sconce/config/load.h"
 #include "sconce/modules/build.h"
 #include "sconce/modules/find.h"
+#include "sconce/modules/kernels/mode.h"
 #include "sconce/modules/model.h"
 #include "sconce/modules/monitor.h"
 #include "sconce/modules/testing.h"
@@ -162,6 +163,37 @@ TEST(CnnTest, ItsConvolutionsCanBeTappedAndAreChannelsLast) {
       OrThrow(Monitor(model.get()).AddTap("convs.*", {.on_result = note}));
   Logits(*model, at::ones({2, 1, 28, 28}));
   EXPECT_THAT(strides, ElementsAre(1, 1));
+}
+
+TEST(CnnTest, FusesItsLayersUnlessOneIsTapped) {
+  const auto model = OrThrow(
+      Make("[sconce.cnn] { channels: [32, 5] hidden: [7] }", {{3, 9, 11}, 4}));
+  const at::Tensor x = at::randn({3, 3, 9, 11});
+  const auto gradients = [&](bool fast) {
+    const internal::FastKernels kernels(fast);
+    return torch::autograd::grad({Logits(*model, x).square().sum()},
+                                 model->parameters());
+  };
+  const std::vector<at::Tensor> stock = gradients(false);
+  const std::vector<at::Tensor> fused = gradients(true);
+  for (std::size_t i = 0; i < stock.size(); ++i)
+    EXPECT_TRUE(fused[i].allclose(stock[i], 1e-4, 1e-5)) << i;
+
+  const internal::FastKernels kernels;
+  // From the last layer, through the hidden one and the flattening.
+  auto node = Logits(*model, x).grad_fn();
+  for (int i = 0; i < 3; ++i) node = node->next_edge(0).function;
+  EXPECT_EQ(node->name(), "sconce::ConvPoolReluBackward");
+  for (const char* const path : {"convs.0", "layers.0", "layers.1"}) {
+    bool is_seen = false;
+    const auto note = [&](std::string_view, at::Tensor& result) {
+      is_seen = result.min().item<float>() < 0;
+    };
+    const TapHandle tap =
+        OrThrow(Monitor(model.get()).AddTap(path, {.on_result = note}));
+    Logits(*model, x);
+    EXPECT_TRUE(is_seen) << path;
+  }
 }
 
 TEST(CnnTest, RefusesWhatDoesNotFit) {

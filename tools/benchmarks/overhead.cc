@@ -21,6 +21,10 @@
 #include "sconce/base/status.h"
 #include "sconce/config/load.h"
 #include "sconce/modules/find.h"
+#include "sconce/modules/kernels/linear.h"
+#include "sconce/modules/kernels/mode.h"
+#include "sconce/modules/kernels/step/backward.h"
+#include "sconce/modules/kernels/step/update.h"
 #include "sconce/modules/monitor.h"
 #include "sconce/modules/updateable.h"
 #include "sconce/trainer/components.h"
@@ -30,6 +34,7 @@
 namespace sconce {
 namespace {
 
+namespace kernels = internal::kernels;
 using Clock = std::chrono::steady_clock;
 
 constexpr std::int64_t kBatchSize = 64;
@@ -56,7 +61,7 @@ ExperimentConfig FashionMlp() {
 }
 
 // The fastest loop that one would write by hand: data already in floats, whole
-// batches, ATen's fused AdamW, and no logging, schedule or checkpoint.
+// batches, the trainer's own kernels, and no logging, schedule or checkpoint.
 class BareLoop {
  public:
   // It trains the tensors of `model`, which it never calls.
@@ -74,11 +79,10 @@ class BareLoop {
 
   void Step() {
     Step([this](at::Tensor x) {
-      for (std::size_t i = 0; i < parameters_.size(); i += 2) {
-        x = at::linear(i == 0 ? x : x.relu(), parameters_[i],
-                       parameters_[i + 1]);
-      }
-      return x;
+      const std::size_t last = parameters_.size() - 2;
+      for (std::size_t i = 0; i < last; i += 2)
+        x = kernels::LinearRelu(x, parameters_[i], parameters_[i + 1]).value();
+      return at::linear(x, parameters_[last], parameters_[last + 1]);
     });
   }
 
@@ -90,9 +94,10 @@ class BareLoop {
     }
     const at::Tensor rows = order_.narrow(0, position_, kBatchSize);
     position_ += kBatchSize;
-    at::cross_entropy_loss(forward(inputs_.index_select(0, rows)),
-                           targets_.index_select(0, rows))
-        .backward();
+    const internal::FastKernels fast;
+    TORCH_CHECK(kernels::TryBackwardAlongChain(
+        at::cross_entropy_loss(forward(inputs_.index_select(0, rows)),
+                               targets_.index_select(0, rows))));
 
     const at::NoGradGuard no_grad;
     std::vector<at::Tensor> gradients;
@@ -101,9 +106,18 @@ class BareLoop {
       gradients.push_back(std::move(parameter.mutable_grad()));
     }
     steps_ += 1;
-    at::_fused_adamw_(parameters_, gradients, means_, squares_, {},
-                      std::vector(parameters_.size(), steps_), kRate, 0.9,
-                      0.999, 0.01, 1e-8, /*amsgrad=*/false, /*maximize=*/false);
+    TORCH_CHECK(
+        kernels::TryAdam({.parameters = parameters_,
+                          .gradients = gradients,
+                          .means = means_,
+                          .squares = squares_,
+                          .steps = std::vector(parameters_.size(), steps_),
+                          .lr = kRate,
+                          .beta1 = 0.9,
+                          .beta2 = 0.999,
+                          .eps = 1e-8,
+                          .weight_decay = 0.01,
+                          .decoupled = true}));
   }
 
  private:

@@ -121,6 +121,20 @@ TEST(TrainingBatchesTest, GathersABatchInOneCallAndPlacesIt) {
   EXPECT_EQ(batch.at("x").scalar_type(), at::kDouble);
 }
 
+TEST(TensorDatasetTest, GathersAsIndexSelectDoes) {
+  const at::Tensor grid = at::arange(60, at::kLong).view({5, 4, 3});
+  const TensorDict rows = {{"plain", grid.to(at::kFloat)},
+                           {"bytes", grid.to(at::kByte)},
+                           {"strided", grid.select(2, 1)},
+                           {"offset", grid.flatten().slice(0, 7, 12)}};
+  TensorDataset data(rows);
+  const at::Tensor indices = at::tensor({4, 0, 4, 2}, at::kLong);
+  for (const auto& [name, batch] : data.Gather({.indices = indices}))
+    EXPECT_TRUE(batch.equal(rows.at(name).index_select(0, indices))) << name;
+  EXPECT_THROW(data.Gather({.indices = indices + 1}), c10::Error);
+  EXPECT_THROW(data.Gather({.indices = indices - 1}), c10::Error);
+}
+
 TEST(TensorDatasetTest, RefusesUnequalRows) {
   EXPECT_THAT(CatchAsStatus([] {
                 TensorDataset({{"a", at::zeros({2})}, {"b", at::zeros({3})}});

@@ -37,14 +37,22 @@ at::Tensor CopyRows(const at::Tensor& rows, const at::Tensor& indices) {
 
   const auto* const from = static_cast<const char*>(rows.const_data_ptr());
   // Shuffled rows miss the cache; this way the misses overlap.
-  for (const std::int64_t row : wanted)
-    __builtin_prefetch(from + row * row_bytes);
+  constexpr std::size_t kLine = 64;
+  for (const std::int64_t row : wanted) {
+    for (std::size_t i = 0; i < std::min(row_bytes, 4 * kLine); i += kLine)
+      __builtin_prefetch(from + row * row_bytes + i);
+  }
   at::DimVector sizes(rows.sizes());
   sizes[0] = indices.numel();
   at::Tensor batch(at::detail::empty_cpu(sizes, rows.scalar_type()));
   auto* to = static_cast<char*>(batch.mutable_data_ptr());
   for (const std::int64_t row : wanted) {
-    std::memcpy(to, from + row * row_bytes, row_bytes);
+    // Labels and indices then need no call.
+    if (row_bytes == sizeof(std::int64_t)) {
+      std::memcpy(to, from + row * row_bytes, sizeof(std::int64_t));
+    } else {
+      std::memcpy(to, from + row * row_bytes, row_bytes);
+    }
     to += row_bytes;
   }
   return batch;

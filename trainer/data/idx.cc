@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <future>
 #include <memory>
 #include <string>
 #include <utility>
@@ -165,12 +166,16 @@ class IdxData : public DataModule {
   static absl::StatusOr<std::unique_ptr<IdxData>> Create(
       const Config& config, const SplitPlan& plan) {
     ABSL_ASSIGN_OR_RETURN(const IdxFolder folder, IdxFolder::Open(config));
+    const char* const split = folder.test_split();
+    // Unpacking is most of the wait for the first step.
+    std::future<absl::StatusOr<Samples>> reading;
+    if (folder.Has(split))
+      reading = std::async([&] { return ReadSamples(folder, split); });
     ABSL_ASSIGN_OR_RETURN(const Samples train, ReadSamples(folder, "train"));
     DataSpec spec = SpecOf(train);
     std::shared_ptr<Dataset> test_set;
-    const char* const split = folder.test_split();
-    if (folder.Has(split)) {
-      ABSL_ASSIGN_OR_RETURN(const Samples test, ReadSamples(folder, split));
+    if (reading.valid()) {
+      ABSL_ASSIGN_OR_RETURN(const Samples test, reading.get());
       const DataSpec test_spec = SpecOf(test);
       if (test_spec.input_shape != spec.input_shape) {
         return BadFile(

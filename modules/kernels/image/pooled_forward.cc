@@ -112,10 +112,13 @@ void ComputeImages(const PaddedImages& layout, const PooledForward& operands,
   const std::int64_t channels = geometry.outputs;
   const float* const panels = PackPanels(geometry, operands, width);
   float* const padded = layout.Zeros(input_scratch);
-  float* const pooled = result_scratch.Floats(layout.count * windows * stride);
+  const bool is_direct = operands.result.channels_last && channels == stride;
+  float* const spare = result_scratch.Floats(layout.count * windows * stride);
   for (std::int64_t first = share.begin; first < share.end;
        first += layout.count) {
     const Range images = {first, std::min(first + layout.count, share.end)};
+    float* const pooled =
+        is_direct ? operands.result.data + first * windows * stride : spare;
     layout.Fill(operands.input, images, padded);
     for (std::int64_t j = 0; j < channels; j += width) {
       const Strip strip = {
@@ -129,6 +132,7 @@ void ComputeImages(const PaddedImages& layout, const PooledForward& operands,
       Vectorized([&strip]<typename V>()
                      SCONCE_INLINE { ComputeStrip<V>(strip); });
     }
+    if (is_direct) continue;
     for (std::int64_t i = first * windows;
          channels < stride && i < images.end * windows; ++i)
       std::fill_n(operands.corners + i * stride + channels, stride - channels,
