@@ -8,11 +8,11 @@
 #include <filesystem>
 #include <sstream>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/string_view.h"
 #include "sconce/base/status.h"
 #include "sconce/checkpoint/any_weights.h"
 #include "sconce/checkpoint/checkpoint.h"
@@ -46,17 +46,23 @@ constexpr char kAverages[] =
 
 bool IsReal() { return std::getenv("SCONCE_TEST_REAL_GPU") != nullptr; }
 
+bool FindGpus() {
+  // Empty, as .bazelrc makes it, it hides the real ones.
+  constexpr char kVisible[] = "CUDA_VISIBLE_DEVICES";
+  if (!IsReal()) {
+    // LibTorch would take its pinned memory from a real one.
+    setenv(kVisible, "", /*replace=*/1);
+    test_device::Install();
+  } else if (absl::NullSafeStringView(std::getenv(kVisible)).empty()) {
+    unsetenv(kVisible);
+  }
+  return CountGpus() > 0;
+}
+
 class OnGpu : public testing::Test {
  protected:
   void SetUp() override {
-    static const bool kFound = [] {
-      // .bazelrc hides the GPUs by making it empty.
-      const char* const visible = std::getenv("CUDA_VISIBLE_DEVICES");
-      if (visible != nullptr && *visible == '\0')
-        unsetenv("CUDA_VISIBLE_DEVICES");
-      if (!IsReal()) test_device::Install();
-      return CountGpus() > 0;
-    }();
+    static const bool kFound = FindGpus();
     if (!kFound) GTEST_SKIP() << "there is no GPU, since " << WhyNoGpu();
   }
 };
