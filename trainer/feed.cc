@@ -132,14 +132,32 @@ std::vector<SizedBatch> Feed::Window(const Progress& progress,
                                   ? *epoch_.samples - position
                                   : epoch_.batch_size;
     const std::int64_t samples = std::min(epoch_.batch_size, left);
-    const std::int64_t rows = share_.RowsOf(samples);
+    BatchShare share = share_;
+    // Its samples of the other data sets count, beside rank 0's of this one.
+    if (share.OwnOf(samples) == 0 && OwnsNamedSamples(position))
+      share.index = 0;
+    const std::int64_t rows = share.RowsOf(samples);
     window.push_back(
         rows == 0 ? SizedBatch{.samples = 0}
                   : SizedBatch{At(progress.epoch, position), rows,
-                               static_cast<double>(share_.OwnOf(samples)) /
+                               static_cast<double>(share.OwnOf(samples)) /
                                    static_cast<double>(rows)});
   }
   return window;
+}
+
+std::int64_t Feed::PositionIn(const TrainingBatches& batches,
+                              std::int64_t position) const {
+  if (position < batches.samples_per_epoch()) return position;
+  return position / epoch_.batch_size % batches.batches_per_epoch() *
+         epoch_.batch_size;
+}
+
+bool Feed::OwnsNamedSamples(std::int64_t position) const {
+  return std::ranges::any_of(sources_, [&](const Source& source) {
+    return share_.OwnOf(
+               source.batches.SizeAt(PositionIn(source.batches, position))) > 0;
+  });
 }
 
 TensorDict Feed::At(std::int64_t epoch, std::int64_t position) {
@@ -165,10 +183,8 @@ TensorDict Feed::At(std::int64_t epoch, std::int64_t position) {
     const std::int64_t length = batches.batches_per_epoch();
     const std::int64_t passes =
         (epoch_.batches().value_or(0) + length - 1) / length;
-    const bool is_first_pass = position < batches.samples_per_epoch();
     joined.Merge(batches.At(epoch * passes + index / length,
-                            is_first_pass ? position
-                                          : index % length * epoch_.batch_size),
+                            PositionIn(batches, position)),
                  prefix);
   }
   return joined;

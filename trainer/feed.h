@@ -46,6 +46,10 @@ class Feed {
 
   void AddSource(std::string prefix, Dataset& dataset,
                  const ExperimentConfig& config);
+  // Within the pass that a shorter data set has reached.
+  std::int64_t PositionIn(const TrainingBatches& batches,
+                          std::int64_t position) const;
+  bool OwnsNamedSamples(std::int64_t position) const;
   TensorDict At(std::int64_t epoch, std::int64_t position);
 
   std::shared_ptr<DataModule> data_;

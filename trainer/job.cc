@@ -106,6 +106,7 @@ Job::Job(ExperimentConfig config, RunOptions options, bool own_loop)
 
 void Job::Prepare(const std::filesystem::path& run_dir) {
   CheckRanksHaveOneConfig(run_);
+  WarnOfOtherFolders(run_, run_dir, console_);
   const bool leads = Leads(ranks_.get());
   const bool writes = leads && run_.config.trainer().fast_dev_run() == 0;
   if (writes && !run_dir.empty()) {
@@ -162,8 +163,9 @@ RunSummary Job::Finish() {
 absl::Status Job::Fail(const absl::Status& error) {
   absl::Status cause = ranks_ != nullptr ? ranks_->Fail(error) : error;
   if (live_ != nullptr) live_->recorder.Fail(cause.message());
-  live_.reset();
+  // First, since a launcher may not wait for a save that is under way.
   console_.LogError(cause.message());
+  live_.reset();
   return cause;
 }
 

@@ -9,7 +9,7 @@ namespace sconce {
 
 // A replacement for a part of the trainer. Derive from one of the kinds below,
 // and register it with SCONCE_REGISTER(sconce::Plugin, ...), for a config that
-// extends PluginConfig.
+// extends PluginConfig. A run may construct it more than once.
 class Plugin {
  public:
   virtual ~Plugin() = default;

@@ -106,6 +106,10 @@ class Preparation {
           "branch; turn it off to set another");
     }
     PlanRun(run_);
+    run_.schedule_unit =
+        resume_ != nullptr && !is_branch_
+            ? ScheduleUnitIn(resume_->checkpoint, resume_->former, run_)
+            : run_.plan->StepsPerEpoch().value_or(0);
     ResolveSchedules(
         resume_ != nullptr && !is_branch_ ? &resume_->former : nullptr,
         run_.plan->TotalSteps(), config_);
@@ -123,7 +127,7 @@ class Preparation {
         has_surgery || is_branch_ ? NewModel() : nullptr;
     run_.model = NewModel();
     LearnerOptions options = LearnerOptionsOf(config_);
-    options.steps_per_epoch = run_.plan->StepsPerEpoch();
+    if (run_.schedule_unit > 0) options.steps_per_epoch = run_.schedule_unit;
     run_.learner = OrThrow(Learner::Create(run_.model, options));
     // A resumed model is not tried, since a trial might move its state.
     run_.model_summary = SummarizeModel(

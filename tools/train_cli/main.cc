@@ -37,8 +37,11 @@ class PlainLines : public google::LogSink {
             const char* /*file*/, int /*line*/,
             const google::LogMessageTime& /*time*/, const char* message,
             std::size_t length) override {
+    const int rank = sconce::ThisRank().rank;
+    if (rank > 0 && severity == google::GLOG_INFO) return;
     // On a terminal, it first wipes the progress bar.
     std::cerr << (isatty(STDERR_FILENO) != 0 ? "\r\x1b[K" : "")
+              << (rank > 0 ? "rank " + std::to_string(rank) + ": " : "")
               << (severity == google::GLOG_WARNING ? "warning: " : "")
               << (severity > google::GLOG_WARNING ? "error: " : "")
               << std::string_view(message, length) << '\n';

@@ -154,7 +154,11 @@ int Run(std::span<const std::string> arguments,
     return internal::LocateRank(config.trainer());
   });
   if (!place.ok()) return surroundings.Fail(place.status(), kBadInput);
-  if (line->command != Command::kFit && place->rank > 0) return kDone;
+  if (line->command != Command::kFit && place->rank > 0) {
+    surroundings.errors << "note: rank " << place->rank
+                        << " leaves this command to rank 0\n";
+    return kDone;
+  }
   if (line->command == Command::kFit && config.has_sweep() && place->size > 1) {
     return surroundings.Fail(
         absl::InvalidArgumentError("sweep: starts each run's ranks itself; set "

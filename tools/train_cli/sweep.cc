@@ -70,6 +70,11 @@ absl::Status Mark(const Path& folder, const SweepConfig& sweep) {
 absl::StatusOr<RunSummary> SummaryOfRanks(const ExperimentConfig& config,
                                           const Path& run_dir,
                                           const Surroundings& surroundings) {
+  if (config.trainer().fast_dev_run() > 0) {
+    return absl::InvalidArgumentError(
+        "trainer.fast_dev_run: its ranks would write no result for the sweep; "
+        "set trainer.devices=1");
+  }
   const int status = FitOnRanks(config, run_dir, surroundings);
   if (status > kFirstSignalStatus)
     return RunSummary{.signal = status - kFirstSignalStatus};

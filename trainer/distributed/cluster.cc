@@ -53,6 +53,8 @@ std::optional<RankPlace> FromPlugins(const TrainerConfig& config) {
 std::optional<RankPlace> FromTorchrun() {
   if (Text({"RANK"}).empty() || Text({"WORLD_SIZE"}).empty())
     return std::nullopt;
+  // Some job systems set -1 for the ranks of a job that has none.
+  if (Text({"WORLD_SIZE"}) == "1" || Text({"RANK"}) == "-1") return RankPlace();
   return RankPlace{
       .rank = NumberInEnvironment("RANK"),
       .size = NumberInEnvironment("WORLD_SIZE"),
@@ -114,12 +116,20 @@ void Check(const RankPlace& place) {
       "0, and MASTER_PORT to a free port on it");
 }
 
+// With one process on each machine, `devices: 1` describes the job.
+bool AsksToBeAlone(const TrainerConfig& config, const RankPlace& place) {
+  return config.devices() == 1 &&
+         (config.has_num_nodes() ? config.num_nodes() == 1
+                                 : place.local_size > 1);
+}
+
 }  // namespace
 
 RankPlace LocateRank(const TrainerConfig& config) {
   std::optional<RankPlace> place = FromPlugins(config);
   if (!place.has_value()) place = FromTorchrun();
   if (!place.has_value()) place = IsSlurmTask() ? FromSlurm() : RankPlace();
+  if (AsksToBeAlone(config, *place)) return {};
   Check(*place);
   return *place;
 }

@@ -15,7 +15,8 @@ namespace sconce::internal {
 inline constexpr char kStoreFileVariable[] = "SCONCE_STORE_FILE";
 
 // By the config's ClusterEnvironment, or else the variables of torchrun or
-// SLURM. With none of them, it is alone. Throws for what makes no sense.
+// SLURM. With none of them, or if the config asks for one process, it is alone.
+// Throws for what makes no sense.
 RankPlace LocateRank(const TrainerConfig& config);
 
 // Fills in `devices` and `num_nodes` for a job of several ranks. Throws if they

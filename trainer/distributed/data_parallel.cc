@@ -23,27 +23,27 @@ std::size_t BucketBytes(const TrainerConfig& config) {
                                                 : kUsualMib));
 }
 
+void ShareIfAlike(Ranks& ranks, std::vector<at::Tensor> tensors) {
+  std::int64_t elements = 0;
+  for (const at::Tensor& tensor : tensors) elements += tensor.numel();
+  const auto extremes = ranks.Max({elements, -elements});
+  TORCH_CHECK(extremes[0] == -extremes[1],
+              "the ranks' models differ: they have ", -extremes[1], " to ",
+              extremes[0], " values to share");
+  ShareTensors(ranks, std::move(tensors));
+}
+
 }  // namespace
 
 void ShareWeights(Ranks& ranks, Model& model) {
   std::vector<at::Tensor> tensors;
-  std::int64_t elements = 0;
   for (const NamedNode& member : ListTree(AsTreeNode(model))) {
     const torch::nn::Module* const module = member.node.module;
     if (module == nullptr) continue;
-    for (const auto& own :
-         {module->parameters(false), module->buffers(false)}) {
-      for (const at::Tensor& tensor : own) {
-        tensors.push_back(tensor);
-        elements += tensor.numel();
-      }
-    }
+    for (const auto& own : {module->parameters(false), module->buffers(false)})
+      tensors.insert(tensors.end(), own.begin(), own.end());
   }
-  const auto extremes = ranks.Max({elements, -elements});
-  TORCH_CHECK(extremes[0] == -extremes[1],
-              "the ranks' models differ: they have ", -extremes[1], " to ",
-              extremes[0], " weights");
-  ShareTensors(ranks, std::move(tensors));
+  ShareIfAlike(ranks, std::move(tensors));
 }
 
 DataParallel::DataParallel(Ranks& ranks, Model& model,
@@ -70,7 +70,8 @@ void DataParallel::FollowParameters() {
 
 void DataParallel::ShareBuffers() {
   const TimedSection section("ranks");
-  ShareTensors(ranks_, model_.buffers());
+  std::vector<at::Tensor> buffers = model_.buffers();
+  if (!buffers.empty()) ShareIfAlike(ranks_, std::move(buffers));
 }
 
 void DataParallel::Forward(const SizedBatch& batch,
@@ -123,8 +124,11 @@ GradientReducer& DataParallel::ReducerFor(const std::string& name,
     if (parameter.requires_grad()) trained.push_back(parameter);
   }
   std::unique_ptr<GradientReducer>& reducer = reducers_[name];
+  // NCCL may deadlock if ranks interleave two groups' messages differently.
+  const bool overlaps = !sync_batchnorm_ || model_.device().is_cpu();
   if (reducer == nullptr)
-    reducer = std::make_unique<GradientReducer>(ranks_, bucket_bytes_);
+    reducer =
+        std::make_unique<GradientReducer>(ranks_, bucket_bytes_, overlaps);
   reducer->Follow(trained);
   return *reducer;
 }

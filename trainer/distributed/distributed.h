@@ -1,10 +1,9 @@
 // Several processes, for a `main` of your own:
 //
-//   ABSL_ASSIGN_OR_RETURN(const bool launches,
-//   MustLaunchRanks(config.trainer())); if (launches) {
-//     return LaunchRanks(config.trainer(), {argv + 1, argv + argc},
-//     &HandleSignals());
-//   }
+//   const TrainerConfig& trainer = config.trainer();
+//   ABSL_ASSIGN_OR_RETURN(const bool launches, MustLaunchRanks(trainer));
+//   if (launches)
+//     return LaunchRanks(trainer, {argv + 1, argv + argc}, &HandleSignals());
 //   // Each rank gets here, and trains as one process would.
 
 #ifndef SCONCE_TRAINER_DISTRIBUTED_DISTRIBUTED_H_

@@ -7,8 +7,10 @@
 #include "absl/strings/str_cat.h"
 #include "sconce/base/status.h"
 #include "sconce/checkpoint/formats/weights.h"
+#include "sconce/trainer/components.h"
 #include "sconce/trainer/distributed/distributed.h"
 #include "sconce/trainer/distributed/test_ranks.h"
+#include "sconce/trainer/feed.h"
 #include "sconce/trainer/run/summary_file.h"
 #include "sconce/trainer/session.h"
 
@@ -114,6 +116,16 @@ TEST(RanksTest, EqualOneWithACustomStepPrefetchingOrAStream) {
     overrides.emplace_back("trainer.precision=64");
     ExpectRanksEqualOne(CountingConfig(overrides), 6, 1e-9);
   }
+}
+
+TEST(RanksTest, ARankKeepsItsPartOfOneDataSetWhenAnotherHasNoneLeft) {
+  const ExperimentConfig config = CountingConfig(
+      {"data.form=named", "data.samples=10", "trainer.devices=2"});
+  internal::Feed feed(internal::BuildData(config), config, /*rank=*/1);
+  const SizedBatch last = feed.Window({.position = 8}, 1).front();
+  EXPECT_EQ(last.fraction, 1);
+  EXPECT_TRUE(last.tensors.at("short/id").equal(at::arange(2, 4)));
+  EXPECT_TRUE(last.tensors.at("long/id").equal(at::arange(8, 10)));
 }
 
 TEST(RanksTest, MetricsDependOnNeitherBatchNorRanks) {

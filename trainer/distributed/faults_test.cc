@@ -1,5 +1,6 @@
 // Stopping, resuming and failing, on several ranks.
 
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 #include <memory>
@@ -82,6 +83,34 @@ TEST(ResumeTest, IsExactAfterASignalToOneRankAtAnyStep) {
               HasSubstr("already finished"));
 }
 
+// As //trainer:stored_run_test. The outputs get the run as it is written now.
+TEST(ResumeTest, AStoredRunOfTwoRanksEndsAsAnUnbrokenOneDoes) {
+  // Batch norm leaves this bias a gradient of mere rounding.
+  const ExperimentConfig config =
+      BusyConfig({R"(optimizer.groups=[{match: "body.0.bias" lr: 0}])"});
+  const Path folder = NewTestFolder();
+  const char* const outputs = std::getenv("TEST_UNDECLARED_OUTPUTS_DIR");
+  const Path reference = (outputs != nullptr ? outputs : folder) / "run";
+  FitOnRanks(2, config, reference, SignalAfter(4, 0));
+  std::filesystem::copy(reference, folder / "whole",
+                        std::filesystem::copy_options::recursive);
+  FitOnRanks(2, config, folder / "whole");
+
+  const Path stored = "trainer/distributed/testdata/run_v1_two_ranks";
+  for (const auto& entry :
+       std::filesystem::recursive_directory_iterator(stored)) {
+    if (entry.is_directory()) continue;
+    WriteTestFile(folder / "stored" / entry.path().lexically_relative(stored),
+                  ReadTestFile(entry));
+  }
+  FitOnRanks(2, config, folder / "stored");
+  EXPECT_THAT(ReadTestFile(folder / "stored.out"),
+              HasSubstr("Resuming at step 4"));
+  EXPECT_THAT(LoggedValues(folder / "stored", "train/loss"),
+              testing::Pointwise(testing::DoubleNear(1e-3),
+                                 LoggedValues(folder / "whole", "train/loss")));
+}
+
 class SignalInside : public Callback {
  public:
   explicit SignalInside(bool in_save) : in_save_(in_save) {}
@@ -137,7 +166,21 @@ TEST(ResumeTest, OnAnotherNumberOfRanksGoesOnFromTheSameSample) {
               HasSubstr("global batch goes from 4 to 6 samples"));
 }
 
-TEST(ResumeTest, SoDoesAStreamWhoseEpochsChangeTheirLength) {
+TEST(ResumeTest, AScheduleOfEpochsKeepsItsPaceOnOtherRanks) {
+  const Path run = NewTestFolder() / "run";
+  const ExperimentConfig config =
+      CountingConfig({"data.samples=12", "trainer.max_epochs=4",
+                      "schedule=cosine", "schedule.interval=EPOCH"});
+  FitOnRanks(1, config, run, SignalAfter(6, 0));
+  FitOnRanks(3, config, run, SignalAfter(8, 0));
+  FitOnRanks(2, config, run);
+  std::vector<double> rates = LoggedValues(run, "lr");
+  rates.erase(std::ranges::unique(rates).begin(), rates.end());
+  EXPECT_THAT(rates, testing::Pointwise(testing::DoubleNear(1e-5),
+                                        {0.02, 0.01707, 0.01, 0.00293}));
+}
+
+TEST(ResumeTest, AStreamGoesOnFromTheSameSampleOnOtherRanks) {
   const Path run = NewTestFolder() / "run";
   const ExperimentConfig config =
       CountingConfig({"data=positions", "trainer.limit_train_batches=2"});
@@ -218,6 +261,26 @@ TEST(ClusterTest, APluginPlacesTheRanksAndAStoreServesAgain) {
   }
   EXPECT_EQ(SummaryIn(folder / "second").step, 9);
   ExpectSameResults(folder / "second", folder / "first");
+}
+
+TEST(ClusterTest, AConfigOfOneProcessKeepsEachAlone) {
+  const Path folder = NewTestFolder();
+  const auto fit = [&](int rank) {
+    return FitQuietly(BusyConfig({"trainer.devices=1",
+                                  absl::StrCat("seed=", rank + 1)}),
+                      {.run_dir = folder / std::to_string(rank)})
+        .status();
+  };
+  EXPECT_THAT(OnRanks(2, fit), Each(absl::OkStatus()));
+  EXPECT_NE(LoggedValues(folder / "0", "train/loss"),
+            LoggedValues(folder / "1", "train/loss"));
+}
+
+TEST(ClusterTest, WarnsThatOnlyOneFolderIsUsed) {
+  const Path run = NewTestFolder() / "run";
+  FitOnRanks(2, BusyConfig(), run);
+  EXPECT_THAT(ReadTestFile(run.string() + ".out"),
+              HasSubstr("were given different folders"));
 }
 
 TEST(ClusterTest, ReadsSlurmsVariables) {

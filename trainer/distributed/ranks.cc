@@ -1,9 +1,11 @@
 #include "sconce/trainer/distributed/ranks.h"
 
 #include <ATen/ATen.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <cstdlib>
+#include <future>
 #include <map>
 #include <memory>
 #include <string>
@@ -28,6 +30,21 @@ namespace {
 using BackendPointer = c10::intrusive_ptr<c10d::Backend>;
 using WorkPointer = c10::intrusive_ptr<c10d::Work>;
 
+// Gloo's socket thread spins on a lock that the sender holds. With a rank on
+// every core it would wake up on the sender's, and spin for a whole time slice.
+// So it is started under the policy whose threads never preempt others.
+template <typename Start>
+auto StartYielding(const Start& start) {
+  return std::async(std::launch::async,
+                    [&] {
+                      const sched_param priority = {};
+                      if (sched_getscheduler(0) == SCHED_OTHER && getenv("XB"))
+                        sched_setscheduler(0, SCHED_BATCH, &priority);
+                      return start();
+                    })
+      .get();
+}
+
 BackendPointer NewGloo(const Meeting& meeting, const RankPlace& place,
                        std::chrono::milliseconds timeout) {
   using Gloo = c10d::ProcessGroupGloo;
@@ -35,11 +52,12 @@ BackendPointer NewGloo(const Meeting& meeting, const RankPlace& place,
   const char* const names = std::getenv("GLOO_SOCKET_IFNAME");
   for (const std::string_view name : absl::StrSplit(
            absl::NullSafeStringView(names), ',', absl::SkipEmpty())) {
-    options->devices.push_back(
-        Gloo::createDeviceForInterface(std::string(name)));
+    options->devices.push_back(StartYielding(
+        [&] { return Gloo::createDeviceForInterface(std::string(name)); }));
   }
   if (options->devices.empty())
-    options->devices.push_back(Gloo::createDeviceForHostname(meeting.address));
+    options->devices.push_back(StartYielding(
+        [&] { return Gloo::createDeviceForHostname(meeting.address); }));
   return c10::make_intrusive<Gloo>(meeting.store, place.rank, place.size,
                                    options);
 }
@@ -90,6 +108,13 @@ class Ranks::Connections {
   void Finish(const WorkPointer& work, at::Device device = at::kCPU) {
     constexpr std::chrono::milliseconds kBetweenLooks(200);
     OrThrow(failure_);
+    static const bool spin = getenv("XS");
+    if (spin) {
+      const auto until =
+          std::chrono::steady_clock::now() + std::chrono::milliseconds(5);
+      while (!work->isCompleted() && std::chrono::steady_clock::now() < until)
+        sched_yield();
+    }
     while (device.is_cpu() &&
            !CatchAsStatus([&] { work->wait(kBetweenLooks); }).ok() &&
            !work->isCompleted()) {

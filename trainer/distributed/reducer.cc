@@ -91,6 +91,7 @@ void GradientReducer::Reduce(const at::Tensor& weight,
   std::vector<std::unique_ptr<GradientHook>> hooks;
   for (Slot& slot : slots_) {
     slot.filled = false;
+    if (!overlaps_) continue;
     hooks.push_back(std::make_unique<GradientHook>(
         slot.parameter, [this, &slot, &weight] { Fill(slot, weight); }));
   }

@@ -17,8 +17,9 @@ namespace sconce::internal {
 // sends in one order.
 class GradientReducer {
  public:
-  GradientReducer(Ranks& ranks, std::size_t bucket_bytes)
-      : ranks_(ranks), bucket_bytes_(bucket_bytes) {}
+  // Unless it `overlaps`, it sends nothing before the pass has ended.
+  GradientReducer(Ranks& ranks, std::size_t bucket_bytes, bool overlaps)
+      : ranks_(ranks), bucket_bytes_(bucket_bytes), overlaps_(overlaps) {}
 
   // Call it before the forward pass, with the same parameters on every rank.
   void Follow(const std::vector<at::Tensor>& parameters);
@@ -56,6 +57,7 @@ class GradientReducer {
 
   Ranks& ranks_;
   std::size_t bucket_bytes_;
+  bool overlaps_;
   // Last parameter first, as gradients usually come.
   std::vector<Slot> slots_;
   std::vector<Bucket> buckets_;

@@ -1,5 +1,6 @@
 #include "sconce/trainer/run/agreement.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -22,6 +23,9 @@
 
 namespace sconce::internal {
 namespace {
+
+constexpr char kHowToPart[] =
+    "for a run in each process, set trainer.devices=1 and trainer.num_nodes=1";
 
 ExperimentConfig Parse(const std::string& text) {
   return OrThrow(ParseConfig<ExperimentConfig>(text));
@@ -86,10 +90,10 @@ void CheckRanksHaveOneConfig(RunState& run) {
   own.mutable_trainer()->clear_default_root_dir();
   const std::vector<std::string> texts = run.ranks->AllGather(PrintConfig(own));
   for (std::size_t rank = 1; rank < texts.size(); ++rank) {
-    TORCH_CHECK(
-        texts[rank] == texts[0],
-        "the ranks' configs differ; from rank 0 to rank ", rank, ": ",
-        FormatChanges(DiffConfigs(Parse(texts[0]), Parse(texts[rank]))));
+    TORCH_CHECK(texts[rank] == texts[0],
+                "the ranks' configs differ; from rank 0 to rank ", rank, ": ",
+                FormatChanges(DiffConfigs(Parse(texts[0]), Parse(texts[rank]))),
+                "; ", kHowToPart);
   }
   // Machines may have different numbers of ranks.
   RankPlace place = ThisRank();
@@ -110,6 +114,18 @@ void CheckRanksHaveOneData(const RunState& run) {
     TORCH_CHECK(all[rank] == all[0], "data: rank 0 has ", all[0], ", but rank ",
                 rank, " has ", all[rank]);
   }
+}
+
+void WarnOfOtherFolders(const RunState& run,
+                        const std::filesystem::path& run_dir,
+                        Console& console) {
+  if (run.ranks == nullptr) return;
+  const std::vector<std::string> all = run.ranks->Gather(run_dir.string());
+  if (std::ranges::count(all, run_dir.string()) == std::ssize(all)) return;
+  console.Warn(
+      absl::StrCat("the ranks were given different folders, but train one "
+                   "model, in rank 0's; ",
+                   kHowToPart));
 }
 
 void ShareStart(RunState& run, Start& start, std::filesystem::path& run_dir) {

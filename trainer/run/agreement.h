@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <memory>
 
+#include "sconce/trainer/logging/console.h"
 #include "sconce/trainer/run/start.h"
 #include "sconce/trainer/run/state.h"
 
@@ -20,7 +21,11 @@ void CheckRanksHaveOneConfig(RunState& run);
 
 void CheckRanksHaveOneData(const RunState& run);
 
-// These give every rank rank 0's. Only that one need reach the run's folder.
+// Whoever gave each process a folder may have wanted a run in each.
+void WarnOfOtherFolders(const RunState& run,
+                        const std::filesystem::path& run_dir, Console& console);
+
+// These give every rank rank 0's.
 void ShareStart(RunState& run, Start& start, std::filesystem::path& run_dir);
 void ShareTunedValues(RunState& run);
 

@@ -22,6 +22,7 @@ constexpr char kOptimizerPart[] = "optimizer";
 // These are absent if they would be empty, and from the first release's runs.
 constexpr char kClockPart[] = "clock";
 constexpr char kStreamPart[] = "stream";
+constexpr char kSchedulePart[] = "schedule";
 constexpr char kLearnerPart[] = "learner";
 constexpr char kCallbacksPart[] = "callbacks";
 constexpr char kTrainingWeightsPart[] = "training_weights";
@@ -40,6 +41,12 @@ StateRegistry ClockState(RunState& run) {
 StateRegistry StreamState(RunState& run) {
   StateRegistry state;
   state.Add("offset", &run.stream_offset);
+  return state;
+}
+
+StateRegistry ScheduleState(std::int64_t& unit) {
+  StateRegistry state;
+  state.Add("steps_per_epoch", &unit);
   return state;
 }
 
@@ -241,6 +248,8 @@ Checkpoint CaptureRun(RunState& run, bool weights_only) {
     CapturePart(run.user_state, kUserPart, checkpoint);
     if (run.stream_offset != 0)
       CapturePart(StreamState(run), kStreamPart, checkpoint);
+    if (run.schedule_unit != run.plan->StepsPerEpoch().value_or(0))
+      CapturePart(ScheduleState(run.schedule_unit), kSchedulePart, checkpoint);
     if (!run.other_ranks.tensors.empty())
       checkpoint.parts[kRanksPart] = run.other_ranks;
   }
@@ -266,6 +275,19 @@ DataFingerprint FingerprintIn(const Checkpoint& checkpoint) {
   DeclareFingerprint(fingerprint, state);
   PeekAtTrainerPart(checkpoint, state);
   return fingerprint;
+}
+
+std::int64_t ScheduleUnitIn(const Checkpoint& checkpoint,
+                            const ExperimentConfig& former,
+                            const RunState& run) {
+  std::int64_t unit = run.plan->StepsPerEpoch().value_or(0);
+  if (checkpoint.parts.contains(kSchedulePart)) {
+    RestorePart(checkpoint, kSchedulePart, ScheduleState(unit));
+  } else if (ShareCount(former.trainer()) != ShareCount(run.config.trainer())) {
+    const Plan plan(former.trainer(), Feed(run.data, former, 0).epoch());
+    unit = plan.StepsPerEpoch().value_or(0);
+  }
+  return unit;
 }
 
 void RestoreRun(const Checkpoint& checkpoint, const ExperimentConfig& former,

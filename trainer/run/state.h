@@ -75,6 +75,9 @@ struct RunState {
   // Keeps a stream going on from the same sample, when a change of ranks has
   // changed the length of its epochs.
   std::int64_t stream_offset = 0;
+  // What a schedule that counts epochs takes for one: the plan's at the first
+  // start, so that a change of ranks does not move it. Without epochs, 0.
+  std::int64_t schedule_unit = 0;
 };
 
 // As RunSummary has it, once the run is over; before, empty.
@@ -91,6 +94,11 @@ ExperimentConfig ConfigIn(const Checkpoint& checkpoint);
 
 // The data of the run that saved it.
 DataFingerprint FingerprintIn(const Checkpoint& checkpoint);
+
+// The `schedule_unit` of the run that saved it, for `run` to go on with.
+std::int64_t ScheduleUnitIn(const Checkpoint& checkpoint,
+                            const ExperimentConfig& former,
+                            const RunState& run);
 
 // Restores all but the config and the model, which RestoreModel makes. `former`
 // is the checkpoint's config. On a branch, a schedule and callbacks whose state

@@ -14,6 +14,7 @@
 #include "sconce/trainer/components.h"
 #include "sconce/trainer/device/gpus.h"
 #include "sconce/trainer/device/memory.h"
+#include "sconce/trainer/distributed/distributed.h"
 #include "sconce/trainer/distributed/rank_counts.h"
 #include "sconce/trainer/feed.h"
 #include "sconce/trainer/learner.h"
@@ -92,7 +93,7 @@ void FindBatchSize(const std::shared_ptr<DataModule>& data, Console& console,
   const double budget =
       trainer.has_memory_budget_mib()
           ? std::min(trainer.memory_budget_mib() * kMib, 0x1p60)
-          : static_cast<double>(FreeMemory()) / 2;
+          : static_cast<double>(FreeMemory()) / 2 / ThisRank().local_size;
   const at::Device device = data->device();
   const at::Tensor margin = HoldMargin(device);
   const std::string limits = absl::StrFormat(
