@@ -61,7 +61,9 @@ int IndexOfOwnGpu(const TrainerConfig& config, int gpus) {
     return config.device_ids(rank);
   }
   // A launcher may show each process only its own.
-  if (gpus == 1) return 0;
+  if (gpus == 1 &&
+      (rank == 0 || std::getenv("CUDA_VISIBLE_DEVICES") != nullptr))
+    return 0;
   TORCH_CHECK(rank < gpus, "local rank ", rank,
               " has no GPU of its own, since this machine has ", gpus,
               "; start fewer processes, or set trainer.accelerator to cpu");

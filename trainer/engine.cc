@@ -102,8 +102,8 @@ Evaluation EvaluateSaved(const TrainedModel& trained, bool is_test) {
   const DataSpec& spec =
       trained.fitted() != nullptr ? trained.fitted()->spec : data->spec();
   const std::shared_ptr<Model> model = trained.Build(spec);
-  const Trial trial = TryOneBatch(*model, *data, config);
   const ScopedSwitches switches(config.trainer());
+  const Trial trial = TryOneBatch(*model, *data, config);
   const ScopedThreads threads(
       config.trainer().has_threads()
           ? config.trainer().threads()
@@ -184,7 +184,9 @@ absl::StatusOr<PredictionSummary> Engine::Predict(
         std::make_unique<internal::Inference>(internal::Find(config, weights));
     inputs = inference->Open(inference->trained().config().data());
   });
-  if (!prepared.ok()) return absl::InvalidArgumentError(prepared.message());
+  if (!prepared.ok())
+    return internal::WithMemoryRemedy(
+        absl::InvalidArgumentError(prepared.message()));
   return internal::WithMemoryRemedy(
       CatchAsStatus([&]() -> absl::StatusOr<PredictionSummary> {
         const internal::ScopedSwitches switches(config.trainer());

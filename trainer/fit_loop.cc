@@ -150,11 +150,14 @@ void FitLoop::PrepareModelAndData() {
                          &SurgeryConfig::step) > 0) {
     ShareWeights(*run_.ranks, *run_.model);
   }
-  if (step_->planned.logs && !run_.config.taps().empty()) {
+  // Also in steps that are not logged: a tapped layer is not fused, and
+  // rounding must not depend on when a run was stopped.
+  if (!run_.config.taps().empty()) {
     // The step's own update may add the module to be tapped.
     UpdateTree(*run_.model, now.epoch, now.step);
-    step_->taps = AttachTaps(run_.config.taps(), now.step + 1,
-                             handle_.monitor(), step_->record);
+    step_->taps =
+        AttachTaps(run_.config.taps(), now.step + 1, handle_.monitor(),
+                   step_->planned.logs ? &step_->record : nullptr);
   }
   UpdateTree(*run_.data, now.epoch, now.step);
 }

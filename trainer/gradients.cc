@@ -57,18 +57,23 @@ LossScaler::LossScaler()
     : scale_(at::scalar_tensor(65536, at::kFloat)),
       clean_steps_(at::scalar_tensor(0, at::kInt)) {}
 
+void LossScaler::MoveTo(at::Device device) {
+  if (scale_.device() == device) return;
+  scale_ = at::full({}, scale_.item(), scale_.options().device(device));
+  clean_steps_ =
+      at::full({}, clean_steps_.item(), clean_steps_.options().device(device));
+}
+
 at::Tensor LossScaler::Scale(const at::Tensor& loss) {
-  if (scale_.device() != loss.device()) {
-    scale_ = at::full({}, scale_.item(), loss.options().dtype(at::kFloat));
-    clean_steps_ =
-        at::full({}, clean_steps_.item(), loss.options().dtype(at::kInt));
-  }
+  MoveTo(loss.device());
   return loss.to(at::kFloat) * scale_;
 }
 
 at::Tensor LossScaler::Unscale(const std::vector<at::Tensor>& gradients) {
+  if (gradients.empty()) return at::zeros_like(scale_);
+  // A rank without samples has gradients, but has scaled no loss.
+  MoveTo(gradients.front().device());
   at::Tensor found = at::zeros_like(scale_);
-  if (gradients.empty()) return found;
   at::_amp_foreach_non_finite_check_and_unscale_(gradients, found,
                                                  scale_.reciprocal());
   overflowed_ = overflowed_.defined() ? overflowed_.maximum(found) : found;

@@ -42,6 +42,8 @@ class LossScaler {
   void DeclareState(StateRegistry state);
 
  private:
+  void MoveTo(at::Device device);
+
   at::Tensor scale_;
   at::Tensor clean_steps_;
   // Undefined until the step's first Unscale.

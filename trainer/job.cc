@@ -121,8 +121,16 @@ void Job::Prepare(const std::filesystem::path& run_dir) {
   finished_ = start.finished;
   if (finished_.has_value()) return;
   const bool has_own_state = TakeUpRankState(run_, start.resume);
-  PrepareRun(start.resume, files_, console_, run_);
+  {
+    // cuDNN keeps the kernels that it chooses for the trial batch. The rate
+    // finder meets NaN on purpose.
+    TrainerConfig in_trials = run_.config.trainer();
+    in_trials.clear_detect_anomaly();
+    const ScopedSwitches switches(in_trials);
+    PrepareRun(start.resume, files_, console_, run_);
+  }
   if (!has_own_state) SeedRank(run_);
+  if (start.resume.has_value()) SeedNewDevice(run_, start.resume->checkpoint);
   random_state_ = RandomStates();
   if (writes && folder_ == nullptr) StartFolder();
   if (ranks_ != nullptr) run_dir_ = ranks_->Broadcast(run_dir_);

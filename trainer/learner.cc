@@ -132,6 +132,13 @@ class Learner::Update : public Updater {
     if (learner_.scaler_.has_value()) value = learner_.scaler_->Scale(value);
     if (only_.empty() && internal::kernels::TryBackwardAlongChain(value))
       return;
+    // A GPU's pass then stays on this thread too, so its hooks can log.
+    c10::AutogradState& state = c10::AutogradState::get_tls_state();
+    const absl::Cleanup restore = [&state,
+                                   was = state.get_multithreading_enabled()] {
+      state.set_multithreading_enabled(was);
+    };
+    state.set_multithreading_enabled(false);
     value.backward(
         {}, /*retain_graph=*/std::nullopt, /*create_graph=*/false,
         only_.empty() ? std::nullopt : std::optional<at::TensorList>(only_));

@@ -3,6 +3,7 @@
 #include <malloc.h>
 #include <pmmintrin.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 #include <xmmintrin.h>
 
@@ -10,9 +11,20 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
+#include <fstream>
 
 namespace sconce {
 namespace {
+
+// Then addresses that are never used still count against a limit.
+bool AddressesAreScarce() {
+  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
+    rlimit limit = {};
+    if (getrlimit(resource, &limit) != 0 || limit.rlim_cur != RLIM_INFINITY)
+      return true;
+  }
+  return std::ifstream("/proc/sys/vm/overcommit_memory").get() == '2';
+}
 
 // Grows the heap, and asks for huge pages there. These are only addresses: a
 // page costs memory once it is used. A refusal changes nothing but speed.
@@ -35,7 +47,7 @@ void TuneProcessForTraining() {
   constexpr int kNever = -1;
   mallopt(M_MMAP_MAX, 0);
   mallopt(M_TRIM_THRESHOLD, kNever);
-  PutHeapOnHugePages();
+  if (!AddressesAreScarce()) PutHeapOnHugePages();
   _mm_setcsr(_mm_getcsr() | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON);
 }
 

@@ -71,6 +71,16 @@ TEST_F(ResumeTest, AStopAtAnyStepChangesNothing) {
   ExpectSameResults(run_dir, reference);
 }
 
+TEST_F(ResumeTest, ATapInAFusedLayerRoundsAlikeInLoggedAndOtherSteps) {
+  const Overrides tapped = {"data=digits", "trainer.max_steps=7", "model=cnn",
+                            "model.channels=[4]",
+                            R"(taps=[{path: "convs.0"}])"};
+  Overrides always_logged = tapped;
+  always_logged.emplace_back("trainer.log_every_n_steps=1");
+  EXPECT_TRUE(ReadTestFile(Unbroken(tapped) / "model.safetensors") ==
+              ReadTestFile(Unbroken(always_logged) / "model.safetensors"));
+}
+
 TEST_F(ResumeTest, ASignalDuringTheLastStepLetsTheRunFinish) {
   EXPECT_EQ(
       OrThrow(FitUntilSignal(TestConfig(), kTestSteps, {.run_dir = run_dir}))

@@ -9,16 +9,18 @@
 #include "absl/memory/memory.h"
 #include "sconce/base/status.h"
 #include "sconce/trainer/data/batches.h"
+#include "sconce/trainer/device/memory.h"
 #include "sconce/trainer/job.h"
 
 namespace sconce {
 
 absl::StatusOr<std::unique_ptr<Session>> Session::Create(
     ExperimentConfig config, RunOptions options) {
-  return CatchAsStatus([&]() -> absl::StatusOr<std::unique_ptr<Session>> {
-    return absl::WrapUnique(new Session(std::make_unique<internal::Job>(
-        std::move(config), std::move(options), /*own_loop=*/true)));
-  });
+  return internal::WithMemoryRemedy(
+      CatchAsStatus([&]() -> absl::StatusOr<std::unique_ptr<Session>> {
+        return absl::WrapUnique(new Session(std::make_unique<internal::Job>(
+            std::move(config), std::move(options), /*own_loop=*/true)));
+      }));
 }
 
 Session::Session(std::unique_ptr<internal::Job> job) : job_(std::move(job)) {}
@@ -76,7 +78,8 @@ absl::StatusOr<RunSummary> Session::Finish() {
         OrThrow(status_);
         return job_->Finish();
       });
-  if (!summary.ok()) return job_->Fail(summary.status());
+  if (!summary.ok())
+    return job_->Fail(internal::WithMemoryRemedy(summary.status()));
   return summary;
 }
 

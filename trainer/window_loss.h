@@ -20,9 +20,7 @@ class WindowLoss {
   // Returns what to differentiate.
   at::Tensor Add(const Loss& loss, const SizedBatch& batch) {
     const at::Tensor value = loss.value.to(at::kDouble).reshape({});
-    at::Tensor weight = loss.weight.defined()
-                            ? loss.weight.detach().to(value).reshape({})
-                            : at::full_like(value, batch.samples);
+    at::Tensor weight = WeightOf(loss, batch, value);
     if (batch.fraction != 1) weight = weight * batch.fraction;
     if (!guess_.defined()) {
       guess_ = at::where(weight > 0, weight, 1) * static_cast<double>(batches_);
@@ -40,6 +38,14 @@ class WindowLoss {
   const at::Tensor& total() const { return total_; }
 
  private:
+  static at::Tensor WeightOf(const Loss& loss, const SizedBatch& batch,
+                             const at::Tensor& like) {
+    if (!loss.weight.defined()) return at::full_like(like, batch.samples);
+    // Unlike a copy to a GPU, filling does not wait.
+    if (loss.weight.is_cpu()) return at::full_like(like, loss.weight.item());
+    return loss.weight.detach().to(like).reshape({});
+  }
+
   std::size_t batches_;
   at::Tensor guess_;
   at::Tensor sum_;

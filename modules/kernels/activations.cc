@@ -54,7 +54,7 @@ struct Silu {
 
 // The tensor, or a copy without gaps or overlaps. Channels stay last.
 at::Tensor Gapless(const at::Tensor& x) {
-  return x.is_non_overlapping_and_dense() ? x : Dense(x);
+  return x.is_non_overlapping_and_dense() ? x : x.detach().clone();
 }
 
 at::Tensor NewLike(const at::Tensor& x) {

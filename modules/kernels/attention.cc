@@ -1,10 +1,12 @@
 // Attention without dropout, and with no mask but the causal one.
 
 #include <ATen/ATen.h>
+#include <ATen/ExpandUtils.h>
 
 #include <cmath>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "sconce/modules/kernels/attention_problem.h"
 #include "sconce/modules/kernels/node.h"
@@ -18,11 +20,13 @@ Heads<Float> HeadsOf(Float* data, const at::Tensor& x) {
   return {data, {x.stride(0), x.stride(1), x.stride(2), x.stride(3)}};
 }
 
-// Laid out as [samples, length, heads, width], as the next projection reads it.
-at::Tensor NewHeads(at::IntArrayRef shape) {
-  const std::int64_t row = shape[1] * shape[3];
-  return at::detail::empty_strided_cpu(
-      shape, {shape[2] * row, shape[3], row, 1}, at::kFloat);
+// With the dimensions in the order of `like`'s, as ATen's result has them.
+at::Tensor NewHeads(const at::Tensor& like) {
+  const std::vector<std::int64_t> strides =
+      at::infer_dense_strides(like.sizes(), like.strides());
+  return strides.back() == 1 ? at::Tensor(at::detail::empty_strided_cpu(
+                                   like.sizes(), strides, at::kFloat))
+                             : NewFloats(like.sizes());
 }
 
 class AttentionBackward : public KernelNode {
@@ -39,7 +43,7 @@ class AttentionBackward : public KernelNode {
     Triple<const float> in;
     Triple<float> out;
     for (int i = 0; i < 3; ++i) {
-      results.push_back(NewHeads(inputs[i].sizes()));
+      results.push_back(NewHeads(inputs[i]));
       in[i] = HeadsOf(Read(inputs[i]), inputs[i]);
       out[i] = HeadsOf(Write(results[i]), results[i]);
     }
@@ -77,7 +81,7 @@ std::optional<at::Tensor> Attention(const at::Tensor& q, const at::Tensor& k,
                .scale = static_cast<float>(
                    scale.value_or(1 / std::sqrt(q.size(3))))}};
   if (!problem.Suits()) return std::nullopt;
-  at::Tensor result = NewHeads(q.sizes());
+  at::Tensor result = NewHeads(q);
   const at::Tensor normalizers = problem.Forward(
       {HeadsOf(Read(q), q), HeadsOf(Read(k), k), HeadsOf(Read(v), v)},
       HeadsOf(Write(result), result));

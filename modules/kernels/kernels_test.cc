@@ -155,6 +155,30 @@ TEST_F(KernelsTest, SavedTensorsAreCheckedAsInAten) {
               ThrowsMessage<c10::Error>(HasSubstr("a second time")));
 }
 
+TEST_F(KernelsTest, ATransposedInputMayChangeInPlaceAfterAProduct) {
+  const at::Tensor weight = at::randn({5, 5}).requires_grad_();
+  const auto gradient = [&](bool fast) {
+    const FastKernels kernels(fast);
+    at::Tensor x = at::arange(30.0).view({2, 5, 3}).sin() * weight[0][0];
+    x += at::matmul(x.transpose(1, 2), weight).transpose(1, 2);
+    return torch::autograd::grad({x.sum()}, {weight}).front();
+  };
+  EXPECT_TRUE(gradient(true).allclose(gradient(false), 1e-4, 1e-4));
+}
+
+TEST_F(KernelsTest, ResultsHaveAtensStrides) {
+  const at::Tensor heads = at::randn({4, 6, 16, 8});
+  const auto strides = [](const at::Tensor& x, bool fast) {
+    const FastKernels kernels(fast);
+    return std::pair(at::silu(x).strides().vec(),
+                     at::scaled_dot_product_attention(x, x, x).strides().vec());
+  };
+  for (const at::Tensor& x :
+       {heads, heads.view({4, 16, 6, 8}).transpose(1, 2),
+        heads.view({4, 16, 6, 8}).transpose(1, 2).slice(1, 0, 3)})
+    EXPECT_EQ(strides(x, true), strides(x, false));
+}
+
 TEST_F(KernelsTest, AnomalyModeNamesTheNode) {
   const FastKernels kernels;
   const torch::autograd::DetectAnomalyGuard detect;

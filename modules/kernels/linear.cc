@@ -22,16 +22,12 @@ struct Form {
   bool relu = false;
 };
 
-// A tensor with all but its last dimension taken as rows.
-struct Rows {
-  explicit Rows(const at::Tensor& x)
-      : owner(x.dim() == 2 ? x : Dense(x)),
-        matrix(x.dim() == 2 ? Matrix{Read(x), x.stride(0), x.stride(1)}
-                            : Matrix{Read(owner), x.size(-1)}) {}
-
-  at::Tensor owner;
-  Matrix matrix;
-};
+// Takes all but the last dimension as rows. With more than two, `x` is
+// contiguous.
+Matrix RowsOf(const at::Tensor& x) {
+  return x.dim() == 2 ? Matrix{Read(x), x.stride(0), x.stride(1)}
+                      : Matrix{Read(x), x.size(-1)};
+}
 
 at::Tensor BeforeRelu(const at::Tensor& gradient, const at::Tensor& result) {
   at::Tensor passed = NewFloats(gradient.sizes());
@@ -62,8 +58,11 @@ class LinearBackward : public KernelNode {
     if (Wants(kBias))
       gradients[kBias] = form_.BiasGradient(Read(gradient), rows);
     if (Wants(kWeight)) {
-      gradients[kWeight] = form_.WeightGradient(Read(gradient), rows,
-                                                Rows(Saved(kInput)).matrix);
+      const at::Tensor saved = Saved(kInput);
+      // A hook on saved tensors may have given it other strides.
+      const at::Tensor input = saved.dim() == 2 ? saved : Dense(saved);
+      gradients[kWeight] =
+          form_.WeightGradient(Read(gradient), rows, RowsOf(input));
     }
     if (Wants(kInput)) {
       gradients[kInput] = NewRows(gradient, form_.inputs);
@@ -103,9 +102,11 @@ std::optional<at::Tensor> Affine(const at::Tensor& x, const at::Tensor& weight,
     return std::nullopt;
   const DenseForm dense(weight, form.outputs_first);
   if (x.size(-1) != dense.inputs) return std::nullopt;
+  // ATen too saves a copy, so its callers may change `x` in place afterwards.
+  if (x.dim() > 2 && !x.is_contiguous())
+    return Affine(x.contiguous(), weight, bias, form);
   at::Tensor result = NewRows(x, dense.outputs);
-  const Rows rows(x);
-  Product product = dense.Forward(rows.matrix, x.numel() / dense.inputs, weight,
+  Product product = dense.Forward(RowsOf(x), x.numel() / dense.inputs, weight,
                                   bias, Write(result));
   product.relu = form.relu;
   Multiply(product);

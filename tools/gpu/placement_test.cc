@@ -17,6 +17,7 @@
 #include "sconce/checkpoint/any_weights.h"
 #include "sconce/checkpoint/checkpoint.h"
 #include "sconce/config/load.h"
+#include "sconce/modules/logger.h"
 #include "sconce/modules/updateable.h"
 #include "sconce/registry/zoo.h"
 #include "sconce/tools/smoke_cli/subject.h"
@@ -24,6 +25,7 @@
 #include "sconce/trainer/device/test_device.h"
 #include "sconce/trainer/devices.h"
 #include "sconce/trainer/engine.h"
+#include "sconce/trainer/gradients.h"
 #include "sconce/trainer/predict/predictor.h"
 #include "sconce/trainer/test_experiment.h"
 
@@ -213,6 +215,39 @@ TEST_F(OnGpu, ACheckpointMovesBothWays) {
   ExpectCloseRuns(Fitted(on_gpu, options), Fitted(on_cpu));
   EXPECT_EQ(own.device(), Gpu(0));
   EXPECT_EQ(own.sum().item<int>(), 14);
+}
+
+TEST_F(OnGpu, AGpuThatTakesOverDoesNotRepeatTheFirstDraws) {
+  const auto first_draw = [](int step, const fs::path& run) {
+    double drawn = 0;
+    const auto draw = AfterStep(step, [&](RunHandle& handle) {
+      drawn = at::rand({}, handle.model().device()).item<double>();
+    });
+    Fitted({kPlainModel}, {.run_dir = run, .callbacks = {draw}});
+    return drawn;
+  };
+  const fs::path run = NewTestFolder();
+  ASSERT_OK(FitUntilSignal(Config({kPlainModel, kOnCpu}), 5, {.run_dir = run}));
+  EXPECT_NE(first_draw(6, run), first_draw(1, NewTestFolder()));
+}
+
+TEST_F(OnGpu, AGradientsHookCanLog) {
+  TapHandle tap;
+  const auto attach = AfterStep(1, [&](RunHandle& run) {
+    tap = OrThrow(run.monitor().AddTap(
+        "body.0", {.on_gradient = [](std::string_view, at::Tensor& gradient) {
+          Logger("").Scalar("seen", gradient.sum());
+        }}));
+  });
+  EXPECT_TRUE(ReadMetricLines(Fitted({}, {.callbacks = {attach}}))
+                  .front()
+                  .contains("seen"));
+}
+
+TEST_F(OnGpu, TheLossScalerFollowsGradientsThatCameWithoutALoss) {
+  const at::Tensor gradient = at::full({2}, 65536.0, Gpu(0));
+  EXPECT_EQ(LossScaler().Unscale({gradient}).item<int>(), 0);
+  EXPECT_EQ(gradient.sum().item<int>(), 2);
 }
 
 TEST_F(OnGpu, Float16SkipsAStepThatOverflows) {

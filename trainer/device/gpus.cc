@@ -61,7 +61,10 @@ std::int64_t FreeMemoryOf(at::Device gpu) {
       AllocatorOf(gpu).getMemoryInfo(gpu.index()).first);
 }
 
-void ReleaseCachedMemory(at::Device gpu) { AllocatorOf(gpu).emptyCache(); }
+void ReleaseCachedMemory(at::Device gpu) {
+  AllocatorOf(gpu).emptyCache();
+  AllocatorOf(gpu).resetPeakStats(gpu.index());
+}
 
 void WaitFor(at::Device device) {
   if (!device.is_cpu()) at::accelerator::synchronizeDevice(device.index());

@@ -39,7 +39,7 @@ GpuMemory MemoryOf(at::Device gpu);
 // The bytes that no process holds.
 std::int64_t FreeMemoryOf(at::Device gpu);
 
-// Hands back what LibTorch keeps for reuse.
+// Hands back what LibTorch keeps for reuse, and forgets the peak.
 void ReleaseCachedMemory(at::Device gpu);
 
 // Returns when the device has done all its work. On the CPU, at once.

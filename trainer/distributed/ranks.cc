@@ -84,6 +84,17 @@ class Ranks::Connections {
       setenv("NCCL_SOCKET_IFNAME", "lo", /*replace=*/0);
   }
 
+  // NCCL would otherwise warn, and abort its communicators.
+  ~Connections() {
+    for (const auto& [key, backend] : backends_) {
+      if (key.second != at::kCPU && backend)
+        CatchAsStatus([&] { backend->shutdown(); }).IgnoreError();
+    }
+  }
+
+  Connections(const Connections&) = delete;
+  Connections& operator=(const Connections&) = delete;
+
   c10d::Backend& Open(Channel channel, at::Device device) {
     OrThrow(failure_);
     BackendPointer& backend = backends_[{channel, device.type()}];

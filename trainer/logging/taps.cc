@@ -44,16 +44,17 @@ void Record(const TapConfig& tap, const std::string& name,
 }
 
 Tap::Function Recorder(const TapConfig& tap, std::string_view suffix,
-                       LogRecord& record) {
-  return [&tap, suffix, &record](std::string_view name, at::Tensor& tensor) {
-    Record(tap, absl::StrCat("taps/", name, suffix), tensor, record);
+                       LogRecord* record) {
+  return [&tap, suffix, record](std::string_view name, at::Tensor& tensor) {
+    if (record != nullptr)
+      Record(tap, absl::StrCat("taps/", name, suffix), tensor, *record);
   };
 }
 
 }  // namespace
 
 std::vector<TapHandle> AttachTaps(const TapList& taps, std::int64_t step,
-                                  Monitor& monitor, LogRecord& record) {
+                                  Monitor& monitor, LogRecord* record) {
   std::vector<TapHandle> handles;
   for (const TapConfig& config : taps) {
     if (step < config.from_step()) continue;

@@ -75,7 +75,8 @@ void RunReport::SetConfusionMatrix(std::string split, at::Tensor matrix) {
     }
     return;
   }
-  confusion_matrices_[std::move(split)] = std::move(matrix);
+  // The page must still be written once a GPU has failed.
+  confusion_matrices_[std::move(split)] = std::move(matrix).cpu();
 }
 
 void RunReport::Finish(const RunSummary& summary) {

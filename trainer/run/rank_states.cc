@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <mutex>
 #include <string>
 #include <utility>
 #include <vector>
@@ -31,6 +32,12 @@ TensorFile Under(const TensorFile& file, const std::string& prefix) {
       found.metadata[name.substr(prefix.size())] = text;
   }
   return found;
+}
+
+std::uint64_t SeedOfRank(const RunState& run) {
+  const int rank = run.ranks != nullptr ? run.ranks->rank() : 0;
+  return SplitMix(run.config.seed(), run.progress.step, rank)
+      .Below(std::numeric_limits<std::uint64_t>::max());
 }
 
 }  // namespace
@@ -68,10 +75,15 @@ bool TakeUpRankState(const RunState& run, std::optional<ResumePoint>& resume) {
 }
 
 void SeedRank(const RunState& run) {
-  if (Leads(run.ranks.get())) return;
-  at::manual_seed(
-      SplitMix(run.config.seed(), run.progress.step, run.ranks->rank())
-          .Below(std::numeric_limits<std::uint64_t>::max()));
+  if (!Leads(run.ranks.get())) at::manual_seed(SeedOfRank(run));
+}
+
+void SeedNewDevice(const RunState& run, const Checkpoint& checkpoint) {
+  const at::Device device = run.data->device();
+  if (device.is_cpu() || checkpoint.parts.contains(kDeviceRandomPart)) return;
+  at::Generator generator = at::globalContext().defaultGenerator(device);
+  const std::scoped_lock lock(generator.mutex());
+  generator.set_current_seed(SeedOfRank(run));
 }
 
 }  // namespace sconce::internal

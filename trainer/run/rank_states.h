@@ -21,6 +21,10 @@ bool TakeUpRankState(const RunState& run, std::optional<ResumePoint>& resume);
 // Gives a rank but 0 random numbers of its own.
 void SeedRank(const RunState& run);
 
+// A GPU that takes over from the CPU would otherwise draw what every other rank
+// does, and what it drew at step 0.
+void SeedNewDevice(const RunState& run, const Checkpoint& checkpoint);
+
 }  // namespace sconce::internal
 
 #endif  // SCONCE_TRAINER_RUN_RANK_STATES_H_

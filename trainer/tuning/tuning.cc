@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "sconce/base/context.h"
 #include "sconce/modules/updateable.h"
@@ -85,6 +86,11 @@ at::Tensor HoldMargin(at::Device device) {
                    at::device(device).dtype(at::kByte));
 }
 
+bool IsTooLargeForCudnn(const absl::Status& status) {
+  return absl::StrContains(status.message(), "CUDNN_STATUS_NOT_SUPPORTED") ||
+         absl::StrContains(status.message(), "unable to find an engine");
+}
+
 void FindBatchSize(const std::shared_ptr<DataModule>& data, Console& console,
                    ExperimentConfig& config) {
   constexpr int kStepsInATrial = 3;
@@ -95,7 +101,7 @@ void FindBatchSize(const std::shared_ptr<DataModule>& data, Console& console,
           ? std::min(trainer.memory_budget_mib() * kMib, 0x1p60)
           : static_cast<double>(FreeMemory()) / 2 / ThisRank().local_size;
   const at::Device device = data->device();
-  const at::Tensor margin = HoldMargin(device);
+  at::Tensor margin = HoldMargin(device);
   const std::string limits = absl::StrFormat(
       "%s%g MiB%s",
       device.is_cpu() ? "" : "the memory of " + device.str() + " and ",
@@ -114,7 +120,8 @@ void FindBatchSize(const std::shared_ptr<DataModule>& data, Console& console,
     });
     if (!device.is_cpu()) ReleaseCachedMemory(device);
     // On its way out, the error may have been given another type.
-    if (!status.ok() && !limit.exceeded() && !IsOutOfMemory(status))
+    if (!status.ok() && !limit.exceeded() && !IsOutOfMemory(status) &&
+        !(size > 1 && IsTooLargeForCudnn(status)))
       OrThrow(status);
     return status.ok();
   };
@@ -122,6 +129,8 @@ void FindBatchSize(const std::shared_ptr<DataModule>& data, Console& console,
       std::max<std::int64_t>(MostSamples(data->splits()) / ShareCount(trainer),
                              1),
       trainer.auto_scale_batch_size() == TrainerConfig::BINSEARCH, fits);
+  margin.reset();
+  if (!device.is_cpu()) ReleaseCachedMemory(device);
   TORCH_CHECK(size > 0, "not even one sample fits in ", limits,
               "; see trainer.memory_budget_mib");
   config.mutable_data()->set_batch_size(static_cast<std::int32_t>(size));

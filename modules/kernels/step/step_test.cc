@@ -166,11 +166,14 @@ TEST_F(ChainTest, LeavesHooksBranchesAndStockNodesToTheEngine) {
   EXPECT_FALSE(weight.grad().defined());
 }
 
-TEST_F(ChainTest, FailsAfterAnUpdateOfWhatTheGraphSaved) {
-  const at::Tensor loss = LossOf(Hidden());
+TEST_F(ChainTest, AGraphOutlivesAFusedUpdateButNoOtherChangeOfWhatItSaved) {
+  const at::Tensor first = LossOf(Hidden());
+  const at::Tensor second = LossOf(Hidden());
   ASSERT_TRUE(
       TrySgd({.parameters = {weight}, .gradients = {at::ones({7, 7})}}));
-  EXPECT_THROW(TryBackwardAlongChain(loss), c10::Error);
+  EXPECT_TRUE(TryBackwardAlongChain(first));
+  weight.detach().add_(1);
+  EXPECT_THROW(TryBackwardAlongChain(second), c10::Error);
 }
 
 }  // namespace

@@ -47,13 +47,10 @@ void Sweep(at::TensorList tensors, int tasks,
   });
 }
 
-// So that a graph which saved the former values fails, as it does with ATen.
-void MarkChanged(at::TensorList tensors) {
-  for (const at::Tensor& tensor : tensors) {
-    tensor.unsafeGetTensorImpl()->bump_version();
-    // Memory that is copied on writing gets its copy here, on one thread.
-    tensor.mutable_data_ptr();
-  }
+// Memory that is copied on writing gets its copy here, on one thread. Versions
+// stay, as with ATen's fused optimizers.
+void PrepareToWrite(at::TensorList tensors) {
+  for (const at::Tensor& tensor : tensors) tensor.mutable_data_ptr();
 }
 
 void AdamOnShare(const AdamStep& step, std::size_t index, Range share) {
@@ -148,7 +145,7 @@ bool TryAdam(const AdamStep& step) {
     return false;
   }
   for (const at::TensorList list : {step.parameters, step.means, step.squares})
-    MarkChanged(list);
+    PrepareToWrite(list);
   Sweep(step.parameters, TasksToSweep(step.parameters),
         [&](int /*task*/, std::size_t index, Range share) {
           AdamOnShare(step, index, share);
@@ -159,8 +156,8 @@ bool TryAdam(const AdamStep& step) {
 bool TrySgd(const SgdStep& step) {
   if (!CanSweep({step.parameters, step.gradients, step.velocities}))
     return false;
-  MarkChanged(step.parameters);
-  MarkChanged(step.velocities);
+  PrepareToWrite(step.parameters);
+  PrepareToWrite(step.velocities);
   Sweep(step.parameters, TasksToSweep(step.parameters),
         [&](int /*task*/, std::size_t index, Range share) {
           SgdOnShare(step, index, share);
@@ -179,7 +176,7 @@ bool TryClipByNorm(at::TensorList gradients, double max_norm) {
   const double norm = std::sqrt(std::accumulate(sums.begin(), sums.end(), 0.0));
   const float factor = max_norm / (norm + 1e-6);
   if (factor >= 1) return true;
-  MarkChanged(gradients);
+  PrepareToWrite(gradients);
   Sweep(gradients, tasks, [&](int /*task*/, std::size_t index, Range share) {
     Scale(Write(gradients[index]) + share.begin, share.size(), factor);
   });
