@@ -142,24 +142,19 @@ TEST(LearnerTest, SaysWhenNothingIsLeftToTrain) {
 }
 
 // Reading a value is what makes the host wait for a device.
-TEST(LearnerTest, AStepReadsNoValueOutsideTheOptimizersKernel) {
-  static int reads = 0;
-  static int kernels = 0;
+TEST(LearnerTest, AStepReadsNoValue) {
+  static std::vector<std::string> calls;
   using Context = std::unique_ptr<at::ObserverContext>;
   const auto learner = Learn(SeededLine(), /*clip=*/1);
   const at::CallbackHandle handle = at::addThreadLocalCallback(
       at::RecordFunctionCallback([](const at::RecordFunction& call) -> Context {
-        const std::string_view name = call.name();
-        // These two have kernels for the CPU that read host memory.
-        if (name == "aten::_foreach_mul_" || name == "aten::_fused_sgd_")
-          ++kernels;
-        if (name == "aten::_local_scalar_dense" && kernels == 0) ++reads;
+        calls.emplace_back(call.name());
         return nullptr;
       }));
   learner->Step(Batch(), 0, 0);
   at::removeCallback(handle);
-  EXPECT_EQ(kernels, 2);
-  EXPECT_EQ(reads, 0);
+  EXPECT_THAT(calls, testing::Contains(testing::HasSubstr("Backward")));
+  EXPECT_THAT(calls, testing::Each(testing::Ne("aten::_local_scalar_dense")));
 }
 
 }  // namespace

@@ -343,12 +343,13 @@ TEST(OptionsTest, TheLossScaleHalvesAtAnOverflowAndDoublesAfterCleanSteps) {
 
 TEST(OptionsTest, RefusesWhatCanNeverWork) {
   EXPECT_OK(Fit({"trainer.amp_backend=native", "trainer.accelerator=cpu",
-                 "trainer.devices=1", "trainer.ipus=0"})
+                 "trainer.devices=1", "trainer.num_nodes=1", "trainer.ipus=0"})
                 .result);
   ExpectRefused({"trainer.amp_backend=apex"}, "set precision");
   ExpectRefused({"trainer.amp_level=O2"}, "set precision");
   ExpectRefused({"trainer.ipus=8"}, "no IPU back end");
   ExpectRefused({"trainer.accelerator=gpu"}, "no GPU");
+  ExpectRefused({"trainer.num_nodes=2"}, "this is one process");
   ExpectRefused({"trainer.strategy=fsdp"}, "strategy must be");
 }
 
@@ -513,7 +514,11 @@ TEST(OptionsTest, ProfilersTimeSectionsOrOperators) {
       ReadTestFile(Fit({"trainer.profiler=simple"}).dir / "profile.txt"),
       AllOf(testing::ContainsRegex("backward +21 "),
             testing::ContainsRegex("validation +3 ")));
-  const Outcome run = Fit({"trainer.profiler=pytorch"});
+  EXPECT_THAT(Fit({"trainer.profiler=pytorch"}).printed,
+              testing::ContainsRegex("sconce::LinearBackward +10 "));
+  const Outcome run =
+      Fit({"trainer.profiler=pytorch", "trainer.stock_kernels=true"});
+  EXPECT_THAT(run.printed, Not(HasSubstr("sconce::")));
   EXPECT_THAT(run.printed, testing::ContainsRegex("aten::mm +15 "));
   EXPECT_THAT(ReadTestFile(run.dir / "trace.json"),
               AllOf(HasSubstr("traceEvents"), HasSubstr("aten::mm")));

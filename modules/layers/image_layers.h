@@ -48,7 +48,9 @@ inline torch::nn::Conv2d HeConv2d(
           .padding(shape.kernel / 2)
           .groups(shape.groups)
           .bias(shape.bias));
-  torch::nn::init::kaiming_normal_(conv->weight, 0, fan);
+  // LibTorch draws several times as fast into contiguous memory.
+  conv->weight.detach().copy_(torch::nn::init::kaiming_normal_(
+      at::empty(conv->weight.sizes()), 0, fan));
   if (shape.bias) torch::nn::init::zeros_(conv->bias);
   return conv;
 }

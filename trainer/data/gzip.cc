@@ -1,5 +1,6 @@
 #include "sconce/trainer/data/gzip.h"
 
+#include <libdeflate.h>
 #include <zlib.h>
 
 #include <algorithm>
@@ -60,6 +61,17 @@ absl::StatusOr<std::size_t> MaybeGzipReader::Read(std::span<char> out) {
     }
   }
   return filled;
+}
+
+bool TryUnpackAtOnce(std::string_view bytes, std::span<char> out) {
+  libdeflate_decompressor* const decompressor = libdeflate_alloc_decompressor();
+  if (decompressor == nullptr) throw std::bad_alloc();
+  std::size_t used = 0;
+  const libdeflate_result result = libdeflate_gzip_decompress_ex(
+      decompressor, bytes.data(), bytes.size(), out.data(), out.size(), &used,
+      /*actual_out_nbytes_ret=*/nullptr);
+  libdeflate_free_decompressor(decompressor);
+  return result == LIBDEFLATE_SUCCESS && used == bytes.size();
 }
 
 }  // namespace sconce

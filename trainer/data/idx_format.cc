@@ -1,6 +1,7 @@
 #include "sconce/trainer/data/idx_format.h"
 
 #include <ATen/ops/empty.h>
+#include <c10/util/accumulate.h>
 
 #include <algorithm>
 #include <array>
@@ -89,14 +90,24 @@ absl::StatusOr<at::Tensor> ParseIdx(std::string_view bytes) {
   ABSL_ASSIGN_OR_RETURN(const auto shape, ReadShape(reader, magic[3]));
   ABSL_RETURN_IF_ERROR(CheckSize(shape, *type, reader.most_bytes()));
 
-  at::Tensor values = at::empty(shape, *type);
+  // With room for the header before them, the values stay aligned.
+  constexpr std::int64_t kRoom = 64;
+  const std::int64_t skipped =
+      kRoom / static_cast<std::int64_t>(at::elementSize(*type));
+  at::Tensor values =
+      at::empty({skipped + c10::multiply_integers(shape)}, *type)
+          .slice(0, skipped)
+          .view(shape);
   const std::span memory(static_cast<char*>(values.data_ptr()),
                          values.nbytes());
-  ABSL_RETURN_IF_ERROR(Fill(reader, memory, "the data"));
-  // Reading on also makes zlib check its checksum.
-  ABSL_ASSIGN_OR_RETURN(const std::size_t extra, reader.Read(magic));
-  if (extra > 0) {
-    return absl::DataLossError("it has more data than its header says");
+  const std::size_t header = magic.size() * (1 + shape.size());
+  if (!TryUnpackAtOnce(bytes,
+                       {memory.data() - header, header + memory.size()})) {
+    ABSL_RETURN_IF_ERROR(Fill(reader, memory, "the data"));
+    // Reading on also makes zlib check its checksum.
+    ABSL_ASSIGN_OR_RETURN(const std::size_t extra, reader.Read(magic));
+    if (extra > 0)
+      return absl::DataLossError("it has more data than its header says");
   }
   if (const std::size_t width = values.itemsize(); width > 1) {
     for (std::size_t at = 0; at < memory.size(); at += width) {

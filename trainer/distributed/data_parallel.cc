@@ -51,7 +51,9 @@ DataParallel::DataParallel(Ranks& ranks, Model& model,
     : ranks_(ranks),
       model_(model),
       sync_batchnorm_(config.sync_batchnorm()),
-      bucket_bytes_(BucketBytes(config)) {}
+      bucket_bytes_(BucketBytes(config)) {
+  ranks_.Open(Ranks::Channel::kGradients, model.device());
+}
 
 DataParallel::~DataParallel() = default;
 

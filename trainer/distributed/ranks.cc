@@ -38,7 +38,7 @@ auto StartYielding(const Start& start) {
   return std::async(std::launch::async,
                     [&] {
                       const sched_param priority = {};
-                      if (sched_getscheduler(0) == SCHED_OTHER && getenv("XB"))
+                      if (sched_getscheduler(0) == SCHED_OTHER)
                         sched_setscheduler(0, SCHED_BATCH, &priority);
                       return start();
                     })
@@ -60,6 +60,24 @@ BackendPointer NewGloo(const Meeting& meeting, const RankPlace& place,
         [&] { return Gloo::createDeviceForHostname(meeting.address); }));
   return c10::make_intrusive<Gloo>(meeting.store, place.rank, place.size,
                                    options);
+}
+
+// A core that goes to sleep takes longer to wake than most messages take.
+void YieldAWhileFor(c10d::Work& work) {
+  const auto until =
+      std::chrono::steady_clock::now() + std::chrono::milliseconds(5);
+  while (!work.isCompleted() && std::chrono::steady_clock::now() < until)
+    std::this_thread::yield();
+}
+
+// Every rank's tensor, as rows. It takes one round of messages, and Gloo's
+// allreduce at least four.
+std::pair<at::Tensor, WorkPointer> StartExchange(c10d::Backend& backend,
+                                                 const at::Tensor& own) {
+  at::Tensor copies = own.detach().view({1, -1}).repeat({backend.getSize(), 1});
+  at::Tensor all = at::empty_like(copies);
+  std::vector<std::int64_t> even;
+  return {all, backend.alltoall_base(all, copies, even, even)};
 }
 
 // A copy, since a message may outlive the call that gave up on it.
@@ -119,13 +137,7 @@ class Ranks::Connections {
   void Finish(const WorkPointer& work, at::Device device = at::kCPU) {
     constexpr std::chrono::milliseconds kBetweenLooks(200);
     OrThrow(failure_);
-    static const bool spin = getenv("XS");
-    if (spin) {
-      const auto until =
-          std::chrono::steady_clock::now() + std::chrono::milliseconds(5);
-      while (!work->isCompleted() && std::chrono::steady_clock::now() < until)
-        sched_yield();
-    }
+    if (device.is_cpu()) YieldAWhileFor(*work);
     while (device.is_cpu() &&
            !CatchAsStatus([&] { work->wait(kBetweenLooks); }).ok() &&
            !work->isCompleted()) {
@@ -183,8 +195,17 @@ Ranks::Wait Ranks::StartSum(const at::Tensor& tensor, Channel channel) {
   std::vector<at::Tensor> tensors = {
       tensor.is_complex() ? at::view_as_real(tensor) : tensor};
   const at::Device device = tensor.device();
-  const WorkPointer work =
-      connections_->Open(channel, device).allreduce(tensors);
+  c10d::Backend& backend = connections_->Open(channel, device);
+  constexpr std::size_t kMostExchangedBytes = 1 << 16;
+  if (device.is_cpu() && tensor.nbytes() * size() <= kMostExchangedBytes) {
+    return [this, own = tensors.front(),
+            exchange = StartExchange(backend, tensors.front())] {
+      connections_->Finish(exchange.second);
+      at::Tensor flat = own.detach().view(-1);
+      at::sum_out(flat, exchange.first, 0);
+    };
+  }
+  const WorkPointer work = backend.allreduce(tensors);
   return [this, work, device] { connections_->Finish(work, device); };
 }
 
@@ -196,12 +217,14 @@ void Ranks::Broadcast(const at::Tensor& tensor) {
 }
 
 std::vector<std::int64_t> Ranks::Max(std::vector<std::int64_t> numbers) {
-  std::vector<at::Tensor> tensors = {at::tensor(numbers)};
-  c10d::AllreduceOptions options;
-  options.reduceOp = c10d::ReduceOp::MAX;
-  connections_->Finish(connections_->host().allreduce(tensors, options));
-  std::copy_n(tensors.front().const_data_ptr<std::int64_t>(), numbers.size(),
-              numbers.begin());
+  const auto [all, work] =
+      StartExchange(connections_->host(), at::tensor(numbers));
+  connections_->Finish(work);
+  const auto* const values = all.const_data_ptr<std::int64_t>();
+  for (std::int64_t i = 0; i < all.numel(); ++i) {
+    std::int64_t& number = numbers[i % numbers.size()];
+    number = std::max(number, values[i]);
+  }
   return numbers;
 }
 

@@ -64,8 +64,14 @@ void GradientReducer::Follow(const std::vector<at::Tensor>& parameters) {
   if (Fits(parameters)) return;
   slots_.clear();
   buckets_.clear();
-  // A small first one gets the network going early.
-  std::size_t limit = std::min(bucket_bytes_, std::size_t{1} << 20);
+  // A small first one gets the network going early, if much is to follow.
+  constexpr std::size_t kFirstBytes = std::size_t{1} << 20;
+  std::size_t all_bytes = 0;
+  for (const at::Tensor& parameter : parameters)
+    all_bytes += parameter.nbytes();
+  std::size_t limit = all_bytes > 4 * kFirstBytes
+                          ? std::min(bucket_bytes_, kFirstBytes)
+                          : bucket_bytes_;
   std::vector<at::Tensor> group;
   std::size_t bytes = 0;
   for (const at::Tensor& parameter : std::views::reverse(parameters)) {
