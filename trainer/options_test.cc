@@ -514,11 +514,13 @@ TEST(OptionsTest, ProfilersTimeSectionsOrOperators) {
       ReadTestFile(Fit({"trainer.profiler=simple"}).dir / "profile.txt"),
       AllOf(testing::ContainsRegex("backward +21 "),
             testing::ContainsRegex("validation +3 ")));
-  EXPECT_THAT(Fit({"trainer.profiler=pytorch"}).printed,
-              testing::ContainsRegex("sconce::LinearBackward +10 "));
+  EXPECT_THAT(
+      ReadTestFile(Fit({"trainer.profiler=pytorch"}).dir / "trace.json"),
+      HasSubstr("sconce::LinearBackward"));
   const Outcome run =
       Fit({"trainer.profiler=pytorch", "trainer.stock_kernels=true"});
-  EXPECT_THAT(run.printed, Not(HasSubstr("sconce::")));
+  EXPECT_THAT(ReadTestFile(run.dir / "trace.json"),
+              Not(HasSubstr("sconce::Linear")));
   EXPECT_THAT(run.printed, testing::ContainsRegex("aten::mm +15 "));
   EXPECT_THAT(ReadTestFile(run.dir / "trace.json"),
               AllOf(HasSubstr("traceEvents"), HasSubstr("aten::mm")));

@@ -141,10 +141,11 @@ void Softmax(const AttentionForm& form, const Block& block, float* scores,
   });
 }
 
-// Turns scores into weights, and the weights' gradients into the scores'.
+// `weights` come as scores. `slopes` come as the weights' gradients, and leave
+// as the scores'.
 void DifferentiateSoftmax(const AttentionForm& form, const Block& block,
-                          const float* normalizers, float* scores,
-                          float* gradients) {
+                          const float* normalizers, float* weights,
+                          float* slopes) {
   Vectorized([=]<typename V>() SCONCE_INLINE {
     ForEachVector<V>(block.queries, [&](std::int64_t j,
                                         auto part) SCONCE_INLINE {
@@ -156,20 +157,20 @@ void DifferentiateSoftmax(const AttentionForm& form, const Block& block,
         const std::int64_t at = key * block.stride + j;
         const V weight =
             ExpOfNonPositive(
-                sight.Masked(key, part.Load(scores + at) * form.scale) -
+                sight.Masked(key, part.Load(weights + at) * form.scale) -
                 largest) *
             share;
-        mean += weight * part.Load(gradients + at);
-        Store(scores + at, weight);
+        mean += weight * part.Load(slopes + at);
+        Store(weights + at, weight);
       }
       for (std::int64_t key = 0; key < sight.by_any; ++key) {
         const std::int64_t at = key * block.stride + j;
-        Store(gradients + at, Load<V>(scores + at) * form.scale *
-                                  (part.Load(gradients + at) - mean));
+        Store(slopes + at, Load<V>(weights + at) * form.scale *
+                               (part.Load(slopes + at) - mean));
       }
       for (std::int64_t key = sight.by_any; key < block.keys; ++key) {
-        Store(scores + key * block.stride + j, V(0.0f));
-        Store(gradients + key * block.stride + j, V(0.0f));
+        Store(weights + key * block.stride + j, V(0.0f));
+        Store(slopes + key * block.stride + j, V(0.0f));
       }
     });
   });

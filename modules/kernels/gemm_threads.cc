@@ -123,7 +123,8 @@ void Multiply(const Product& product,
               absl::FunctionRef<void(Range, Range)> then) {
   if (WorkOf(product) < 2 * kMultiplicationsPerThread) {
     MultiplyHere(product);
-    return then({.end = product.rows}, {.end = product.columns});
+    then({.end = product.rows}, {.end = product.columns});
+    return;
   }
   for (std::int64_t k = 0; k < product.depth; k += kRoundDepth) {
     const Product terms = TermsOf(product, k, kRoundDepth);
@@ -146,8 +147,10 @@ void MultiplyDeep(const Product& product) {
   const auto slices = static_cast<int>(
       std::min<std::int64_t>(tasks, product.depth / kLeastDepth));
   if (slices < 2 ||
-      2 * size * slices > product.depth * (product.rows + product.columns))
-    return Multiply(product);
+      2 * size * slices > product.depth * (product.rows + product.columns)) {
+    Multiply(product);
+    return;
+  }
   thread_local Scratch scratch;
   float* const others = scratch.Floats(size * (slices - 1));
   const auto slice = [&](int i) {

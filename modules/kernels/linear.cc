@@ -42,8 +42,8 @@ at::Tensor BeforeRelu(const at::Tensor& gradient, const at::Tensor& result) {
 
 class LinearBackward : public KernelNode {
  public:
-  // What is saved, and but for the last also the inputs.
-  enum : std::uint8_t { kInput, kWeight, kResult, kBias = kResult };
+  // The inputs, and what is saved.
+  enum : std::uint8_t { kInput = 0, kWeight = 1, kBias = 2, kResult = 2 };
 
   LinearBackward(const DenseForm& form, bool relu) : form_(form), relu_(relu) {}
 

@@ -114,7 +114,10 @@ Range ShareOf(std::int64_t count, int task, int tasks, std::int64_t unit) {
 
 void ShareOut(std::int64_t count, int tasks,
               absl::FunctionRef<void(Range)> body) {
-  if (tasks == 1) return body({.end = count});
+  if (tasks == 1) {
+    body({.end = count});
+    return;
+  }
   TORCH_CHECK(count <= std::numeric_limits<std::int32_t>::max());
   absl::FixedArray<Share, 16> shares(tasks);
   for (int i = 0; i < tasks; ++i) shares[i].Reset(ShareOf(count, i, tasks));

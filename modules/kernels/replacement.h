@@ -58,8 +58,7 @@ inline float* Write(const at::Tensor& tensor) {
 // While FastKernels::enabled(), `kKernel` gets the calls of `Operation`, one of
 // at::_ops. It returns nullopt for whatever it leaves to ATen, which includes
 // all bad arguments, so that the errors are ATen's.
-template <typename Operation, auto kKernel,
-          typename Schema = typename Operation::schema>
+template <typename Operation, auto kKernel, typename Schema = Operation::schema>
 class Replacement;
 
 template <typename Operation, auto kKernel, typename Result,

@@ -8,7 +8,7 @@ namespace sconce::internal::kernels {
 namespace {
 
 void SumColumnsHere(const float* matrix, std::int64_t rows,
-                    std::int64_t columns, float* sums) {
+                    std::int64_t columns, float* totals) {
   // Summing in groups keeps the rounding errors small, and the reads in order.
   constexpr std::int64_t kGroup = 32;
   Vectorized([=]<typename V>() SCONCE_INLINE {
@@ -18,7 +18,7 @@ void SumColumnsHere(const float* matrix, std::int64_t rows,
         V sum = 0.0f;
         for (std::int64_t i = first; i < end; ++i)
           sum += part.Load(matrix + i * columns + j);
-        part.Store(sums + j, first == 0 ? sum : sum + part.Load(sums + j));
+        part.Store(totals + j, first == 0 ? sum : sum + part.Load(totals + j));
       });
     }
   });
@@ -27,9 +27,12 @@ void SumColumnsHere(const float* matrix, std::int64_t rows,
 }  // namespace
 
 void SumColumns(const float* matrix, std::int64_t rows, std::int64_t columns,
-                float* sums) {
+                float* totals) {
   const int tasks = TasksFor(rows, 2 * RowsPerThread(columns));
-  if (tasks == 1) return SumColumnsHere(matrix, rows, columns, sums);
+  if (tasks == 1) {
+    SumColumnsHere(matrix, rows, columns, totals);
+    return;
+  }
   thread_local Scratch scratch;
   float* const partial = scratch.Floats(tasks * columns);
   RunTasks(tasks, [&](int task) {
@@ -37,7 +40,7 @@ void SumColumns(const float* matrix, std::int64_t rows, std::int64_t columns,
     SumColumnsHere(matrix + share.begin * columns, share.size(), columns,
                    partial + task * columns);
   });
-  SumColumnsHere(partial, tasks, columns, sums);
+  SumColumnsHere(partial, tasks, columns, totals);
 }
 
 }  // namespace sconce::internal::kernels

@@ -32,7 +32,7 @@ void ForAllVectors(std::int64_t count, const Body& body) {
 
 // Writes the sum of each column of a contiguous matrix.
 void SumColumns(const float* matrix, std::int64_t rows, std::int64_t columns,
-                float* sums);
+                float* totals);
 
 }  // namespace sconce::internal::kernels
 

@@ -372,10 +372,11 @@ TEST_F(OnTestDevice, ALanguageModelTrainsWithoutWaitingAndGenerates) {
   const fs::path text = NewTestFolder() / "text.txt";
   WriteTestFile(text, absl::StrJoin(Overrides(40, "to be or not"), " "));
   const Overrides options = {
-      "model={gpt2 { layers: 1 width: 8 heads: 2 dropout: 0.1 generate { "
-      "tokens: 9 top_k: 3 } }}",
+      "model={gpt2 { layers: 1 width: 8 heads: 2 dropout: 0.1 }}",
+      "model.generate={tokens: 9 top_k: 3}",
       "data={batch_size: 2 text { context: 8 path: '" + text.string() + "' }}",
-      "trainer.accumulate_grad_batches=2", "trainer.max_steps=4",
+      "trainer.accumulate_grad_batches=2",
+      "trainer.max_steps=4",
       "trainer.log_every_n_steps=4"};
   EXPECT_THAT(WaitsBetween(2, 3, options), IsEmpty());
   const fs::path run = Fitted(options);

@@ -141,8 +141,10 @@ class Call {
     const at::AutoDispatchBelowADInplaceOrView no_autograd;
     const c10::impl::ExcludeDispatchKeyGuard no_casts(
         c10::autocast_dispatch_keyset);
-    if (!op_.hasTag(at::Tag::nondeterministic_seeded))
-      return op_.callBoxed(stack_);
+    if (!op_.hasTag(at::Tag::nondeterministic_seeded)) {
+      op_.callBoxed(stack_);
+      return;
+    }
     at::Generator host = at::detail::getDefaultCPUGenerator();
     const at::Tensor state = host.get_state();
     host.set_current_seed(DrawSeed(device_.value_or(kType)));

@@ -37,7 +37,7 @@ RunSummary SummaryIn(const Path& run_dir) {
 
 // Only `whom` has a callback.
 auto DoAfter(std::int64_t step, int whom,
-             std::function<void(RunHandle&)> action) {
+             const std::function<void(RunHandle&)>& action) {
   return [=](int rank, RunOptions& options) {
     if (rank == whom) options.callbacks = {AfterStep(step, action)};
   };

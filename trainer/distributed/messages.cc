@@ -77,6 +77,7 @@ void ShareState(Ranks& ranks, StateRegistry state) {
 
 void ShareCheckpoint(Ranks& ranks, Checkpoint& checkpoint) {
   std::vector<std::string> names;
+  names.reserve(checkpoint.parts.size());
   for (const auto& [name, part] : checkpoint.parts) names.push_back(name);
   StateRegistry outline;
   outline.Add("step", &checkpoint.step);

@@ -105,8 +105,9 @@ class Ranks::Connections {
   // NCCL would otherwise warn, and abort its communicators.
   ~Connections() {
     for (const auto& [key, backend] : backends_) {
-      if (key.second != at::kCPU && backend)
-        CatchAsStatus([&] { backend->shutdown(); }).IgnoreError();
+      if (key.second == at::kCPU || !backend) continue;
+      c10d::Backend& group = *backend;
+      CatchAsStatus([&group] { group.shutdown(); }).IgnoreError();
     }
   }
 

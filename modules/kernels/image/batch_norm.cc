@@ -135,7 +135,7 @@ struct Combination {
 class BatchNormBackward : public KernelNode {
  public:
   // The inputs, and what is saved: the means, then the inverse deviations.
-  enum : std::uint8_t { kInput, kWeight, kBias, kStatistics = kBias };
+  enum : std::uint8_t { kInput = 0, kWeight = 1, kBias = 2, kStatistics = 2 };
 
   explicit BatchNormBackward(double eps) : eps_(eps) {}
 

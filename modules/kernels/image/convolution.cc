@@ -21,7 +21,7 @@ namespace sconce::internal::kernels {
 namespace {
 
 // The inputs, and what is saved.
-enum : std::uint8_t { kInput, kWeight, kBias, kCorners = kBias };
+enum : std::uint8_t { kInput = 0, kWeight = 1, kBias = 2, kCorners = 2 };
 
 std::optional<Geometry> GeometryOf(const at::Tensor& x,
                                    const at::Tensor& weight,

@@ -119,7 +119,7 @@ TEST(UpdateTest, LeavesTheRestToAten) {
 }
 
 class ChainTest : public testing::Test {
- protected:
+ public:
   void SetUp() override {
     at::manual_seed(1);
     x = at::randn({5, 7});
