@@ -107,16 +107,13 @@ Loss DataParallel::Differentiate(const std::string& name,
       objective.defined()
           ? at::stack({own.sum(), own.total()})
           : at::zeros({2}, at::dtype(at::kDouble).device(model_.device()));
-  const Ranks::Wait wait_for_sums = ranks_.StartSum(sums);
-  reducer.Reduce(own.guess(), [&] {
+  reducer.Reduce(own.guess(), sums, [&] {
     if (objective.defined()) passes.backward(objective);
   });
 
   const TimedSection section("ranks");
-  wait_for_sums();
-  const at::Tensor total = sums[1];
-  reducer.Finish(at::where(total != 0, total.reciprocal(), 0));
-  return {.value = sums[0] / total, .weight = total};
+  const at::Tensor joined = reducer.Finish();
+  return {.value = joined[0] / joined[1], .weight = joined[1]};
 }
 
 GradientReducer& DataParallel::ReducerFor(const std::string& name,

@@ -14,8 +14,10 @@
 #include "absl/strings/str_cat.h"
 #include "sconce/base/context.h"
 #include "sconce/base/status.h"
+#include "sconce/trainer/device/gpus.h"
 #include "sconce/trainer/devices.h"
 #include "sconce/trainer/distributed/cluster.h"
+#include "sconce/trainer/distributed/cores.h"
 #include "sconce/trainer/distributed/rank_counts.h"
 #include "sconce/trainer/distributed/supervisor.h"
 
@@ -69,6 +71,14 @@ std::vector<internal::Variables> VariablesOfRanks(const TrainerConfig& config,
   return ranks;
 }
 
+// Otherwise the kernel at times puts two ranks on one core, and all wait.
+std::vector<cpu_set_t> ProcessorsOfRanks(const TrainerConfig& config) {
+  const bool uses_gpus =
+      config.accelerator() != TrainerConfig::CPU && internal::CountGpus() > 0;
+  if (uses_gpus || std::getenv("OMP_NUM_THREADS") != nullptr) return {};
+  return internal::ShareOutProcessors(internal::LocalProcessCount(config));
+}
+
 }  // namespace
 
 absl::StatusOr<bool> MustLaunchRanks(const TrainerConfig& config) {
@@ -87,7 +97,8 @@ absl::StatusOr<int> LaunchRanks(const TrainerConfig& config,
   if (store_file < 0) return absl::ErrnoToStatus(errno, "memfd_create");
   const absl::Cleanup close_file = [store_file] { close(store_file); };
   return CatchAsStatus([&] {
-    return internal::Supervise(arguments, VariablesOfRanks(config, store_file),
+    const auto variables = VariablesOfRanks(config, store_file);
+    return internal::Supervise(arguments, variables, ProcessorsOfRanks(config),
                                internal::RankTimeout(config), interrupts);
   });
 }

@@ -64,6 +64,7 @@ void GradientReducer::Follow(const std::vector<at::Tensor>& parameters) {
   if (Fits(parameters)) return;
   slots_.clear();
   buckets_.clear();
+  room_for_sums_.reset();
   // A small first one gets the network going early, if much is to follow.
   constexpr std::size_t kFirstBytes = std::size_t{1} << 20;
   std::size_t all_bytes = 0;
@@ -87,9 +88,15 @@ void GradientReducer::Follow(const std::vector<at::Tensor>& parameters) {
   if (!group.empty()) AddBucket(group);
 }
 
-void GradientReducer::Reduce(const at::Tensor& weight,
+void GradientReducer::Reduce(const at::Tensor& weight, const at::Tensor& sums,
                              absl::FunctionRef<void()> backward) {
   sent_ = 0;
+  sums_ = sums;
+  if (room_for_sums_.defined()) {
+    room_for_sums_.copy_(sums);
+  } else {
+    wait_for_sums_ = ranks_.StartSum(sums);
+  }
   for (Bucket& bucket : buckets_) {
     bucket.filled = 0;
     bucket.users.fill_(1);
@@ -107,9 +114,16 @@ void GradientReducer::Reduce(const at::Tensor& weight,
   }
 }
 
-void GradientReducer::Finish(const at::Tensor& factor) {
+at::Tensor GradientReducer::Finish() {
   const at::NoGradGuard no_grad;
   for (Bucket& bucket : buckets_) std::exchange(bucket.wait, nullptr)();
+  if (room_for_sums_.defined()) {
+    sums_.copy_(room_for_sums_);
+  } else {
+    std::exchange(wait_for_sums_, nullptr)();
+  }
+  const at::Tensor total = sums_[1];
+  const at::Tensor factor = at::where(total != 0, total.reciprocal(), 0);
   // Only a parameter that was unused here makes the host wait for a device.
   for (const Slot& slot : slots_) {
     if (slot.used_here || slot.users.ne(0).item<bool>())
@@ -117,6 +131,7 @@ void GradientReducer::Finish(const at::Tensor& factor) {
   }
   for (const Bucket& bucket : buckets_)
     bucket.values.mul_(factor.to(bucket.values.device()));
+  return sums_;
 }
 
 bool GradientReducer::Fits(const std::vector<at::Tensor>& parameters) const {
@@ -130,10 +145,14 @@ bool GradientReducer::Fits(const std::vector<at::Tensor>& parameters) const {
 
 void GradientReducer::AddBucket(const std::vector<at::Tensor>& parameters) {
   const auto count = std::ssize(parameters);
-  std::int64_t size = count;
+  constexpr std::int64_t kSums = 2;
+  std::int64_t size = kSums + count;
   for (const at::Tensor& parameter : parameters) size += RoomFor(parameter);
   const at::Tensor values = at::zeros({size}, parameters.front().options());
   const at::Tensor users = values.narrow(0, size - count, count);
+  if (values.scalar_type() == at::kDouble ||
+      (values.scalar_type() == at::kFloat && !room_for_sums_.defined()))
+    room_for_sums_ = values.narrow(0, size - count - kSums, kSums);
   std::int64_t offset = 0;
   for (std::int64_t i = 0; i < count; ++i) {
     const at::Tensor& parameter = parameters[i];

@@ -25,12 +25,15 @@ class GradientReducer {
   void Follow(const std::vector<at::Tensor>& parameters);
 
   // Runs a window's last backward pass, and meanwhile starts to add up
-  // `weight` times each parameter's gradient.
-  void Reduce(const at::Tensor& weight, absl::FunctionRef<void()> backward);
+  // `weight` times each parameter's gradient. `sums` are two doubles: the
+  // window's weighted loss, and its total weight.
+  void Reduce(const at::Tensor& weight, const at::Tensor& sums,
+              absl::FunctionRef<void()> backward);
 
-  // Gives each parameter `factor` times its sum, until the next Reduce. One
-  // that had a gradient on no rank keeps none.
-  void Finish(const at::Tensor& factor);
+  // Gives each parameter its sum over the ranks' total weight, until the next
+  // Reduce. One that had a gradient on no rank keeps none. Returns the ranks'
+  // `sums`.
+  at::Tensor Finish();
 
  private:
   struct Slot {
@@ -62,6 +65,11 @@ class GradientReducer {
   std::vector<Slot> slots_;
   std::vector<Bucket> buckets_;
   std::size_t sent_ = 0;
+  // Room in a bucket, which saves a message. Undefined if none is precise
+  // enough.
+  at::Tensor room_for_sums_;
+  at::Tensor sums_;
+  Ranks::Wait wait_for_sums_;
   // Autograd has a thread for each device.
   std::mutex mutex_;
 };

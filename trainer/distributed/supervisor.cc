@@ -71,7 +71,7 @@ class Children {
   Children& operator=(const Children&) = delete;
 
   absl::Status Start(std::vector<std::string> command,
-                     const Variables& variables) {
+                     const Variables& variables, const cpu_set_t* processors) {
     constexpr int kCannotRun = 127;
     std::vector<std::string> environment = EnvironmentWith(variables);
     const std::vector<char*> words = Pointers(command);
@@ -81,6 +81,8 @@ class Children {
     if (pid < 0) return absl::ErrnoToStatus(errno, "cannot start a rank");
     if (pid == 0) {
       prctl(PR_SET_PDEATHSIG, SIGKILL);
+      if (processors != nullptr)
+        sched_setaffinity(0, sizeof(*processors), processors);
       if (getppid() == parent) execve(words[0], words.data(), entries.data());
       _exit(kCannotRun);
     }
@@ -151,6 +153,7 @@ class Children {
 
 absl::StatusOr<int> Supervise(const std::vector<std::string>& arguments,
                               const std::vector<Variables>& ranks,
+                              const std::vector<cpu_set_t>& processors,
                               std::chrono::milliseconds timeout,
                               Interrupts* interrupts) {
   constexpr std::chrono::milliseconds kGrace = std::chrono::seconds(5);
@@ -159,8 +162,10 @@ absl::StatusOr<int> Supervise(const std::vector<std::string>& arguments,
   command.insert(command.end(), arguments.begin(), arguments.end());
   std::cout.flush();
   Children children;
-  for (const Variables& variables : ranks)
-    ABSL_RETURN_IF_ERROR(children.Start(command, variables));
+  for (std::size_t i = 0; i < ranks.size(); ++i) {
+    ABSL_RETURN_IF_ERROR(children.Start(
+        command, ranks[i], processors.empty() ? nullptr : &processors[i]));
+  }
 
   Clock::time_point deadline = Clock::time_point::max();
   while (!children.all_ended() && Clock::now() < deadline) {
