@@ -7,6 +7,7 @@
 #include <string>
 
 #include "sconce/modules/kernels/attention_problem.h"
+#include "sconce/modules/kernels/bf16.h"
 #include "sconce/modules/kernels/dense.h"
 #include "sconce/modules/kernels/gemm.h"
 #include "sconce/modules/kernels/node.h"
@@ -170,7 +171,8 @@ class BranchBackward : public KernelNode {
 // Nullopt unless all fits, with `ratio` wide features for each inner one.
 std::optional<Form> FormOf(const at::Tensor& x, const Branch& branch,
                            int ratio) {
-  if (!FastKernels::enabled() || !IsPlain(x) || x.dim() < 2 ||
+  const bool in_bf16 = FastKernels::enabled_but_for_bf16() && Bf16ProductsPay();
+  if (!(in_bf16 || FastKernels::enabled()) || !IsPlain(x) || x.dim() < 2 ||
       !x.is_contiguous())
     return std::nullopt;
   const auto is_row = [&](const at::Tensor& row) {
@@ -186,6 +188,7 @@ std::optional<Form> FormOf(const at::Tensor& x, const Branch& branch,
     return std::nullopt;
   }
   Form form(x, branch);
+  if (in_bf16) form.widen.terms = form.narrow.terms = Terms::kRounded;
   if (form.widen.inputs != x.size(-1) || form.narrow.outputs != x.size(-1) ||
       form.widen.outputs != ratio * form.narrow.inputs)
     return std::nullopt;

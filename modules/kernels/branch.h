@@ -37,6 +37,7 @@ struct Branch {
 };
 
 // Both return nullopt if the kernels are off or do not take the arguments.
+// Under autocast, the two projections have bfloat16 operands, in both passes.
 std::optional<at::Tensor> FeedForwardBranch(const at::Tensor& x,
                                             const Branch& branch, Curve curve);
 

@@ -39,7 +39,8 @@ Product DenseForm::Forward(Matrix x, std::int64_t rows,
           .b = MatrixOf(weight, outputs_first),
           .c = result,
           .c_stride = outputs,
-          .bias = Read(bias)};
+          .bias = Read(bias),
+          .terms = terms};
 }
 
 Product DenseForm::InputGradient(const float* gradient, std::int64_t rows,
@@ -51,7 +52,8 @@ Product DenseForm::InputGradient(const float* gradient, std::int64_t rows,
           .a = {gradient, outputs},
           .b = MatrixOf(weight, outputs_first).Transposed(),
           .c = result,
-          .c_stride = inputs};
+          .c_stride = inputs,
+          .terms = terms};
 }
 
 at::Tensor DenseForm::WeightGradient(const float* gradient, std::int64_t rows,
@@ -75,6 +77,7 @@ at::Tensor DenseForm::WeightGradient(const float* gradient, std::int64_t rows,
                           : NewFloats({product.rows, product.columns});
   product.c = Write(result);
   product.c_stride = product.columns;
+  product.terms = terms;
   MultiplyDeep(product);
   return result;
 }

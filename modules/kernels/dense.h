@@ -35,6 +35,7 @@ struct DenseForm {
   bool is_transposed;
   std::int64_t inputs;
   std::int64_t outputs;
+  Terms terms = Terms::kFloats;
 };
 
 // A new tensor whose shape is `like`'s but for the last dimension.

@@ -27,20 +27,20 @@ bool PackingPays(const Product& panel) {
 }
 
 // For a panel that ends within a vector, and whose b is padded.
-template <typename V>
+template <typename V, Terms kTerms>
 SCONCE_INLINE inline void MultiplyRaggedPanel(const Product& panel,
                                               Lookahead* lookahead) {
   thread_local Scratch scratch;
   const std::int64_t width = DivideUp(panel.columns, kLanes<V>) * kLanes<V>;
   float* const sums = scratch.Floats(panel.rows * width);
-  MultiplyPanel<V>({.rows = panel.rows,
-                    .columns = width,
-                    .depth = panel.depth,
-                    .a = panel.a,
-                    .b = panel.b,
-                    .c = sums,
-                    .c_stride = width},
-                   /*room=*/nullptr, lookahead);
+  MultiplyPanel<V, kTerms>({.rows = panel.rows,
+                            .columns = width,
+                            .depth = panel.depth,
+                            .a = panel.a,
+                            .b = panel.b,
+                            .c = sums,
+                            .c_stride = width},
+                           /*room=*/nullptr, lookahead);
   for (std::int64_t i = 0; i < panel.rows; ++i) {
     const std::int64_t row = i * panel.c_stride;
     ForEachVector<V>(
@@ -54,7 +54,7 @@ SCONCE_INLINE inline void MultiplyRaggedPanel(const Product& panel,
   }
 }
 
-template <typename V>
+template <typename V, Terms kTerms>
 SCONCE_INLINE inline void MultiplyBlock(const Product& block,
                                         Lookahead* lookahead) {
   alignas(64) float packed[kPanelDepth<V> * kPanelWidth<V>];
@@ -71,25 +71,38 @@ SCONCE_INLINE inline void MultiplyBlock(const Product& block,
         panel.b = {packed, width};
       }
       if (is_ragged) {
-        MultiplyRaggedPanel<V>(panel, lookahead);
+        MultiplyRaggedPanel<V, kTerms>(panel, lookahead);
       } else {
-        MultiplyPanel<V>(panel, PackingPays(panel) ? packed : nullptr,
-                         lookahead);
+        MultiplyPanel<V, kTerms>(panel, PackingPays(panel) ? packed : nullptr,
+                                 lookahead);
       }
     }
+  }
+}
+
+template <typename V, Terms kTerms>
+SCONCE_INLINE inline void MultiplyBlocks(const Product& product,
+                                         Lookahead* lookahead) {
+  for (std::int64_t i = 0; i < product.rows; i += kBlockRows<V>) {
+    MultiplyBlock<V, kTerms>(
+        PartOf(product, {i, std::min(i + kBlockRows<V>, product.rows)},
+               {0, product.columns}),
+        lookahead);
   }
 }
 
 }  // namespace
 
 void MultiplyHere(const Product& product, Lookahead* lookahead) {
+  if (product.terms == Terms::kPairs) {
+    VectorizedAs<Vector<float, 16>>(
+        [&product, lookahead]<typename V>() SCONCE_INLINE {
+          MultiplyBlocks<V, Terms::kPairs>(product, lookahead);
+        });
+    return;
+  }
   Vectorized([&product, lookahead]<typename V>() SCONCE_INLINE {
-    for (std::int64_t i = 0; i < product.rows; i += kBlockRows<V>) {
-      MultiplyBlock<V>(
-          PartOf(product, {i, std::min(i + kBlockRows<V>, product.rows)},
-                 {0, product.columns}),
-          lookahead);
-    }
+    MultiplyBlocks<V, Terms::kFloats>(product, lookahead);
   });
 }
 

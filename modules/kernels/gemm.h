@@ -15,6 +15,14 @@ namespace sconce::internal::kernels {
 // The rows that are computed at a time.
 inline constexpr int kTileRows = 6;
 
+enum class Terms : std::uint8_t {
+  kFloats,
+  // Floats, which are first rounded to bfloat16. See bf16.h.
+  kRounded,
+  // Each element holds two bfloat16 terms.
+  kPairs,
+};
+
 // c = (a b + bias + addend) * factor, where a is rows by depth and b is depth
 // by columns. `depth` is at least 1. It is fastest if b's column_stride is 1.
 struct Product {
@@ -34,6 +42,7 @@ struct Product {
   const float* factor = nullptr;
   // Negative results become 0.
   bool relu = false;
+  Terms terms = Terms::kFloats;
 };
 
 // On as many threads as its size pays for. The result does not depend on that.
@@ -49,8 +58,9 @@ void Multiply(const Product& product,
 // products, so its rounding depends on the number of threads.
 void MultiplyDeep(const Product& product);
 
-// On this thread alone. It fetches from `lookahead` once for each kTileRows
-// rows of each 64 columns and 128 terms, or more often.
+// On this thread alone, and not for Terms::kRounded. It fetches from
+// `lookahead` once for each kTileRows rows of each 64 columns and 128 terms, or
+// more often.
 void MultiplyHere(const Product& product, Lookahead* lookahead = nullptr);
 
 }  // namespace sconce::internal::kernels

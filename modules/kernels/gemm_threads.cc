@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "sconce/modules/kernels/bf16.h"
 #include "sconce/modules/kernels/gemm.h"
 #include "sconce/modules/kernels/gemm_parts.h"
 #include "sconce/modules/kernels/lookahead.h"
@@ -121,6 +122,7 @@ void AddArrays(const float* arrays, int count, std::int64_t size,
 
 void Multiply(const Product& product,
               absl::FunctionRef<void(Range, Range)> then) {
+  if (product.terms == Terms::kRounded) return Multiply(InPairs(product), then);
   if (WorkOf(product) < 2 * kMultiplicationsPerThread) {
     MultiplyHere(product);
     then({.end = product.rows}, {.end = product.columns});
@@ -140,12 +142,13 @@ void Multiply(const Product& product,
 void Multiply(const Product& product) { Multiply(product, Nothing); }
 
 void MultiplyDeep(const Product& product) {
+  if (product.terms == Terms::kRounded) return MultiplyDeep(InPairs(product));
   // Each slice of the depth has a c of its own, which must stay cheap to add.
-  constexpr std::int64_t kLeastDepth = 256;
+  const std::int64_t least_depth = product.terms == Terms::kPairs ? 128 : 256;
   const std::int64_t size = product.rows * product.columns;
   const int tasks = TasksFor(WorkOf(product), kMultiplicationsPerThread);
   const auto slices = static_cast<int>(
-      std::min<std::int64_t>(tasks, product.depth / kLeastDepth));
+      std::min<std::int64_t>(tasks, product.depth / least_depth));
   if (slices < 2 ||
       2 * size * slices > product.depth * (product.rows + product.columns)) {
     Multiply(product);
@@ -161,7 +164,8 @@ void MultiplyDeep(const Product& product) {
                    .a = product.a.From(0, terms.begin),
                    .b = product.b.From(terms.begin, 0),
                    .c = i == 0 ? product.c : others + (i - 1) * size,
-                   .c_stride = product.columns};
+                   .c_stride = product.columns,
+                   .terms = product.terms};
   };
   // No slice is deeper than the last.
   const Product deepest = slice(slices - 1);

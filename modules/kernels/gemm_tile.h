@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "sconce/modules/kernels/bf16.h"
 #include "sconce/modules/kernels/gemm.h"
 #include "sconce/modules/kernels/simd.h"
 
@@ -22,7 +23,7 @@ inline constexpr std::int64_t kPanelWidth =
 
 // The sums of kRows rows and kVectors vectors of a product, in registers. b's
 // rows are contiguous.
-template <typename V, int kRows, int kVectors>
+template <typename V, Terms kTerms, int kRows, int kVectors>
 class Tile {
  public:
   SCONCE_INLINE Tile(const Product& panel, std::int64_t row)
@@ -45,7 +46,13 @@ class Tile {
         const V factor = *reinterpret_cast<const float*>(
             (i < 3 ? top_ : bottom_) + i % 3 * down_);
 #pragma unroll
-        for (int j = 0; j < kVectors; ++j) sums_[i][j] += factor * row[j];
+        for (int j = 0; j < kVectors; ++j) {
+          if constexpr (kTerms == Terms::kPairs) {
+            AddPairs(factor, row[j], sums_[i][j]);
+          } else {
+            sums_[i][j] += factor * row[j];
+          }
+        }
       }
       // The hardware does not foresee a transposed a.
       __builtin_prefetch(bottom_ + 8 * along_);
@@ -115,11 +122,11 @@ class Tile {
 
 // A full tile. Between its steps it asks the cache for what Finish touches, and
 // for the part of a that later tiles read.
-template <typename V, int kVectors>
+template <typename V, Terms kTerms, int kVectors>
 SCONCE_INLINE inline void MultiplyFullTile(const Product& panel,
                                            std::int64_t row) {
   constexpr std::int64_t kLines = std::int64_t{kVectors} * kLanes<V> / kLine;
-  Tile<V, kTileRows, kVectors> tile(panel, row);
+  Tile<V, kTerms, kTileRows, kVectors> tile(panel, row);
   Matrix ahead = {panel.a.From(row + kTileRows, 0).data, panel.a.row_stride,
                   kLine};
   if (panel.a.row_stride == 1) {
@@ -163,9 +170,9 @@ SCONCE_INLINE inline void MultiplyFullTile(const Product& panel,
 
 // The first tile. It leaves a contiguous copy of b in `packed` for the others,
 // which costs less beside its arithmetic than before it.
-template <typename V, int kVectors>
+template <typename V, Terms kTerms, int kVectors>
 SCONCE_INLINE inline void MultiplyAndPack(const Product& panel, float* packed) {
-  Tile<V, kTileRows, kVectors> tile(panel, 0);
+  Tile<V, kTerms, kTileRows, kVectors> tile(panel, 0);
 #pragma nounroll
   for (std::int64_t k = 0; k < panel.depth; ++k) {
     tile.CopyRow(packed + k * kVectors * kLanes<V>);
@@ -175,42 +182,42 @@ SCONCE_INLINE inline void MultiplyAndPack(const Product& panel, float* packed) {
 }
 
 // The last rows of a panel, if there are kRows at most.
-template <typename V, int kVectors, int kRows = kTileRows - 1>
+template <typename V, Terms kTerms, int kVectors, int kRows = kTileRows - 1>
 SCONCE_INLINE inline void MultiplyLastTile(const Product& panel,
                                            std::int64_t row) {
   if (panel.rows - row == kRows) {
-    Tile<V, kRows, kVectors> tile(panel, row);
+    Tile<V, kTerms, kRows, kVectors> tile(panel, row);
 #pragma nounroll
     for (std::int64_t k = 0; k < panel.depth; ++k) tile.template Advance<1>();
     tile.Finish(panel, row);
   } else if constexpr (kRows > 1) {
-    MultiplyLastTile<V, kVectors, kRows - 1>(panel, row);
+    MultiplyLastTile<V, kTerms, kVectors, kRows - 1>(panel, row);
   }
 }
 
 // A product whose columns are from one to kVectors whole vectors, and whose b
 // has contiguous rows. `room` is null, or else b is packed there, and then
 // there must be a full tile.
-template <typename V, int kVectors = kTileVectors<V>>
+template <typename V, Terms kTerms, int kVectors = kTileVectors<V>>
 void MultiplyPanel(const Product& given, float* room, Lookahead* lookahead) {
   static constexpr std::int64_t kColumns = std::int64_t{kVectors} * kLanes<V>;
   if constexpr (kVectors > 1) {
     if (given.columns < kColumns)
-      return MultiplyPanel<V, kVectors - 1>(given, room, lookahead);
+      return MultiplyPanel<V, kTerms, kVectors - 1>(given, room, lookahead);
   }
   VectorizedAs<V>([&given, room, lookahead]<typename>() SCONCE_INLINE {
     Product panel = given;
     std::int64_t row = 0;
     if (room != nullptr) {
-      MultiplyAndPack<V, kVectors>(panel, room);
+      MultiplyAndPack<V, kTerms, kVectors>(panel, room);
       panel.b = {room, kColumns};
       row = kTileRows;
     }
     for (; row + kTileRows <= panel.rows; row += kTileRows) {
       if (lookahead != nullptr) lookahead->Fetch();
-      MultiplyFullTile<V, kVectors>(panel, row);
+      MultiplyFullTile<V, kTerms, kVectors>(panel, row);
     }
-    MultiplyLastTile<V, kVectors>(panel, row);
+    MultiplyLastTile<V, kTerms, kVectors>(panel, row);
   });
 }
 

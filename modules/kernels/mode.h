@@ -26,6 +26,9 @@ class FastKernels {
   // Whether they are on, and neither autocast nor a tracer is.
   static bool enabled();
 
+  // Whether only autocast to bfloat16 keeps them from being enabled.
+  static bool enabled_but_for_bf16();
+
  private:
   bool was_on_;
 };
