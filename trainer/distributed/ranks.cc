@@ -80,6 +80,18 @@ std::pair<at::Tensor, WorkPointer> StartExchange(c10d::Backend& backend,
   return {all, backend.alltoall_base(all, copies, even, even)};
 }
 
+// The other rank's tensor, of two. That is as many bytes as Gloo's allreduce
+// sends, in one round.
+std::pair<at::Tensor, WorkPointer> StartSwap(c10d::Backend& backend,
+                                             at::Tensor own) {
+  at::Tensor other = at::empty_like(own);
+  std::vector<std::int64_t> sizes(2, own.numel());
+  sizes[backend.getRank()] = 0;
+  // Gloo moves from both.
+  std::vector<std::int64_t> same_sizes = sizes;
+  return {other, backend.alltoall_base(other, own, sizes, same_sizes)};
+}
+
 // A copy, since a message may outlive the call that gave up on it.
 at::Tensor TensorOf(std::string_view bytes, std::int64_t size) {
   at::Tensor tensor = at::zeros({size}, at::kByte);
@@ -197,6 +209,15 @@ Ranks::Wait Ranks::StartSum(const at::Tensor& tensor, Channel channel) {
       tensor.is_complex() ? at::view_as_real(tensor) : tensor};
   const at::Device device = tensor.device();
   c10d::Backend& backend = connections_->Open(channel, device);
+  // Larger ones gain nothing that is worth a second copy's memory.
+  constexpr std::size_t kMostSwappedBytes = 1 << 22;
+  if (device.is_cpu() && size() == 2 && tensor.nbytes() <= kMostSwappedBytes) {
+    const at::Tensor own = tensors.front().detach().view(-1);
+    return [this, own, swap = StartSwap(backend, own)] {
+      connections_->Finish(swap.second);
+      own.add_(swap.first);
+    };
+  }
   constexpr std::size_t kMostExchangedBytes = 1 << 16;
   if (device.is_cpu() && tensor.nbytes() * size() <= kMostExchangedBytes) {
     return [this, own = tensors.front(),
