@@ -21,7 +21,10 @@ constexpr std::int64_t kWidth = 16;
 using Halves = Vector<std::uint16_t, 2 * kWidth>;
 
 bool HasBf16WithoutAmx() {
-  unsigned a = 0, b = 0, c = 0, d = 0;
+  unsigned a = 0;
+  unsigned b = 0;
+  unsigned c = 0;
+  unsigned d = 0;
   __get_cpuid_count(7, 0, &a, &b, &c, &d);
   if ((d & bit_AMXBF16) != 0) return false;
   return __get_cpuid_count(7, 1, &a, &b, &c, &d) != 0 &&
@@ -112,7 +115,8 @@ bool Bf16ProductsPay() {
 }
 
 Product InPairs(const Product& product) {
-  thread_local Scratch for_a, for_b;
+  thread_local Scratch for_a;
+  thread_local Scratch for_b;
   Product pairs = product;
   pairs.terms = Terms::kPairs;
   pairs.depth = DivideUp(product.depth, 2);
