@@ -122,7 +122,10 @@ void AddArrays(const float* arrays, int count, std::int64_t size,
 
 void Multiply(const Product& product,
               absl::FunctionRef<void(Range, Range)> then) {
-  if (product.terms == Terms::kRounded) return Multiply(InPairs(product), then);
+  if (product.terms == Terms::kRounded) {
+    Multiply(InPairs(product), then);
+    return;
+  }
   if (WorkOf(product) < 2 * kMultiplicationsPerThread) {
     MultiplyHere(product);
     then({.end = product.rows}, {.end = product.columns});
@@ -142,7 +145,10 @@ void Multiply(const Product& product,
 void Multiply(const Product& product) { Multiply(product, Nothing); }
 
 void MultiplyDeep(const Product& product) {
-  if (product.terms == Terms::kRounded) return MultiplyDeep(InPairs(product));
+  if (product.terms == Terms::kRounded) {
+    MultiplyDeep(InPairs(product));
+    return;
+  }
   // Each slice of the depth has a c of its own, which must stay cheap to add.
   const std::int64_t least_depth = product.terms == Terms::kPairs ? 128 : 256;
   const std::int64_t size = product.rows * product.columns;
