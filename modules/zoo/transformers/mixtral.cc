@@ -102,7 +102,9 @@ at::Tensor Imbalance(const at::Tensor& logits, const at::Tensor& real,
   const auto mean = [&](const at::Tensor& values) {
     if (!real.defined()) return values.mean({0, 1, 2});
     const at::Tensor counted = real.ne(0).unsqueeze(-1);
-    return (values.mean(1) * counted).sum({0, 1}) / counted.sum().clamp_min(1);
+    // A bare {0, 1} is ambiguous in a LibTorch that has named dimensions.
+    return (values.mean(1) * counted).sum(at::IntArrayRef{0, 1}) /
+           counted.sum().clamp_min(1);
   };
   return (mean(chosen) * mean(probabilities)).sum() * logits.size(-1);
 }
