@@ -10,10 +10,12 @@ Needs torch, torchvision, torchaudio and safetensors, and for `published`, trans
 """
 
 import argparse
+import importlib.machinery
 import importlib.util
 import itertools
 import math
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -36,7 +38,7 @@ FLOOR = {torch.float32: 1e-6, torch.float64: 1e-12}
 
 def torchaudio_conformer() -> Any:
     """Loads that one file, since the package's extension needs one particular torch."""
-    package = importlib.util.find_spec("torchaudio")
+    package = importlib.machinery.PathFinder.find_spec("torchaudio")
     assert package and package.origin, "torchaudio is not installed"
     path = Path(package.origin).parent / "models/conformer.py"
     spec = importlib.util.spec_from_file_location("conformer", path)
@@ -220,6 +222,8 @@ def check_random(driver: Driver, case: Case) -> Iterator[tuple[bool, str]]:
 
 
 def check_published(driver: Driver) -> Iterator[tuple[bool, str]]:
+    # Transformers imports torchaudio if it finds it, and its extension may not load.
+    sys.modules["torchaudio"] = None  # type: ignore[assignment]
     from huggingface_hub import snapshot_download
     from transformers import ResNetForImageClassification
 
