@@ -94,7 +94,8 @@ absl::Status WriteCheckpoint(FileSystem& files, const Path& folder,
                              const Checkpoint& checkpoint) {
   CheckpointInfo info = {.step = checkpoint.step,
                          .epoch = checkpoint.epoch,
-                         .score = checkpoint.score};
+                         .score = checkpoint.score,
+                         .result_step = checkpoint.result_step};
   for (const auto& [name, content] : checkpoint.parts) {
     info.parts.push_back({.name = name});
   }
@@ -117,8 +118,10 @@ absl::StatusOr<Checkpoint> ReadCheckpoint(
   ABSL_ASSIGN_OR_RETURN(const auto info, ReadManifest(files, located));
   ABSL_ASSIGN_OR_RETURN(const auto parts,
                         ChooseParts(info, options.parts, folder));
-  Checkpoint checkpoint = {
-      .step = info.step, .epoch = info.epoch, .score = info.score};
+  Checkpoint checkpoint = {.step = info.step,
+                           .epoch = info.epoch,
+                           .score = info.score,
+                           .result_step = info.result_step};
   ABSL_ASSIGN_OR_RETURN(checkpoint.parts,
                         ReadParts(files, located, parts, options.tensors));
   return checkpoint;

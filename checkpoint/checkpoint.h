@@ -34,6 +34,9 @@ struct Checkpoint {
   std::optional<double> score;
   // A name has letters, digits, '_', '-' and, after its start, '.'.
   std::map<std::string, TensorFile> parts;
+  // The step, this one or an earlier one, whose weights are the run's result so
+  // far. Retention keeps that step's checkpoint.
+  std::optional<std::int64_t> result_step;
 };
 
 struct CheckpointReadOptions {

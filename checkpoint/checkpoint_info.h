@@ -23,6 +23,7 @@ struct CheckpointInfo {
   std::int64_t epoch = 0;
   std::optional<double> score;
   std::vector<Part> parts;
+  std::optional<std::int64_t> result_step;
 };
 
 }  // namespace sconce

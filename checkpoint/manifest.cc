@@ -181,12 +181,15 @@ std::string PrintManifest(const CheckpointInfo& info) {
   "version": $1,
   "step": $2,
   "epoch": $3,
-  "score": $4,
+  "score": $4,$6
   "files": [$5
   ],
 )",
       kFormat, kVersion, info.step, info.epoch, PrintScore(info.score),
-      absl::StrJoin(info.parts, ",", print_part)));
+      absl::StrJoin(info.parts, ",", print_part),
+      info.result_step.has_value()
+          ? absl::StrCat("\n  \"result_step\": ", *info.result_step, ",")
+          : ""));
 }
 
 absl::StatusOr<CheckpointInfo> ParseManifest(std::string_view text) {
@@ -200,6 +203,9 @@ absl::StatusOr<CheckpointInfo> ParseManifest(std::string_view text) {
   ABSL_ASSIGN_OR_RETURN(info.step, CountOf(root, "step"));
   ABSL_ASSIGN_OR_RETURN(info.epoch, CountOf(root, "epoch"));
   ABSL_ASSIGN_OR_RETURN(info.score, ScoreOf(root));
+  if (root.contains("result_step")) {
+    ABSL_ASSIGN_OR_RETURN(info.result_step, CountOf(root, "result_step"));
+  }
   const auto files = root.find("files");
   if (files == root.end() || !files->is_array()) {
     return BadField("files", "a list");

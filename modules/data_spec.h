@@ -9,6 +9,14 @@
 
 namespace sconce {
 
+// Stored runs hold these numbers.
+enum class InputKind : std::uint8_t {
+  kUnknown = 0,
+  kFeatures = 1,
+  kImage = 2,
+  kTokens = 3,
+};
+
 // What a model may learn about its data before it sees a batch.
 struct DataSpec {
   // Of one sample of "input"; for images, channels, height and width.
@@ -26,6 +34,14 @@ struct DataSpec {
   // "input" holds token ids below this, and "target" the token after each. 0 if
   // they hold no tokens.
   std::int64_t vocabulary_size = 0;
+  // What the values of "input" are, so that a model can refuse other data.
+  InputKind input_kind = InputKind::kUnknown;
+  // "target" is [samples, num_classes], with a 1 for each class that applies.
+  bool multi_label = false;
+  // Of one sample of "target", if it holds a class for each pixel or token.
+  std::vector<std::int64_t> target_shape;
+  // How often each class occurs in the training samples. Empty if not known.
+  std::vector<std::int64_t> class_counts;
 
   // The number of values in one sample of "input".
   std::int64_t input_size() const {

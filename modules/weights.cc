@@ -132,8 +132,16 @@ absl::StatusOr<LoadReport> LoadWeights(torch::nn::Module& module,
   }
   ABSL_ASSIGN_OR_RETURN(const TensorFile file,
                         internal::ReadNamedWeights(weights));
-  auto report = CatchAsStatus([&] { return Load(module, file, strictness); });
+  auto report = internal::LoadWeightsFrom(module, file, strictness);
   ABSL_RETURN_IF_ERROR(WithContext(report.status(), weights));
+  return report;
+}
+
+absl::StatusOr<LoadReport> internal::LoadWeightsFrom(torch::nn::Module& module,
+                                                     const TensorFile& file,
+                                                     Strictness strictness) {
+  auto report = CatchAsStatus([&] { return Load(module, file, strictness); });
+  ABSL_RETURN_IF_ERROR(report.status());
   ABSL_RETURN_IF_ERROR(LoadSkippedNonModules(module));
   return report;
 }

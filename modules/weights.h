@@ -34,6 +34,11 @@ namespace internal {
 // The part of a file that "PATH:module.name" names, with its history.
 absl::StatusOr<TensorFile> ReadNamedWeights(std::string_view weights);
 
+// As LoadWeights, for what ReadNamedWeights gave.
+absl::StatusOr<LoadReport> LoadWeightsFrom(torch::nn::Module& module,
+                                           const TensorFile& file,
+                                           Strictness strictness);
+
 // Makes a freshly built `module` exactly what it was when WeightsOf saw it.
 absl::Status RestoreWeights(torch::nn::Module& module, const TensorFile& file);
 

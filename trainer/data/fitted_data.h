@@ -12,6 +12,9 @@ struct FittedData {
   DataSpec spec;
   // Scaling, vocabularies and the like, as DataModule::Preprocessing gave them.
   TensorFile preprocessing;
+  // Of the run's folder. A reader whose defaults have changed since version 1
+  // reads such a run's data as that version did.
+  int format_version = 2;
 };
 
 }  // namespace sconce
