@@ -5,21 +5,30 @@
 namespace sconce {
 
 TensorDict Classifier::forward(const TensorDict& batch) {
-  return {{"logits", Logits(batch.at("input"))}};
+  return criterion().Outputs(Logits(batch.at("input")));
 }
 
 Loss Classifier::ComputeLoss(const TensorDict& batch,
                              const TensorDict& outputs) {
-  return {.value =
-              at::cross_entropy_loss(outputs.at("logits"), batch.at("target"))};
+  if (criterion().regresses())
+    return criterion().RegressionLoss(batch, outputs);
+  const at::Tensor& logits = outputs.at("logits");
+  const at::Tensor& target = batch.at("target");
+  if (!criterion().is_plain()) return criterion().ClassLoss(logits, target);
+  // One operation, where the general form takes five.
+  return {.value = at::cross_entropy_loss(logits, target)};
 }
 
 TensorDict Classifier::ComputeMetrics(const TensorDict& batch,
                                       const TensorDict& outputs) {
-  const at::Tensor right =
-      outputs.at("logits").argmax(1).eq(batch.at("target"));
+  if (criterion().regresses()) return {};
+  const at::Tensor& logits = outputs.at("logits");
+  const at::Tensor& target = batch.at("target");
+  if (!criterion().is_plain()) {
+    return {{"accuracy", criterion().Accuracy(logits, target)}};
+  }
   // In 64 bits, so that the accuracy does not depend on the batch size.
-  return {{"accuracy", right.mean(at::kDouble)}};
+  return {{"accuracy", logits.argmax(1).eq(target).mean(at::kDouble)}};
 }
 
 }  // namespace sconce

@@ -31,8 +31,8 @@ struct DataSpec {
   // Of each of those targets, over the training samples.
   std::vector<double> target_means;
   std::vector<double> target_deviations;
-  // "input" holds token ids below this, and "target" the token after each. 0 if
-  // they hold no tokens.
+  // "input" holds token ids below this, and unless has_labelled_tokens(),
+  // "target" holds the token after each. 0 if they hold no tokens.
   std::int64_t vocabulary_size = 0;
   // What the values of "input" are, so that a model can refuse other data.
   InputKind input_kind = InputKind::kUnknown;
@@ -42,6 +42,19 @@ struct DataSpec {
   std::vector<std::int64_t> target_shape;
   // How often each class occurs in the training samples. Empty if not known.
   std::vector<std::int64_t> class_counts;
+  // The number of samples that were counted for it, or 0 if that is not known.
+  std::int64_t counted_samples = 0;
+  // The batch's entries beside "input" and "target", such as "attention_mask".
+  std::vector<std::string> extra_inputs;
+  // A Regressor centres in 32 bits even where that loses digits. It is set for
+  // runs of format version 1, which were trained that way.
+  bool float32_targets = false;
+
+  // Whether "input" holds tokens, and "target" something else than the next.
+  bool has_labelled_tokens() const {
+    return input_kind == InputKind::kTokens &&
+           (num_classes > 0 || !target_names.empty());
+  }
 
   // The number of values in one sample of "input".
   std::int64_t input_size() const {

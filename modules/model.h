@@ -13,6 +13,11 @@ struct Loss {
   // How many things it is the mean of, such as tokens. It weights the batch
   // among others. Undefined counts the batch's samples.
   at::Tensor weight;
+  // Weights the batch's metrics, if `weight` must not: with class weights, that
+  // is their sum, and this is the number of targets.
+  at::Tensor count;
+  // The plain cross-entropy, for the perplexity, if `value` is something else.
+  at::Tensor cross_entropy;
 };
 
 // What the trainer trains. Register one with SCONCE_REGISTER(sconce::Model,
@@ -28,7 +33,7 @@ class Model : public Module {
                            const TensorDict& outputs) = 0;
 
   // Means over the batch, such as "accuracy", for validation and test. They are
-  // weighted as the loss is.
+  // weighted by the loss's `count`, or else as the loss is.
   virtual TensorDict ComputeMetrics(const TensorDict& /*batch*/,
                                     const TensorDict& /*outputs*/) {
     return {};

@@ -34,6 +34,15 @@ class TensorMover {
     if (tensor.is_leaf()) Add(tensor.grad());
   }
 
+  // Call it before `Add` would reach the tensor.
+  void MoveWithoutCasting(const at::Tensor& tensor) {
+    if (!tensor.defined() || tensor.is_meta()) return;
+    seen_.insert(tensor.unsafeGetTensorImpl());
+    if (tensor.device() != device_) {
+      SetData(tensor, internal::Move(tensor.detach(), device_));
+    }
+  }
+
   // Frees each old piece of memory before it takes the next new one.
   void MoveAll() const {
     for (const auto& [memory, tied] : ties_) {
@@ -99,6 +108,8 @@ void Object::Init(at::Device device, at::ScalarType dtype) {
   for (const internal::NamedNode& member : tree) {
     const torch::nn::Module* const module = member.node.module;
     if (module == nullptr) continue;
+    if (const auto* exact = dynamic_cast<const internal::KeepsFloat64*>(module))
+      mover.MoveWithoutCasting(exact->float64_buffer());
     for (const at::Tensor& tensor : module->parameters(false))
       mover.Add(tensor);
     for (const at::Tensor& tensor : module->buffers(false)) mover.Add(tensor);

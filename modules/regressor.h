@@ -1,14 +1,17 @@
 #ifndef SCONCE_MODULES_REGRESSOR_H_
 #define SCONCE_MODULES_REGRESSOR_H_
 
+#include "sconce/modules/criterion.h"
 #include "sconce/modules/model.h"
 
 namespace sconce {
 
 // A model from the batch's "input" to a "prediction" in the units of "target".
-// Its loss is the mean squared error of standardised targets. The buffers
-// "target_mean" and "target_deviation" keep the scaling with the weights.
-class Regressor : public Model {
+// Its loss is the mean squared error of standardised targets, or what
+// `model.loss` says. The buffers "target_mean" and "target_deviation" keep the
+// scaling with the weights. Predictions have 64 bits if a target's mean is more
+// than 1,024 of its standard deviations from 0.
+class Regressor : public Model, public internal::WithCriterion {
  public:
   // Throws unless `data` names targets. Without their means and deviations,
   // they are taken as standardised already.
@@ -19,10 +22,6 @@ class Regressor : public Model {
 
   TensorDict forward(const TensorDict& batch) override;
   Loss ComputeLoss(const TensorDict& batch, const TensorDict& outputs) override;
-
- private:
-  at::Tensor mean_;
-  at::Tensor deviation_;
 };
 
 }  // namespace sconce

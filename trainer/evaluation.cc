@@ -9,6 +9,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "sconce/modules/autocast.h"
+#include "sconce/modules/criterion.h"
 #include "sconce/modules/kernels/mode.h"
 #include "sconce/modules/metrics/metric_set.h"
 #include "sconce/modules/modes.h"
@@ -189,13 +190,20 @@ Evaluated Evaluate(Model& model, const Phase& phase,
       evaluated.loss = model.ComputeLoss(batch, evaluated.outputs);
       values = model.ComputeMetrics(batch, evaluated.outputs);
     }
+    CheckLossSettingsWereUsed(model);
     at::Tensor& weight = evaluated.loss.weight;
     weight = Beside(
         evaluated.loss.value,
         weight.defined() ? weight : at::scalar_tensor(samples, at::kDouble));
     values.Merge(logged.scalars);
-    values.Set("loss", evaluated.loss.value);
-    means.Add(values, weight);
+    at::Tensor& count = evaluated.loss.count;
+    count = count.defined() ? Beside(evaluated.loss.value, count) : weight;
+    TensorDict others;
+    for (const auto& [name, value] : values) {
+      if (name != "loss") others.Set(name, value);
+    }
+    means.Add(others, count);
+    means.Add({{"loss", evaluated.loss.value}}, weight);
     metrics.Add(evaluated);
     if (begin == 0 && record != nullptr)
       KeepAllButScalars(logged, phase.prefix, *record);

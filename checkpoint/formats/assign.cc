@@ -5,12 +5,14 @@
 #include <c10/core/GradMode.h>
 
 #include <cstddef>
+#include <string_view>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
 #include "sconce/base/status.h"
 #include "sconce/checkpoint/formats/element_types.h"
 #include "sconce/checkpoint/formats/names.h"
@@ -124,6 +126,22 @@ absl::StatusOr<Plan> MakePlan(const TensorDict& from, const TensorDict& to,
   return plan;
 }
 
+// The module under which the source has the targets that were missed, as a
+// LightningModule has its "model". Empty if there is none.
+std::string HoldingModule(const LoadReport& report) {
+  if (report.missed.empty()) return "";
+  const absl::flat_hash_set<std::string_view> skipped(report.skipped.begin(),
+                                                      report.skipped.end());
+  const std::string suffix = "." + report.missed.front();
+  for (std::string_view name : report.skipped) {
+    if (absl::ConsumeSuffix(&name, suffix) &&
+        skipped.contains(absl::StrCat(name, ".", report.missed.back()))) {
+      return std::string(name);
+    }
+  }
+  return "";
+}
+
 absl::Status Check(Plan& plan, Strictness strictness) {
   constexpr std::size_t kMostMisfits = 3;
   std::vector<std::string> faults = std::move(plan.misfits);
@@ -138,6 +156,12 @@ absl::Status Check(Plan& plan, Strictness strictness) {
     }
     if (!plan.report.skipped.empty()) {
       faults.push_back("unexpected " + FirstFew(plan.report.skipped));
+    }
+    if (const std::string module = HoldingModule(plan.report);
+        !module.empty()) {
+      faults.push_back(absl::StrCat("the file has them inside ", Quoted(module),
+                                    ", so name it as ",
+                                    Quoted("PATH:" + module)));
     }
   }
   if (faults.empty()) return absl::OkStatus();

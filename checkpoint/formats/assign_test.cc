@@ -142,5 +142,16 @@ TEST(AssignTest, GivesBackAChildNamedModule) {
   }
 }
 
+TEST(AssignTest, NamesTheModuleThatHoldsWhatIsMissing) {
+  const TensorDict to = {{"fc.weight", at::zeros({2})},
+                         {"fc.bias", at::zeros({2})}};
+  TensorDict from = {{"loss.weight", at::ones({2})}};
+  EXPECT_THAT(AssignTensors(from, to).status().message(),
+              ::testing::Not(::testing::HasSubstr("PATH")));
+  from.Merge(to, "model.");
+  EXPECT_THAT(AssignTensors(from, to).status().message(),
+              ::testing::HasSubstr("so name it as \"PATH:model\""));
+}
+
 }  // namespace
 }  // namespace sconce

@@ -32,11 +32,19 @@ class Auroc : public Metric {
   using Config = AurocConfig;
 
   Auroc(const Config& config, const DataSpec& data)
-      : average_(config.average()), name_(config.name()) {
-    CheckFits(internal::ExpectClasses(data));
+      : average_(config.average()),
+        name_(config.name()),
+        multi_label_(data.multi_label) {
+    CheckFits(average_ == Averaging::BINARY ? internal::ExpectOneClassEach(data)
+                                            : internal::ExpectClasses(data));
   }
 
   TensorDict Observe(const EvaluatedBatch& evaluated) const override {
+    if (multi_label_) {
+      const internal::LabelDecisions labels(evaluated);
+      return {{"logits", labels.logits.detach().clone()},
+              {"target", labels.applies}};
+    }
     const internal::Decisions decisions(evaluated);
     CheckFits(decisions.classes());
     // A copy, since the model may write its next outputs over these.
@@ -56,10 +64,12 @@ class Auroc : public Metric {
   }
 
   TensorDict Compute(const TensorDict& state) const override {
-    const at::Tensor& counted = state.at("counted");
+    const at::Tensor logits = state.at("logits").to(at::kDouble);
+    const at::Tensor& target = state.at("target");
     const double area =
-        MeanArea(state.at("logits").index({counted}).to(at::kDouble),
-                 state.at("target").masked_select(counted));
+        multi_label_ ? MeanArea(logits, target)
+                     : ClassArea(logits.index({state.at("counted")}),
+                                 target.masked_select(state.at("counted")));
     return {{name_, at::scalar_tensor(area, at::kDouble)}};
   }
 
@@ -68,21 +78,24 @@ class Auroc : public Metric {
     if (average_ == Averaging::BINARY) internal::ExpectTwoClasses(classes);
   }
 
-  double MeanArea(const at::Tensor& logits, const at::Tensor& target) const {
+  double ClassArea(const at::Tensor& logits, const at::Tensor& target) const {
     const std::int64_t classes = logits.size(1);
     if (classes == 2) {
       // It orders samples as the probability does, and never rounds to a tie.
       return Area(logits.select(1, 1) - logits.select(1, 0), target == 1);
     }
-    const at::Tensor scores = logits.softmax(1);
-    if (average_ == Averaging::MICRO) {
-      return Area(scores,
-                  target.unsqueeze(1) == at::arange(classes, target.options()));
-    }
+    return MeanArea(
+        logits.softmax(1),
+        target.unsqueeze(1) == at::arange(classes, target.options()));
+  }
+
+  // Both are [samples, classes].
+  double MeanArea(const at::Tensor& scores, const at::Tensor& applies) const {
+    if (average_ == Averaging::MICRO) return Area(scores, applies);
     double sum = 0;
     double weights = 0;
-    for (std::int64_t i = 0; i < classes; ++i) {
-      const at::Tensor is_positive = target == i;
+    for (std::int64_t i = 0; i < scores.size(1); ++i) {
+      const at::Tensor is_positive = applies.select(1, i);
       const auto samples = is_positive.sum().item<double>();
       if (samples == 0) continue;
       const double weight = average_ == Averaging::WEIGHTED ? samples : 1;
@@ -94,6 +107,7 @@ class Auroc : public Metric {
 
   Averaging::Kind average_;
   std::string name_;
+  bool multi_label_;
 };
 SCONCE_REGISTER(Metric, Auroc);
 

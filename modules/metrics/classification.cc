@@ -14,6 +14,7 @@ namespace sconce {
 namespace {
 
 using internal::Decisions;
+using internal::LabelDecisions;
 
 // How often each of 0 to size - 1 is in `values` where `mask` holds. Unlike
 // bincount, it does not wait for the device.
@@ -36,11 +37,17 @@ class Accuracy : public Metric {
  public:
   using Config = AccuracyConfig;
 
-  Accuracy(const Config&, const DataSpec& data) {
+  Accuracy(const Config&, const DataSpec& data)
+      : multi_label_(data.multi_label) {
     internal::ExpectClasses(data);
   }
 
   TensorDict Observe(const EvaluatedBatch& evaluated) const override {
+    if (multi_label_) {
+      const LabelDecisions labels(evaluated);
+      const at::Tensor hit = ((labels.logits > 0) == labels.applies).all(1);
+      return {{"hits", hit.sum()}, {"count", at::ones_like(hit).sum()}};
+    }
     const Decisions decisions(evaluated);
     return CountHits(decisions.logits.argmax(1) == decisions.target, decisions);
   }
@@ -48,6 +55,9 @@ class Accuracy : public Metric {
   TensorDict Compute(const TensorDict& state) const override {
     return {{"accuracy", ShareOfHits(state)}};
   }
+
+ private:
+  bool multi_label_;
 };
 SCONCE_REGISTER(Metric, Accuracy);
 
@@ -56,7 +66,7 @@ class TopK : public Metric {
   using Config = TopKConfig;
 
   TopK(const Config& config, const DataSpec& data) {
-    const std::int64_t classes = internal::ExpectClasses(data);
+    const std::int64_t classes = internal::ExpectOneClassEach(data);
     if (config.has_k()) {
       k_ = config.k();
     } else if (classes > 0) {
@@ -93,18 +103,28 @@ class TopK : public Metric {
 SCONCE_REGISTER(Metric, TopK);
 
 // A class's right predictions, over the mean of its predictions and its samples
-// in the given proportion.
-template <typename ConfigType, int kPredicted, int kActual>
+// in the given proportion. `kRight` is -1 to make their union of their sum.
+template <typename ConfigType, int kPredicted, int kActual, int kRight = 0>
 class ClassRatio : public Metric {
  public:
   using Config = ConfigType;
 
   ClassRatio(const Config& config, const DataSpec& data)
-      : average_(config.average()), name_(config.name()) {
-    CheckFits(internal::ExpectClasses(data));
+      : average_(config.average()),
+        name_(config.name()),
+        multi_label_(data.multi_label) {
+    CheckFits(average_ == Averaging::BINARY ? internal::ExpectOneClassEach(data)
+                                            : internal::ExpectClasses(data));
   }
 
   TensorDict Observe(const EvaluatedBatch& evaluated) const override {
+    if (multi_label_) {
+      const LabelDecisions labels(evaluated);
+      const at::Tensor predicted = labels.logits > 0;
+      return {{"right", (predicted & labels.applies).sum(0)},
+              {"predicted", predicted.sum(0)},
+              {"actual", labels.applies.sum(0)}};
+    }
     const Decisions decisions(evaluated);
     const std::int64_t classes = decisions.classes();
     CheckFits(classes);
@@ -119,15 +139,20 @@ class ClassRatio : public Metric {
   TensorDict Compute(const TensorDict& state) const override {
     const at::Tensor& predicted = state.at("predicted");
     const at::Tensor& actual = state.at("actual");
+    const at::Tensor& right = state.at("right");
     const at::Tensor part =
-        state.at("right").to(at::kDouble) * (kPredicted + kActual);
-    const at::Tensor whole = predicted * kPredicted + actual * kActual;
+        right.to(at::kDouble) * (kPredicted + kActual + kRight);
+    const at::Tensor whole =
+        predicted * kPredicted + actual * kActual + right * kRight;
     if (average_ == Averaging::MICRO)
       return {{name_, part.sum() / whole.sum()}};
     const at::Tensor each = part / whole.clamp_min(1);
     if (average_ == Averaging::BINARY) {
       return {{name_, at::where(actual.sum() > 0, each[1],
                                 std::numeric_limits<double>::quiet_NaN())}};
+    }
+    if (multi_label_ && average_ == Averaging::MACRO) {
+      return {{name_, each.mean()}};
     }
     const at::Tensor weights =
         average_ == Averaging::WEIGHTED ? actual : predicted + actual > 0;
@@ -141,10 +166,13 @@ class ClassRatio : public Metric {
 
   Averaging::Kind average_;
   std::string name_;
+  bool multi_label_;
 };
 using PrecisionMetric = ClassRatio<PrecisionConfig, 1, 0>;
 using RecallMetric = ClassRatio<RecallConfig, 0, 1>;
 using F1Metric = ClassRatio<F1Config, 1, 1>;
+using IouMetric = ClassRatio<IouConfig, 1, 1, -1>;
+SCONCE_REGISTER(Metric, IouMetric);
 SCONCE_REGISTER(Metric, PrecisionMetric);
 SCONCE_REGISTER(Metric, RecallMetric);
 SCONCE_REGISTER(Metric, F1Metric);
@@ -154,7 +182,7 @@ class ConfusionMatrix : public Metric {
   using Config = ConfusionMatrixConfig;
 
   ConfusionMatrix(const Config&, const DataSpec& data) {
-    CheckFits(internal::ExpectClasses(data));
+    CheckFits(internal::ExpectOneClassEach(data));
   }
 
   TensorDict Observe(const EvaluatedBatch& evaluated) const override {

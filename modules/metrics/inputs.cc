@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "absl/strings/str_join.h"
+#include "sconce/modules/placement.h"
 
 namespace sconce::internal {
 namespace {
@@ -23,12 +24,17 @@ at::Tensor AsColumns(const at::Tensor& values) {
 }  // namespace
 
 std::int64_t ExpectClasses(const DataSpec& data) {
-  const std::int64_t classes =
-      data.num_classes > 0 ? data.num_classes : data.vocabulary_size;
-  TORCH_CHECK(classes > 0 || data.target_names.empty(),
+  TORCH_CHECK(data.num_classes > 0 || data.target_names.empty(),
               "needs classes or tokens, but the data's targets are quantities; "
               "use rmse, mae or r2");
-  return classes;
+  return data.num_classes > 0 ? data.num_classes : data.vocabulary_size;
+}
+
+std::int64_t ExpectOneClassEach(const DataSpec& data) {
+  TORCH_CHECK(!data.multi_label,
+              "needs one class for each sample, but the data is multi-label; "
+              "use f1, precision, recall or auroc");
+  return ExpectClasses(data);
 }
 
 void ExpectRegression(const DataSpec& data) {
@@ -50,10 +56,15 @@ Decisions::Decisions(const EvaluatedBatch& evaluated)
       Needed(evaluated.outputs.contains("target") ? evaluated.outputs
                                                   : evaluated.batch,
              "target", "the batch");
+  // An image's logits have their classes first, as in PyTorch.
+  if (logits.dim() == 4 && given.dim() == 3 &&
+      logits.sizes().slice(2) == given.sizes().slice(1)) {
+    logits = logits.movedim(1, -1);
+  }
   TORCH_CHECK(logits.dim() >= 2 && logits.size(-1) > 0 &&
                   logits.sizes().slice(0, logits.dim() - 1) == given.sizes(),
-              "needs \"logits\" [N, C] or [N, T, C] and \"target\" [N] or "
-              "[N, T], but they are ",
+              "needs \"logits\" [N, C], [N, T, C] or [N, C, H, W] and "
+              "\"target\" [N], [N, T] or [N, H, W], but they are ",
               logits.sizes(), " and ", given.sizes());
   TORCH_CHECK(!given.is_floating_point(),
               "needs whole numbers in \"target\", but it is ",
@@ -71,10 +82,22 @@ Decisions::Decisions(const EvaluatedBatch& evaluated)
   }
 }
 
+LabelDecisions::LabelDecisions(const EvaluatedBatch& evaluated)
+    : logits(Needed(evaluated.outputs, "logits", "the model's outputs")),
+      applies(Needed(evaluated.batch, "target", "the batch")) {
+  TORCH_CHECK(logits.dim() == 2 && logits.sizes() == applies.sizes(),
+              "needs \"logits\" and \"target\" of one shape [N, C], but they "
+              "are ",
+              logits.sizes(), " and ", applies.sizes());
+  applies = applies.to(logits.device()) > 0.5;
+}
+
 Residuals::Residuals(const EvaluatedBatch& evaluated) {
   const at::Tensor prediction =
       AsColumns(Needed(evaluated.outputs, "prediction", "the model's outputs"));
-  target = AsColumns(Needed(evaluated.batch, "target", "the batch"));
+  const bool is_wide = evaluated.batch.contains(kFloat64Target);
+  target = AsColumns(Needed(evaluated.batch,
+                            is_wide ? kFloat64Target : "target", "the batch"));
   TORCH_CHECK(target.dim() == 2 && prediction.sizes() == target.sizes(),
               "needs \"prediction\" and \"target\" of one shape [N, K], but "
               "they are ",

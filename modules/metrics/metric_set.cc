@@ -34,8 +34,11 @@ std::vector<MetricConfig> UsualMetrics(const MetricConfigs& configured,
     add(mae);
     add(r2);
   }
-  if (spec.vocabulary_size > 0) add(perplexity);
-  if (spec.num_classes >= 2 && spec.num_classes <= kMostClasses) {
+  if (spec.vocabulary_size > 0 && !spec.has_labelled_tokens()) add(perplexity);
+  if (spec.target_shape.size() == 2) add(iou);
+  if (spec.multi_label) {
+    add(f1);
+  } else if (spec.num_classes >= 2 && spec.num_classes <= kMostClasses) {
     add(confusion_matrix);
   }
   return usual;

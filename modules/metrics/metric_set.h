@@ -12,8 +12,9 @@
 namespace sconce::internal {
 
 // The metrics of an evaluation, and their states. Besides the configured ones
-// it has rmse, mae and r2 for regression, perplexity for tokens, and the
-// confusion matrix for 2 to 100 classes; one of these that does not fit a batch
+// it has rmse, mae and r2 for regression, perplexity for tokens, iou for
+// pixels, f1 for multi-label data, and the confusion matrix for 2 to 100
+// classes; one of these that does not fit a batch
 // is dropped for good. A configured metric's failure, in any method, is a
 // StatusError that starts with "metrics[i]".
 class MetricSet {

@@ -45,7 +45,8 @@ EvaluatedBatch Regressed(const at::Tensor& prediction,
 }
 
 EvaluatedBatch WithLoss(double value, double weight) {
-  return {.loss = {at::scalar_tensor(value), at::scalar_tensor(weight)}};
+  return {.loss = {.value = at::scalar_tensor(value),
+                   .weight = at::scalar_tensor(weight)}};
 }
 
 at::Tensor Measure(const std::string& text, const EvaluatedBatch& all) {
@@ -113,6 +114,52 @@ TEST(MetricsTest, CountsDecisions) {
       Measure("confusion_matrix {}", all)
           .equal(torch::tensor(
               {{2, 1, 0, 0}, {0, 1, 0, 0}, {1, 1, 0, 0}, {0, 0, 0, 0}})));
+}
+
+TEST(MetricsTest, MeasuresPixelsWithTheirClassesFirst) {
+  const at::Tensor chosen = torch::tensor({0, 0, 1, 1, 0, 1}).view({1, 2, 3});
+  MetricSet set = SetOf({}, {.num_classes = 3, .target_shape = {2, 3}});
+  set.Add(Classified(at::one_hot(chosen, 3).movedim(-1, 1).to(at::kFloat),
+                     torch::tensor({0, 0, 0, 1, 2, 2}).view({1, 2, 3})));
+  EXPECT_DOUBLE_EQ(set.Take().at("iou").item<double>(), (0.5 + 1. / 3) / 3);
+}
+
+// The numbers are scikit-learn's.
+TEST(MetricsTest, MeasuresSeveralLabels) {
+  const DataSpec spec = {.num_classes = 3, .multi_label = true};
+  const EvaluatedBatch all = Classified(
+      torch::tensor(
+          {{2., -1., .5}, {.1, .2, .3}, {-1.5, 3., 0.}, {1., 1., -2.}}),
+      torch::tensor({{1, 0, 1}, {1, 1, 0}, {0, 1, 0}, {0, 1, 1}}));
+  const std::pair<const char*, double> cases[] = {
+      {"accuracy {}", 0.5},
+      {"f1 {}", 23. / 30},
+      {"f1 { average: MICRO }", 0.8},
+      {"precision {}", 13. / 18},
+      {"recall {}", 5. / 6},
+      {"iou {}", 2. / 3},
+      {"auroc {}", 0.75},
+      {"auroc { average: MICRO }", 0.7}};
+  for (const auto& [text, expected] : cases) {
+    MetricSet set = SetOf({text}, spec);
+    for (const EvaluatedBatch& part : Split(all, 3)) set.Add(part);
+    EXPECT_NEAR(set.Take().begin()->second.item<double>(), expected, 1e-12)
+        << text;
+  }
+  EXPECT_THAT([&] { SetOf({"confusion_matrix {}"}, spec); },
+              ::testing::ThrowsMessage<StatusError>(HasSubstr("multi-label")));
+}
+
+TEST(MetricsTest, PrefersTheTargetIn64BitsAndThePlainCrossEntropy) {
+  const at::Tensor exact = at::tensor({1.7e9 + 3, 1.7e9 - 3}, at::kDouble);
+  EvaluatedBatch offset =
+      Regressed(at::full({2}, 1.7e9, at::kDouble), exact.to(at::kFloat));
+  offset.batch.Set("target_float64", exact);
+  EXPECT_EQ(Number("rmse {}", offset), 3);
+
+  EvaluatedBatch smoothed = WithLoss(5, 2);
+  smoothed.loss.cross_entropy = at::scalar_tensor(1);
+  EXPECT_DOUBLE_EQ(Number("perplexity {}", smoothed), std::exp(1));
 }
 
 TEST(MetricsTest, MeasuresTwoClassesFromOneLogit) {

@@ -18,9 +18,14 @@ class Perplexity : public Metric {
     const Loss& loss = evaluated.loss;
     TORCH_CHECK(loss.value.defined() && loss.weight.defined(),
                 "needs a loss and its weight");
-    const at::Tensor value = loss.value.detach().to(at::kDouble).reshape({});
+    const bool is_plain = !loss.cross_entropy.defined();
+    const at::Tensor value = (is_plain ? loss.value : loss.cross_entropy)
+                                 .detach()
+                                 .to(at::kDouble)
+                                 .reshape({});
     const at::Tensor weight =
-        loss.weight.to(at::kDouble, /*non_blocking=*/false, /*copy=*/true)
+        (is_plain || !loss.count.defined() ? loss.weight : loss.count)
+            .to(at::kDouble, /*non_blocking=*/false, /*copy=*/true)
             .reshape({});
     // The loss of a batch without tokens is NaN.
     return {{"sum", at::where(weight != 0, value * weight, 0)},

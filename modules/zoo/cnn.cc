@@ -44,6 +44,7 @@ class Cnn : public Classifier {
   using Config = CnnConfig;
 
   Cnn(const Config& config, const DataSpec& data) {
+    FitToData(*this, data);
     const at::IntArrayRef image = data.input_shape;
     TORCH_CHECK(image.size() == 3,
                 "a CNN needs images of [channels, height, width], but the "
@@ -70,7 +71,7 @@ class Cnn : public Classifier {
     layers_ = AddChild("layers",
                        std::make_shared<DenseStack>(
                            LayerSizes{channels * height * width,
-                                      ClassCount(config.num_classes(), data)},
+                                      OutputCount(config.num_classes(), data)},
                            config.hidden(), config.dropout()));
   }
 

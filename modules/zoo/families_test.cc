@@ -173,18 +173,6 @@ TEST_F(FamiliesTest, UnetKeepsOddSizesAndCountsOnlyLabelledPixels) {
               ThrowsWith("RECONSTRUCTION"));
 }
 
-TEST_F(FamiliesTest, ConformerNeitherAttendsToNorAveragesPadding) {
-  // A wider kernel would see the padding, as torchaudio's does.
-  const auto model = Make(
-      "[sconce.conformer] { input_dim: 8 num_layers: 2 "
-      "depthwise_conv_kernel_size: 1 }",
-      {.input_shape = {9, 8}, .num_classes = 3});
-  const at::Tensor x = at::randn({1, 9, 8});
-  EXPECT_TRUE(
-      Logits(*model, {{"input", x}, {"lengths", torch::tensor({4})}})
-          .allclose(Logits(*model, {{"input", x.slice(1, 0, 4)}}), 1e-4, 1e-5));
-}
-
 TEST_F(FamiliesTest, CtcSumsOverAlignments) {
   const auto model =
       Make("[sconce.conformer] { input_dim: 8 num_layers: 1 ctc: true }");

@@ -20,21 +20,18 @@ std::int64_t InputWidth(const MlpConfig& config, const DataSpec& data) {
 }
 
 std::shared_ptr<DenseStack> Layers(const MlpConfig& config,
-                                   const DataSpec& data, std::int64_t outputs) {
+                                   const DataSpec& data) {
+  WarnOfUnreadInputs(data);
   return std::make_shared<DenseStack>(
-      LayerSizes{InputWidth(config, data), outputs}, config.hidden(),
-      config.dropout());
+      LayerSizes{InputWidth(config, data),
+                 OutputCount(config.num_classes(), data)},
+      config.hidden(), config.dropout());
 }
 
 class MlpRegressor : public Regressor {
  public:
   MlpRegressor(const MlpConfig& config, const DataSpec& data)
-      : Regressor(data),
-        layers_(AddChild("layers",
-                         Layers(config, data, data.target_names.size()))) {
-    TORCH_CHECK(!config.has_num_classes(),
-                "num_classes is set, but the data's targets are not classes");
-  }
+      : Regressor(data), layers_(AddChild("layers", Layers(config, data))) {}
 
   at::Tensor Standardized(const at::Tensor& input) override {
     return layers_(input);
@@ -55,9 +52,7 @@ class Mlp : public Classifier {
   }
 
   Mlp(const Config& config, const DataSpec& data)
-      : layers_(AddChild(
-            "layers",
-            Layers(config, data, ClassCount(config.num_classes(), data)))) {}
+      : layers_(AddChild("layers", Layers(config, data))) {}
 
   at::Tensor Logits(const at::Tensor& input) override { return layers_(input); }
 

@@ -112,6 +112,9 @@ def run_reference(case: Case, model: Any, batch: Tensors) -> tuple[torch.Tensor,
         return torch.stack([out.start_logits, out.end_logits], 1), out.loss
     if case.task == Task.NEXT_TOKENS:
         extra["shift_labels"] = target
+    if case.task == Task.CLASSES and "attention_mask" in batch:
+        # Sconce's classifiers count positions from the first real token.
+        extra["position_ids"] = (batch["attention_mask"].cumsum(1) - 1).clamp_min(0)
     if case.image_size:
         extra["interpolate_pos_encoding"] = True
     out = model(batch["input"], labels=target, **extra)

@@ -81,7 +81,8 @@ class Case:
 
     def batch(self) -> Tensors:
         batch = {"input": torch.randn(4, *self.shape()), "target": torch.randint(CLASSES, (4,))}
-        lengths = {"lengths": torch.tensor([40, 31, 7, 40])}
+        # torchaudio's convolutions and norms would see any padding, and Sconce's do not.
+        lengths = {"lengths": torch.tensor([40, 40, 40, 40])}
         return batch | lengths if self.family == "conformer" else batch
 
 

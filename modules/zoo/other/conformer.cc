@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "sconce/modules/classifier.h"
+#include "sconce/modules/layers/padding.h"
 #include "sconce/modules/published_weights.h"
 #include "sconce/modules/zoo/other/conformer.pb.h"
 #include "sconce/modules/zoo/other/conformer_layer.h"
@@ -43,14 +44,15 @@ Loss CtcLoss(const TensorDict& batch, const at::Tensor& logits) {
   TORCH_CHECK(target.dim() == 2,
               "ctc needs a row of labels for each sample, but the targets are ",
               target.sizes());
+  const at::Tensor real = internal::RealSteps(batch, logits.size(1));
   const at::Tensor lengths =
-      batch.contains("lengths")
-          ? batch.at("lengths")
-          : at::full({logits.size(0)}, logits.size(1), at::kLong);
+      real.defined() ? real.ne(0).sum(1)
+                     : at::full({logits.size(0)}, logits.size(1), at::kLong);
   const at::ScalarType wide =
       at::promote_types(logits.scalar_type(), at::kFloat);
-  return {.value = at::ctc_loss(logits.log_softmax(2, wide).transpose(0, 1),
-                                target, lengths, target.ne(0).sum(1))};
+  return {.value =
+              at::ctc_loss(logits.log_softmax(2, wide).transpose(0, 1),
+                           target.clamp_min(0), lengths, target.gt(0).sum(1))};
 }
 
 class Conformer : public Classifier, public PublishedWeights {
@@ -58,6 +60,7 @@ class Conformer : public Classifier, public PublishedWeights {
   using Config = ConformerConfig;
 
   Conformer(const Config& given, const DataSpec& data) : ctc_(given.ctc()) {
+    FitToData(*this, data, {"attention_mask", "lengths"});
     const Config config = Resolve(given);
     const std::int64_t width = config.input_dim();
     TORCH_CHECK(data.vocabulary_size == 0,
@@ -73,31 +76,18 @@ class Conformer : public Classifier, public PublishedWeights {
           layers->AddChild(std::to_string(i),
                            std::make_shared<internal::ConformerLayer>(config)));
     }
-    head_ = AddChild(
-        "head",
-        torch::nn::Linear(width, ClassCount(config.num_classes(), data)));
+    const std::int64_t outputs =
+        ctc_ ? ClassCount(config.num_classes(), data, HeadScope::kPosition)
+             : OutputCount(config.num_classes(), data);
+    head_ = AddChild("head", torch::nn::Linear(width, outputs));
   }
 
   at::Tensor Logits(const at::Tensor& input) override {
-    return forward({{"input", input}}).at("logits");
+    return Head({{"input", input}});
   }
 
   TensorDict forward(const TensorDict& batch) override {
-    at::Tensor x = internal::AsSteps(batch.at("input"));
-    if (projection_) x = projection_(x);
-    std::optional<at::Tensor> present;
-    if (const at::Tensor* const lengths = batch.Find("lengths")) {
-      present =
-          at::arange(x.size(1), lengths->options()) < lengths->unsqueeze(1);
-    }
-    for (const auto& layer : layers_) x = layer(x, present);
-    if (!ctc_ && present) {
-      const at::Tensor counted = present->unsqueeze(2);
-      x = (x * counted).sum(1) / counted.sum(1).clamp_min(1);
-    } else if (!ctc_) {
-      x = x.mean(1);
-    }
-    return {{"logits", head_(x)}};
+    return criterion().Outputs(Head(batch));
   }
 
   Loss ComputeLoss(const TensorDict& batch,
@@ -117,6 +107,23 @@ class Conformer : public Classifier, public PublishedWeights {
   }
 
  private:
+  at::Tensor Head(const TensorDict& batch) {
+    at::Tensor x = internal::AsSteps(batch.at("input"));
+    std::optional<at::Tensor> present;
+    if (const at::Tensor real = internal::RealSteps(batch, x.size(1));
+        real.defined()) {
+      const internal::PaddingLast padding(real);
+      x = padding.Apply(x);
+      present = padding.real();
+    }
+    if (projection_) x = projection_(x);
+    for (const auto& layer : layers_) x = layer(x, present);
+    if (ctc_) return head_(x);
+    if (!present) return head_(x.mean(1));
+    const at::Tensor counted = present->unsqueeze(2);
+    return head_((x * counted).sum(1) / counted.sum(1).clamp_min(1));
+  }
+
   bool ctc_;
   Child<torch::nn::LinearImpl> projection_;
   std::vector<Child<internal::ConformerLayer>> layers_;

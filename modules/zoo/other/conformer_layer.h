@@ -51,37 +51,104 @@ class PackedSelfAttention : public Module {
   Child<torch::nn::LinearImpl> out_;
 };
 
-class ConformerConvolution : public Layer {
+// The convolutions, under the names that a torch.nn.Sequential gives them. They
+// alone take [samples, width, steps].
+class ConvolutionStack : public Layer {
  public:
-  explicit ConformerConvolution(const ConformerConfig& config) {
+  explicit ConvolutionStack(const ConformerConfig& config) {
     namespace nn = torch::nn;
     const std::int64_t width = config.input_dim();
     const std::int64_t kernel = config.depthwise_conv_kernel_size();
-    const auto layers = std::make_shared<Sequential>(
-        nn::Conv1d(width, 2 * width, 1), nn::GLU(nn::GLUOptions(1)),
-        nn::Conv1d(nn::Conv1dOptions(width, width, kernel)
-                       .padding(kernel / 2)
-                       .groups(width)));
+    widen_ = AddChild("0", nn::Conv1d(width, 2 * width, 1));
+    gate_ = AddChild("1", nn::GLU(nn::GLUOptions(1)));
+    depthwise_ =
+        AddChild("2", nn::Conv1d(nn::Conv1dOptions(width, width, kernel)
+                                     .padding(kernel / 2)
+                                     .groups(width)));
     if (config.use_group_norm()) {
-      layers->Append(nn::GroupNorm(1, width));
+      group_norm_ = AddChild("3", nn::GroupNorm(1, width));
     } else {
-      layers->Append(nn::BatchNorm1d(width));
+      batch_norm_ = AddChild("3", nn::BatchNorm1d(width));
     }
-    layers->Append(nn::SiLU());
-    layers->Append(nn::Conv1d(width, width, 1));
-    layers->Append(nn::Dropout(config.dropout()));
-    norm_ =
-        AddChild("layer_norm", nn::LayerNorm(nn::LayerNormOptions({width})));
-    layers_ = AddChild("sequential", layers);
+    activation_ = AddChild("4", nn::SiLU());
+    narrow_ = AddChild("5", nn::Conv1d(width, width, 1));
+    dropout_ = AddChild("6", nn::Dropout(config.dropout()));
   }
+
+  at::Tensor forward(const at::Tensor& input) override {
+    const at::Tensor x = depthwise_(gate_(widen_(input)));
+    return dropout_(
+        narrow_(activation_(group_norm_ ? group_norm_(x) : batch_norm_(x))));
+  }
+
+  // The kernel sees zeros for padding, as it does beyond a sequence's end, and
+  // the norm's statistics leave it out.
+  at::Tensor forward(const at::Tensor& input, const at::Tensor& present) {
+    const at::Tensor x =
+        depthwise_(gate_(widen_(input)) * present.unsqueeze(1));
+    return dropout_(
+        narrow_(activation_(group_norm_ ? GroupNormOfReal(x, present)
+                                        : BatchNormOfReal(x, present))));
+  }
+
+ private:
+  at::Tensor BatchNormOfReal(const at::Tensor& x, const at::Tensor& present) {
+    if (!batch_norm_.module()->is_training()) return batch_norm_(x);
+    const at::Tensor steps = x.transpose(1, 2);
+    const at::Tensor normed = batch_norm_(steps.index({present}));
+    return normed.new_zeros(steps.sizes())
+        .index_put_({present}, normed)
+        .transpose(1, 2);
+  }
+
+  at::Tensor GroupNormOfReal(const at::Tensor& input,
+                             const at::Tensor& present) {
+    const torch::nn::GroupNormImpl& norm = *group_norm_;
+    const at::Tensor x = input.to(norm.weight.scalar_type());
+    const at::Tensor counted = present.unsqueeze(1);
+    const at::Tensor count = counted.sum(2, /*keepdim=*/true).clamp_min(1);
+    const auto mean = [&](const at::Tensor& values) {
+      return (values.mean(1, /*keepdim=*/true) * counted)
+                 .sum(2, /*keepdim=*/true) /
+             count;
+    };
+    const at::Tensor centred = x - mean(x);
+    return at::addcmul(
+        norm.bias.unsqueeze(1), norm.weight.unsqueeze(1),
+        centred * (mean(centred.square()) + norm.options.eps()).rsqrt());
+  }
+
+  Child<torch::nn::Conv1dImpl> widen_;
+  Child<torch::nn::GLUImpl> gate_;
+  Child<torch::nn::Conv1dImpl> depthwise_;
+  // It has one of these two.
+  Child<torch::nn::GroupNormImpl> group_norm_;
+  Child<torch::nn::BatchNorm1dImpl> batch_norm_;
+  Child<torch::nn::SiLUImpl> activation_;
+  Child<torch::nn::Conv1dImpl> narrow_;
+  Child<torch::nn::DropoutImpl> dropout_;
+};
+
+class ConformerConvolution : public Layer {
+ public:
+  explicit ConformerConvolution(const ConformerConfig& config)
+      : norm_(AddChild("layer_norm",
+                       torch::nn::LayerNorm(
+                           torch::nn::LayerNormOptions({config.input_dim()})))),
+        layers_(AddChild("sequential",
+                         std::make_shared<ConvolutionStack>(config))) {}
 
   at::Tensor forward(const at::Tensor& input) override {
     return layers_(norm_(input).transpose(1, 2)).transpose(1, 2);
   }
 
+  at::Tensor forward(const at::Tensor& input, const at::Tensor& present) {
+    return layers_(norm_(input).transpose(1, 2), present).transpose(1, 2);
+  }
+
  private:
   Child<torch::nn::LayerNormImpl> norm_;
-  Child<Sequential> layers_;
+  Child<ConvolutionStack> layers_;
 };
 
 class ConformerLayer : public Module {
@@ -103,10 +170,13 @@ class ConformerLayer : public Module {
 
   at::Tensor forward(const at::Tensor& input,
                      const std::optional<at::Tensor>& present) {
+    const auto convolve = [&](const at::Tensor& x) {
+      return present ? convolution_(x, *present) : convolution_(x);
+    };
     at::Tensor x = input.add(first_(input), 0.5);
-    if (convolution_first_) x = x + convolution_(x);
+    if (convolution_first_) x = x + convolve(x);
     x = x + dropout_(attention_(attention_norm_(x), present));
-    if (!convolution_first_) x = x + convolution_(x);
+    if (!convolution_first_) x = x + convolve(x);
     return final_norm_(x.add(second_(x), 0.5));
   }
 

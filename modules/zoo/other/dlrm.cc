@@ -62,6 +62,7 @@ class Dlrm : public Classifier {
 
   Dlrm(const Config& given, const DataSpec& data)
       : id_columns_(given.table_sizes_size()), buckets_(given.buckets()) {
+    FitToData(*this, data, {"sparse"});
     const Config config = internal::OverPreset(given, kPresets[given.preset()]);
     TORCH_CHECK(id_columns_ > 0 || buckets_ > 0,
                 "set table_sizes, or buckets for data without ids");
@@ -77,17 +78,22 @@ class Dlrm : public Classifier {
     bottom_ = AddChild("bot_l", ReluLayers(data.input_size(), config.bottom()));
     const std::int64_t pairs = std::ssize(sizes) * (std::ssize(sizes) + 1) / 2;
     const auto top = ReluLayers(width + pairs, config.top());
-    const std::int64_t classes = ClassCount(config.num_classes(), data);
-    binary_ = classes == 2;
+    const std::int64_t classes = OutputCount(config.num_classes(), data);
+    binary_ = classes == 2 && !data.multi_label && !criterion().regresses();
     top->Append(Dense(*config.top().rbegin(), binary_ ? 1 : classes));
     top_ = AddChild("top_l", top);
   }
 
   at::Tensor Logits(const at::Tensor& input) override {
-    return forward({{"input", input}}).at("logits");
+    return Head({{"input", input}});
   }
 
   TensorDict forward(const TensorDict& batch) override {
+    return criterion().Outputs(Head(batch));
+  }
+
+ private:
+  at::Tensor Head(const TensorDict& batch) {
     const at::Tensor numbers = batch.at("input").unsqueeze(-1).flatten(1);
     std::vector<at::Tensor> vectors = {bottom_(numbers)};
     const std::vector<at::Tensor> bags = Bags(batch, numbers);
@@ -102,10 +108,9 @@ class Dlrm : public Classifier {
         1, pairs[0] * count + pairs[1]);
     const at::Tensor logits = top_(at::cat({vectors[0], dots}, 1));
     // Beside a zero, one logit's softmax is its sigmoid.
-    return {{"logits", binary_ ? at::constant_pad_nd(logits, {1, 0}) : logits}};
+    return binary_ ? at::constant_pad_nd(logits, {1, 0}) : logits;
   }
 
- private:
   // For each table, [samples, ids].
   std::vector<at::Tensor> Bags(const TensorDict& batch,
                                const at::Tensor& numbers) const {

@@ -5,6 +5,7 @@
 #include <torch/nn/modules/embedding.h>
 #include <torch/nn/modules/linear.h>
 #include <torch/nn/modules/rnn.h>
+#include <torch/nn/utils/rnn.h>
 
 #include <memory>
 #include <optional>
@@ -12,6 +13,7 @@
 #include <tuple>
 
 #include "sconce/modules/classifier.h"
+#include "sconce/modules/layers/padding.h"
 #include "sconce/modules/zoo/other/lstm.pb.h"
 #include "sconce/modules/zoo/other/sequences.h"
 #include "sconce/modules/zoo/over_preset.h"
@@ -62,6 +64,7 @@ class LstmClassifier : public Classifier, public PublishedWeights {
  public:
   LstmClassifier(const LstmConfig& config, const DataSpec& data)
       : directions_(config.bidirectional() ? 2 : 1) {
+    FitToData(*this, data, {"attention_mask", "lengths"});
     TORCH_CHECK(!config.tie_weights(),
                 "tie_weights is only for a language model");
     const std::int64_t width = config.hidden_size();
@@ -71,16 +74,17 @@ class LstmClassifier : public Classifier, public PublishedWeights {
     dropout_ = AddChild("drop", nn::Dropout(config.dropout()));
     rnn_ = AddChild(
         "rnn", Layers(config, encoder_ ? width : internal::StepWidth(data)));
-    decoder_ =
-        AddChild("decoder", nn::Linear(directions_ * width,
-                                       ClassCount(config.num_classes(), data)));
+    decoder_ = AddChild("decoder",
+                        nn::Linear(directions_ * width,
+                                   OutputCount(config.num_classes(), data)));
   }
 
   at::Tensor Logits(const at::Tensor& input) override {
-    const auto [steps, last] = rnn_(CastEarly(
-        encoder_ ? dropout_(encoder_(input)) : internal::AsSteps(input)));
-    const at::Tensor top = std::get<0>(last).slice(0, -directions_);
-    return decoder_(dropout_(top.transpose(0, 1).flatten(1)));
+    return Head({{"input", input}});
+  }
+
+  TensorDict forward(const TensorDict& batch) override {
+    return criterion().Outputs(Head(batch));
   }
 
   PublishedLayout published_layout() const override {
@@ -92,6 +96,35 @@ class LstmClassifier : public Classifier, public PublishedWeights {
   void OnInit() override { rnn_->flatten_parameters(); }
 
  private:
+  at::Tensor Head(const TensorDict& batch) {
+    at::Tensor x = encoder_ ? tokens::TokensOf(batch)
+                            : internal::AsSteps(batch.at("input"));
+    std::optional<internal::PaddingLast> padding;
+    if (const at::Tensor real = internal::RealSteps(batch, x.size(1));
+        real.defined()) {
+      x = padding.emplace(real).Apply(x);
+    }
+    if (encoder_) x = dropout_(encoder_(x));
+    return decoder_(dropout_(LastStates(CastEarly(x), padding)));
+  }
+
+  // Returns the top layer's state after each direction's last real step.
+  at::Tensor LastStates(const at::Tensor& x,
+                        const std::optional<internal::PaddingLast>& padding) {
+    if (padding && directions_ == 1) {
+      return padding->LastOf(std::get<0>(rnn_(x)));
+    }
+    // The backward direction must start at each sequence's own end.
+    const auto states =
+        padding ? std::get<1>(rnn_->forward_with_packed_input(
+                      nn::utils::rnn::pack_padded_sequence(
+                          x, padding->lengths().clamp_min(1).cpu(),
+                          /*batch_first=*/true, /*enforce_sorted=*/false)))
+                : std::get<1>(rnn_(x));
+    const at::Tensor top = std::get<0>(states).slice(0, -directions_);
+    return top.transpose(0, 1).flatten(1);
+  }
+
   std::int64_t directions_;
   Child<nn::EmbeddingImpl> encoder_;
   Child<nn::DropoutImpl> dropout_;
@@ -118,7 +151,12 @@ class LstmLanguageModel : public tokens::TokenModel, public CustomPrediction {
 
   TensorDict forward(const TensorDict& batch) override {
     State state;
-    return {{"logits", decoder_(Read(tokens::TokensOf(batch), state))}};
+    const at::Tensor ids = tokens::TokensOf(batch);
+    const at::Tensor real = tokens::RealTokensOf(batch);
+    if (!real.defined()) return {{"logits", decoder_(Read(ids, state))}};
+    const internal::PaddingLast padding(real);
+    return {
+        {"logits", decoder_(padding.Undo(Read(padding.Apply(ids), state)))}};
   }
 
   TensorDict Predict(const TensorDict& batch) override {
@@ -167,7 +205,7 @@ struct Lstm {
                                        const DataSpec& data) {
     const Config config = internal::OverPreset(given, kPresets[given.preset()]);
     if (data.vocabulary_size > 0 && data.num_classes == 0 &&
-        !config.has_num_classes()) {
+        data.target_names.empty() && !config.has_num_classes()) {
       return std::make_shared<LstmLanguageModel>(config, data);
     }
     return std::make_shared<LstmClassifier>(config, data);

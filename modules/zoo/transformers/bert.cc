@@ -35,7 +35,8 @@ void CompleteMasking(BertConfig& config, const DataSpec& data) {
   if (config.head() != BertConfig::MASKED_LANGUAGE_MODEL) {
     TORCH_CHECK(config.mask_probability() == 0,
                 "mask_probability is only for MASKED_LANGUAGE_MODEL");
-  } else if (!config.has_mask_probability() && data.vocabulary_size > 0) {
+  } else if (!config.has_mask_probability() && data.vocabulary_size > 0 &&
+             !data.has_labelled_tokens()) {
     // The next token is there to be read, so predicting it would teach nothing.
     config.set_mask_probability(0.15);
   }
@@ -48,15 +49,20 @@ void CompleteMasking(BertConfig& config, const DataSpec& data) {
   }
 }
 
+HeadKind KindOf(BertConfig::Head head) {
+  if (head == BertConfig::SEQUENCE_CLASSIFICATION) return HeadKind::kSequence;
+  return head == BertConfig::TOKEN_CLASSIFICATION ? HeadKind::kEachToken
+                                                  : HeadKind::kOther;
+}
+
 BertConfig Completed(const BertConfig& given, const DataSpec& data) {
+  ExpectTokens(data);
   BertConfig config = OverPreset(given, PresetText(given.preset()));
   CompleteMasking(config, data);
   config = CompletedForTokens(config, "", data);
   CompleteClassicBlock(config);
   config.set_num_classes(
-      ClassCountIf(config.head() == BertConfig::SEQUENCE_CLASSIFICATION ||
-                       config.head() == BertConfig::TOKEN_CLASSIFICATION,
-                   config.num_classes(), data));
+      HeadSize(KindOf(config.head()), config.num_classes(), data));
   CheckToken("padding_token", config.padding_token(), config.vocabulary_size());
   if (config.mask_probability() > 0) {
     CheckToken("mask_token", config.mask_token(), config.vocabulary_size());
@@ -136,6 +142,7 @@ class Bert : public TokenModel {
 
   Bert(const Config& config, const DataSpec& data)
       : config_(Completed(config, data)) {
+    FitToData(*this, data, {"attention_mask", "lengths", "token_type_ids"});
     Module& bert = AddGroup(*this, "bert");
     embeddings_ =
         bert.AddChild("embeddings", std::make_shared<BertEmbeddings>(config_));
@@ -163,7 +170,7 @@ class Bert : public TokenModel {
 
   TensorDict forward(const TensorDict& batch) override {
     if (config_.mask_probability() == 0 || !batch.contains("target")) {
-      return {{"logits", Logits(TokensOf(batch), batch)}};
+      return criterion().Outputs(Logits(TokensOf(batch), batch));
     }
     const MaskedTokens masked =
         MaskTokens(batch, {.probability = config_.mask_probability(),

@@ -75,12 +75,28 @@ void CheckToken(std::string_view field, std::int64_t token,
               vocabulary_size);
 }
 
-std::int64_t ClassCountIf(bool classifies, std::int64_t configured,
-                          const DataSpec& data) {
-  if (classifies) return ClassCount(configured, data);
+std::int64_t HeadSize(HeadKind kind, std::int64_t configured,
+                      const DataSpec& data) {
+  if (kind == HeadKind::kSequence) return OutputCount(configured, data);
+  if (kind == HeadKind::kEachToken) {
+    return ClassCount(configured, data, HeadScope::kPosition);
+  }
   TORCH_CHECK(configured == 0,
               "num_classes is set, but this head does not classify; set head");
+  TORCH_CHECK(data.target_names.empty() && !data.multi_label &&
+                  (!data.has_labelled_tokens() || !data.target_shape.empty()),
+              "the data has targets for whole sequences; set head: "
+              "SEQUENCE_CLASSIFICATION");
   return 0;
+}
+
+void ExpectTokens(const DataSpec& data) {
+  TORCH_CHECK(data.input_kind != InputKind::kFeatures,
+              "this model reads token ids, but the data holds features, such "
+              "as a table's columns; use mlp, or data that holds tokens");
+  TORCH_CHECK(data.input_kind != InputKind::kImage,
+              "this model reads token ids, but the data holds images; use vit "
+              "or cnn, or data that holds tokens");
 }
 
 Setting NumberSetting(std::string field, std::string key, double value,

@@ -37,9 +37,16 @@ std::int64_t ContextLength(std::int64_t configured, const DataSpec& data);
 void CheckToken(std::string_view field, std::int64_t token,
                 std::int64_t vocabulary_size);
 
-// As ClassCount, for a model that may have no classifier: then it is 0.
-std::int64_t ClassCountIf(bool classifies, std::int64_t configured,
-                          const DataSpec& data);
+// What a head gives results for.
+enum class HeadKind : std::uint8_t { kOther, kSequence, kEachToken };
+
+// Returns the head's classes or targets, or 0 for kOther. Throws if the data is
+// for another head.
+std::int64_t HeadSize(HeadKind kind, std::int64_t configured,
+                      const DataSpec& data);
+
+// Throws for data that says that it holds something else.
+void ExpectTokens(const DataSpec& data);
 
 // Keeps a model from writing ids that the data cannot decode.
 inline void KeepToVocabulary(const DataSpec& data, GenerateConfig& config) {
@@ -51,6 +58,7 @@ inline void KeepToVocabulary(const DataSpec& data, GenerateConfig& config) {
 template <typename Config>
 Config CompletedForTokens(const Config& given, std::string_view preset,
                           const DataSpec& data) {
+  ExpectTokens(data);
   Config config = OverPreset(given, preset);
   config.set_vocabulary_size(VocabularySize(config.vocabulary_size(), data));
   if constexpr (requires { config.generate(); }) {
@@ -65,9 +73,10 @@ Config CompletedForTokens(const Config& given, std::string_view preset,
 // Leaves num_classes at 0 exactly if the model is a language model.
 template <typename Config>
 void CompleteCausalHead(Config& config, const DataSpec& data) {
+  const bool scores = config.head() == CausalHead::SEQUENCE_CLASSIFICATION;
   config.set_num_classes(
-      ClassCountIf(config.head() == CausalHead::SEQUENCE_CLASSIFICATION,
-                   config.num_classes(), data));
+      HeadSize(scores ? HeadKind::kSequence : HeadKind::kOther,
+               config.num_classes(), data));
 }
 
 // Sets the fields that follow from others in the original transformer's block.

@@ -188,11 +188,11 @@ class Gpt2 : public CausalModel {
     Config config = CompletedForTokens(given, PresetText(given.preset()), data);
     CompleteCausalHead(config, data);
     CompleteClassicBlock(config);
-    return std::make_shared<Gpt2>(config);
+    return std::make_shared<Gpt2>(config, data);
   }
 
-  explicit Gpt2(const Config& config)
-      : CausalModel(config, "transformer",
+  Gpt2(const Config& config, const DataSpec& data)
+      : CausalModel(config, data, "transformer",
                     std::make_shared<Gpt2Decoder>(config)),
         config_(config) {}
 

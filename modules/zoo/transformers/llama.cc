@@ -58,11 +58,12 @@ class Llama : public CausalModel {
   static std::shared_ptr<Model> Create(const Config& given,
                                        const DataSpec& data) {
     return std::make_shared<Llama>(
-        CompletedLlama(given, PresetText(given.preset()), data));
+        CompletedLlama(given, PresetText(given.preset()), data), data);
   }
 
-  explicit Llama(const Config& config)
-      : CausalModel(config, "model", MakeDecoder(config)), config_(config) {}
+  Llama(const Config& config, const DataSpec& data)
+      : CausalModel(config, data, "model", MakeDecoder(config)),
+        config_(config) {}
 
   PublishedLayout published_layout() const override {
     PublishedLayout layout = CausalLayout("model");

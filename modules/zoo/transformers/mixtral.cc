@@ -116,11 +116,12 @@ class Mixtral : public CausalModel {
   static std::shared_ptr<Model> Create(const Config& given,
                                        const DataSpec& data) {
     return std::make_shared<Mixtral>(
-        CompletedLlama(given, PresetText(given.preset()), data));
+        CompletedLlama(given, PresetText(given.preset()), data), data);
   }
 
-  explicit Mixtral(const Config& config)
-      : CausalModel(config, "model", MakeDecoder(config)), config_(config) {}
+  Mixtral(const Config& config, const DataSpec& data)
+      : CausalModel(config, data, "model", MakeDecoder(config)),
+        config_(config) {}
 
   Loss ComputeLoss(const TensorDict& batch,
                    const TensorDict& outputs) override {

@@ -45,10 +45,12 @@ T5Config Completed(const T5Config& given, const DataSpec& data) {
   }
   if (!config.has_scale_outputs())
     config.set_scale_outputs(config.tie_embeddings());
-  if (!config.has_prefix_fraction() && data.vocabulary_size > 0) {
+  if (!config.has_prefix_fraction() && data.vocabulary_size > 0 &&
+      !data.has_labelled_tokens()) {
     // Given all of a sample, the encoder would read the targets.
     config.set_prefix_fraction(0.5);
   }
+  WarnOfUnreadInputs(data, {"attention_mask", "lengths", "decoder_input"});
   CheckToken("start_token", config.start_token(), config.vocabulary_size());
   return config;
 }

@@ -2,6 +2,8 @@
 
 #include <ATen/ATen.h>
 
+#include <optional>
+
 #include "sconce/modules/zoo/transformers/generate.h"
 
 namespace sconce::internal::transformer {
@@ -15,15 +17,6 @@ at::Tensor TargetOf(const TensorDict& batch, const TensorDict& outputs) {
   TORCH_CHECK(target.sizes() == shape, "the batch's \"target\" has the shape ",
               target.sizes(), ", but the model's head needs ", shape);
   return target;
-}
-
-// The state of each row's last real token.
-at::Tensor LastStates(const at::Tensor& states, const at::Tensor& real) {
-  if (!real.defined()) return states.select(1, -1);
-  const at::TensorOptions indices = real.options().dtype(at::kLong);
-  const at::Tensor last =
-      (real.ne(0) * at::arange(real.size(1), indices)).argmax(1);
-  return states.index({at::arange(real.size(0), indices), last});
 }
 
 }  // namespace
@@ -50,40 +43,52 @@ at::Tensor OptionalPerToken(const TensorDict& batch, std::string_view name) {
 
 Loss TokenModel::ComputeLoss(const TensorDict& batch,
                              const TensorDict& outputs) {
-  const at::Tensor target = TargetOf(batch, outputs).flatten();
-  const at::Tensor logits = outputs.at("logits").flatten(0, -2);
-  const at::Tensor count = target.ne(kIgnored).sum();
-  // A sum, since the mean over no targets is NaN.
-  const at::Tensor sum =
-      at::cross_entropy_loss(logits.to(AtLeastFloat(logits.scalar_type())),
-                             target, {}, at::Reduction::Sum, kIgnored);
-  return {.value = sum / count.clamp_min(1), .weight = count};
+  if (criterion().regresses())
+    return criterion().RegressionLoss(batch, outputs);
+  const at::Tensor& logits = outputs.at("logits");
+  if (criterion().is_multi_label()) {
+    return criterion().ClassLoss(logits, batch.at("target"));
+  }
+  return criterion().ClassLoss(logits.flatten(0, -2),
+                               TargetOf(batch, outputs).flatten());
 }
 
 TensorDict TokenModel::ComputeMetrics(const TensorDict& batch,
                                       const TensorDict& outputs) {
-  const at::Tensor target = TargetOf(batch, outputs);
-  const at::Tensor right = outputs.at("logits").argmax(-1).eq(target);
+  if (criterion().regresses()) return {};
+  const at::Tensor target = criterion().is_multi_label()
+                                ? batch.at("target")
+                                : TargetOf(batch, outputs).flatten();
   return {{"accuracy",
-           right.sum(at::kDouble) / target.ne(kIgnored).sum().clamp_min(1)}};
+           criterion().Accuracy(outputs.at("logits").flatten(0, -2), target)}};
 }
 
 TensorDict CausalModel::forward(const TensorDict& batch) {
+  at::Tensor tokens = TokensOf(batch);
   std::vector<at::Tensor> router_logits;
-  const DecoderPass pass = {.real = RealTokensOf(batch),
-                            .router_logits = &router_logits};
-  const at::Tensor states = decoder_(TokensOf(batch), pass);
-  TensorDict outputs = {{"logits", score_
-                                       ? score_(LastStates(states, pass.real))
-                                       : lm_head_(states)}};
-  if (!router_logits.empty()) {
-    outputs.Set("router_logits", at::stack(router_logits, 1));
+  DecoderPass pass = {.real = RealTokensOf(batch),
+                      .router_logits = &router_logits};
+  // Padding before a sequence would shift its positions.
+  std::optional<PaddingLast> padding;
+  if (score_ && pass.real.defined()) {
+    tokens = padding.emplace(pass.real).Apply(tokens);
+    pass.real = padding->real();
   }
+  const at::Tensor states = decoder_(tokens, pass);
+  TensorDict outputs = criterion().Outputs(
+      score_ ? score_(padding ? padding->LastOf(states) : states.select(1, -1))
+             : lm_head_(states));
+  if (router_logits.empty()) return outputs;
+  if (padding) {
+    for (at::Tensor& logits : router_logits) logits = padding->Undo(logits);
+  }
+  outputs.Set("router_logits", at::stack(router_logits, 1));
   return outputs;
 }
 
 TensorDict CausalModel::Predict(const TensorDict& batch) {
-  if (score_) return {{"logits", forward(batch).at("logits")}};
+  // The first output is the head's.
+  if (score_) return {*forward(batch).begin()};
   const at::Tensor prompts = TokensOf(batch);
   const at::Tensor added = ForUnpaddedRows(
       prompts, RealTokensOf(batch),

@@ -11,20 +11,23 @@
 #include <string>
 #include <vector>
 
+#include "sconce/modules/criterion.h"
 #include "sconce/modules/custom_prediction.h"
 #include "sconce/modules/layers/attention.h"
+#include "sconce/modules/layers/padding.h"
 #include "sconce/modules/layers/transformer_parts.h"
 #include "sconce/modules/model.h"
 #include "sconce/modules/published_weights.h"
+#include "sconce/modules/zoo/sizes.h"
 #include "sconce/modules/zoo/transformers/shared.pb.h"
 
 namespace sconce::internal::transformer {
 
 // A target that counts in neither the loss nor the metrics.
-inline constexpr std::int64_t kIgnored = -100;
+inline constexpr std::int64_t kIgnored = Criterion::kIgnored;
 
 // The batch's "input" as int64. Throws unless it is [samples, length] token
-// ids, which may be whole floats, as arrays and tables give them.
+// ids, which may be whole floats, as arrays give them.
 at::Tensor TokensOf(const TensorDict& batch);
 
 // An entry that is shaped like "input", or undefined if the batch lacks it.
@@ -32,13 +35,14 @@ at::Tensor OptionalPerToken(const TensorDict& batch, std::string_view name);
 
 // 1 for each real token and 0 for padding, or undefined.
 inline at::Tensor RealTokensOf(const TensorDict& batch) {
-  return OptionalPerToken(batch, "attention_mask");
+  return RealSteps(batch, batch.at("input").size(-1));
 }
 
 // Has cross-entropy over the last dimension of "logits" as its loss, and
 // "accuracy" as its metric. Both are means over the entries of "target" that
-// are not kIgnored. A "target" among the outputs stands in for the batch's.
-class TokenModel : public Model, public PublishedWeights {
+// are not kIgnored. A "target" among the outputs stands in for the batch's. A
+// head for whole sequences may also be multi-label, or regress.
+class TokenModel : public Model, public PublishedWeights, public WithCriterion {
  public:
   Loss ComputeLoss(const TensorDict& batch, const TensorDict& outputs) override;
   TensorDict ComputeMetrics(const TensorDict& batch,
@@ -70,7 +74,7 @@ class Decoder : public Module {
   virtual at::Tensor token_embeddings() const = 0;
 };
 
-// A decoder under "lm_head", or under "score" if it classifies.
+// A decoder under "lm_head", or under "score" if it classifies or regresses.
 class CausalModel : public TokenModel, public CustomPrediction {
  public:
   TensorDict forward(const TensorDict& batch) override;
@@ -80,13 +84,14 @@ class CausalModel : public TokenModel, public CustomPrediction {
 
  protected:
   template <typename Config>
-  CausalModel(const Config& config, const std::string& decoder_name,
-              std::shared_ptr<Decoder> decoder)
+  CausalModel(const Config& config, const DataSpec& data,
+              const std::string& decoder_name, std::shared_ptr<Decoder> decoder)
       : decoder_(AddChild(decoder_name, std::move(decoder))),
         layers_(config.layers()),
         context_(config.context()),
         generate_(config.generate()) {
     AddHead(config.num_classes(), config.tie_embeddings());
+    FitToData(*this, data, {"attention_mask", "lengths"});
   }
 
   // All but what is particular to a family.

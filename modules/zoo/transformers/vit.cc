@@ -43,7 +43,7 @@ std::string PresetText(VitConfig::Preset preset) {
 VitConfig Completed(const VitConfig& given, const DataSpec& data) {
   VitConfig config = OverPreset(given, PresetText(given.preset()));
   CompleteClassicBlock(config);
-  config.set_num_classes(ClassCount(config.num_classes(), data));
+  config.set_num_classes(OutputCount(config.num_classes(), data));
   const at::IntArrayRef shape = data.input_shape;
   TORCH_CHECK(shape.empty() || shape.size() == 3,
               "it needs images of [channels, height, width], but the data's "
@@ -122,6 +122,7 @@ class Vit : public Classifier, public PublishedWeights {
 
   Vit(const Config& config, const DataSpec& data)
       : config_(Completed(config, data)) {
+    FitToData(*this, data);
     Module& vit = AddGroup(*this, "vit");
     embeddings_ = vit.AddChild(
         "embeddings",

@@ -138,6 +138,7 @@ class Convnext : public Classifier, public PublishedWeights {
   using Config = ConvnextConfig;
 
   Convnext(const Config& given, const DataSpec& data) {
+    FitToData(*this, data);
     const Config config = internal::OverPreset(given, kPresets[given.preset()]);
     features_ = AddChild("features", Features(config, data));
     pool_ = AddChild("avgpool", nn::AdaptiveAvgPool2d(1));
@@ -147,7 +148,7 @@ class Convnext : public Classifier, public PublishedWeights {
                  std::make_shared<Sequential>(
                      std::make_shared<ChannelNorm>(channels), nn::Flatten(),
                      Initialised(nn::Linear(
-                         channels, ClassCount(config.num_classes(), data)))));
+                         channels, OutputCount(config.num_classes(), data)))));
   }
 
   at::Tensor Logits(const at::Tensor& input) override {

@@ -159,11 +159,12 @@ class Efficientnet : public Classifier, public PublishedWeights {
   using Config = EfficientnetConfig;
 
   Efficientnet(const Config& given, const DataSpec& data) {
+    FitToData(*this, data);
     const Config config = Resolve(given);
     features_ =
         AddChild("features", Features(config, internal::ImageChannels(data)));
     pool_ = AddChild("avgpool", nn::AdaptiveAvgPool2d(1));
-    const std::int64_t classes = ClassCount(config.num_classes(), data);
+    const std::int64_t classes = OutputCount(config.num_classes(), data);
     nn::Linear linear(config.last_channels(), classes);
     const double bound = 1 / std::sqrt(classes);
     nn::init::uniform_(linear->weight, -bound, bound);

@@ -128,6 +128,7 @@ class Resnet : public Classifier, public PublishedWeights {
   using Config = ResnetConfig;
 
   Resnet(const Config& given, const DataSpec& data) {
+    FitToData(*this, data);
     const Config config = Resolve(given);
     AddStem(config, internal::ImageChannels(data));
     std::int64_t channels = config.width();
@@ -144,7 +145,7 @@ class Resnet : public Classifier, public PublishedWeights {
     }
     pool_ = AddChild("avgpool", nn::AdaptiveAvgPool2d(1));
     head_ = AddChild(
-        "fc", nn::Linear(channels, ClassCount(config.num_classes(), data)));
+        "fc", nn::Linear(channels, OutputCount(config.num_classes(), data)));
   }
 
   at::Tensor Logits(const at::Tensor& input) override {

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "sconce/modules/criterion.h"
 #include "sconce/modules/layers/image_layers.h"
 #include "sconce/modules/layers/sequential.h"
 #include "sconce/modules/model.h"
@@ -25,8 +26,6 @@ namespace nn = torch::nn;
 
 constexpr char kOriginal[] =
     "channels: [64, 128, 256, 512, 1024] batch_norm: false";
-// The class that cross-entropy passes over.
-constexpr std::int64_t kIgnored = -100;
 
 std::shared_ptr<Sequential> TwoConvs(std::int64_t inputs, std::int64_t outputs,
                                      bool norm) {
@@ -81,7 +80,9 @@ class DecoderLevel : public Module {
   Child<Sequential> convs_;
 };
 
-class Unet : public Model, public PublishedWeights {
+class Unet : public Model,
+             public PublishedWeights,
+             public internal::WithCriterion {
  public:
   using Config = UnetConfig;
 
@@ -91,6 +92,7 @@ class Unet : public Model, public PublishedWeights {
     const Config config = internal::OverPreset(given, kOriginal);
     TORCH_CHECK(segments_ || !config.has_num_classes(),
                 "num_classes is only for task: SEGMENTATION");
+    WarnOfUnreadInputs(data);
     const int levels = config.channels_size();
     const std::int64_t inputs =
         internal::ImageChannels(data, 1 << std::min(levels - 1, 30));
@@ -111,7 +113,8 @@ class Unet : public Model, public PublishedWeights {
       channels = config.channels(level);
     }
     const std::int64_t outputs =
-        segments_ ? ClassCount(config.num_classes(), data) : inputs;
+        segments_ ? ClassCount(config.num_classes(), data, HeadScope::kPosition)
+                  : inputs;
     head_ = AddChild(
         "head", ChannelsLastConv2d(nn::Conv2dOptions(channels, outputs, 1)));
   }
@@ -134,27 +137,24 @@ class Unet : public Model, public PublishedWeights {
   Loss ComputeLoss(const TensorDict& batch,
                    const TensorDict& outputs) override {
     if (!segments_) {
-      return {.value =
-                  at::mse_loss(outputs.at("prediction"), batch.at("input"))};
+      return criterion().ErrorLoss(outputs.at("prediction") -
+                                   batch.at("input"));
     }
     const at::Tensor& target = batch.at("target");
     TORCH_CHECK(target.dim() == 3,
                 "segmentation needs a class for each pixel, but the targets "
                 "are ",
-                target.sizes(), "; for plain images, set task: RECONSTRUCTION");
-    const at::Tensor pixels = target.ne(kIgnored).sum();
-    const at::Tensor sum = at::cross_entropy_loss(outputs.at("logits"), target,
-                                                  {}, at::Reduction::Sum);
-    return {.value = sum / pixels.clamp_min(1), .weight = pixels};
+                target.sizes(),
+                "; give the data masks, or for plain images set task: "
+                "RECONSTRUCTION");
+    return criterion().ClassLoss(outputs.at("logits"), target);
   }
 
   TensorDict ComputeMetrics(const TensorDict& batch,
                             const TensorDict& outputs) override {
     if (!segments_) return {};
-    const at::Tensor& target = batch.at("target");
-    const at::Tensor right = outputs.at("logits").argmax(1).eq(target);
     return {{"accuracy",
-             right.sum(at::kDouble) / target.ne(kIgnored).sum().clamp_min(1)}};
+             criterion().Accuracy(outputs.at("logits"), batch.at("target"))}};
   }
 
   PublishedLayout published_layout() const override {
