@@ -12,12 +12,12 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "sconce/base/text_decoder.h"
 #include "sconce/config/config_limits.h"
 #include "sconce/config/diff.h"
 #include "sconce/config/load.h"
 #include "sconce/config/print.h"
 #include "sconce/config/test_config.pb.h"
-#include "sconce/config/text_encoding.h"
 
 namespace sconce {
 namespace {
@@ -30,7 +30,7 @@ void Require(bool holds, const std::string& evidence) {
 
 // A base would be one of this machine's files. JSON can escape the word.
 bool MayNameBaseFile(std::string_view bytes) {
-  const std::string text = DecodeText(bytes).value_or("");
+  const std::string text = internal::DecodeText(bytes).value_or("");
   return absl::StrContains(text, "base") || absl::StrContains(text, "\\u006") ||
          absl::StrContains(text, "\\u007");
 }

@@ -12,8 +12,11 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/strip.h"
 #include "sconce/base/file_system.h"
 #include "sconce/base/files.h"
+#include "sconce/base/text_decoder.h"
 #include "sconce/config/config_limits.h"
 #include "sconce/config/draft.h"
 #include "sconce/config/json_parser.h"
@@ -22,7 +25,6 @@
 #include "sconce/config/merger.h"
 #include "sconce/config/scalar_parser.h"
 #include "sconce/config/syntax.h"
-#include "sconce/config/text_encoding.h"
 #include "sconce/config/text_parser.h"
 #include "sconce/config/validate.h"
 #include "sconce/config/value.h"
@@ -30,6 +32,23 @@
 
 namespace sconce {
 namespace {
+
+// Returns a config's text in UTF-8, with a line feed at the end of each line.
+absl::StatusOr<std::string> PlainText(std::string_view bytes) {
+  ABSL_ASSIGN_OR_RETURN(const std::string decoded, internal::DecodeText(bytes));
+  // A mark may be doubled, and DOS ends a file with a character.
+  const std::string_view text =
+      absl::StripSuffix(absl::StripPrefix(decoded, "\uFEFF"), "\x1A");
+  if (std::ranges::any_of(text, [](char c) {
+        return absl::ascii_iscntrl(c) && !absl::ascii_isspace(c);
+      })) {
+    return absl::InvalidArgumentError(
+        "is binary, or UTF-16 without a byte-order mark; save a config as "
+        "UTF-8");
+  }
+  return absl::StrReplaceAll(text,
+                             {{"\r\r\n", "\n"}, {"\r\n", "\n"}, {"\r", "\n"}});
+}
 
 using Path = std::filesystem::path;
 
@@ -131,7 +150,7 @@ class Loader {
     const absl::StatusOr<std::string> text =
         bytes.size() > kMaxConfigBytes
             ? absl::InvalidArgumentError(TooLargeMessage())
-            : DecodeText(bytes);
+            : PlainText(bytes);
     if (!text.ok()) {
       return absl::InvalidArgumentError(
           absl::StrCat(source.name, ": ", text.status().message()));

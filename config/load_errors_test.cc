@@ -118,8 +118,9 @@ TEST(LoadErrorsTest, ExplainsBadSyntax) {
   EXPECT_THAT(
       Error(R"(data { path: "data\train" })"),
       AllOf(HasSubstr("a:1: data.path: "), HasSubstr("folders with /")));
-  EXPECT_THAT(Error("\nname: '\xE9'"),
-              AllOf(HasSubstr("a:2: "), HasSubstr("save the file as UTF-8")));
+  EXPECT_THAT(
+      Error("\nname: '\xE9'"),
+      AllOf(HasSubstr("a: line 2: "), HasSubstr("save the file as UTF-8")));
   EXPECT_THAT(Error("kinds { doubles: [1 2] }"),
               HasSubstr("expected ',' or ']'"));
   EXPECT_THAT(Error("kinds { doubles: [[1]] }"), HasSubstr("expected a value"));

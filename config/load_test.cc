@@ -154,12 +154,14 @@ TEST(EncodingTest, ReadsWhatEditorsSave) {
     big += {static_cast<char>(unit >> 8), static_cast<char>(unit)};
   }
   for (const std::string& bytes :
-       {"\xFF\xFE" + little, "\xFE\xFF" + big, little, big,
-        "\uFEFFname: 'é€😀'"s, "# \xE9\rname:\u00A0'é€😀'\x1A"s}) {
+       {"\xFF\xFE" + little, "\xFE\xFF" + big, "\uFEFFname: 'é€😀'"s,
+        "# é\rname:\u00A0'é€😀'\x1A"s}) {
     EXPECT_EQ(Show(Load({bytes}), "name"), "\"é€😀\"");
   }
   EXPECT_THAT(ErrorOf(Load({"\r\n\r\nx: 1"})), HasSubstr("a:3: "));
-  EXPECT_THAT(ErrorOf(Load({"\xFF\xFE" + little + "x"})), HasSubstr("damaged"));
+  EXPECT_THAT(ErrorOf(Load({"\xFF\xFE" + little + "x"})),
+              HasSubstr("a: line 3: the byte 0x78 is not UTF-16LE"));
+  EXPECT_THAT(ErrorOf(Load({"x\0"s})), HasSubstr("without a byte-order mark"));
 }
 
 }  // namespace

@@ -20,9 +20,9 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
+#include "sconce/base/utf8.h"
 #include "sconce/config/spelling.h"
 #include "sconce/config/spellings.pb.h"
-#include "sconce/config/text_encoding.h"
 
 namespace sconce {
 namespace {
@@ -171,7 +171,7 @@ absl::StatusOr<Scalar> ParseString(const Node& node,
     }
     return Scalar(bytes);
   }
-  if (!IsUtf8(node.text)) {
+  if (!internal::IsUtf8(node.text)) {
     return Expected("UTF-8 text", node, bare ? "" : "; save the file as UTF-8");
   }
   if (!RulesOf(field).path() || node.text.empty()) return Scalar(node.text);

@@ -1,12 +1,14 @@
 #include "sconce/config/syntax.h"
 
+#include <algorithm>
+#include <array>
 #include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "sconce/base/utf8.h"
 #include "sconce/config/config_limits.h"
-#include "sconce/config/text_encoding.h"
 #include "sconce/config/value.h"
 
 namespace sconce {
@@ -43,7 +45,9 @@ std::string Excerpt(std::string_view text) {
   constexpr size_t kMaxBytes = 100;
   std::string excerpt;
   while (!text.empty() && excerpt.size() < kMaxBytes) {
-    const size_t size = Utf8CharacterSize(text);
+    std::string_view rest = text;
+    internal::TakeCharacter(rest);
+    const size_t size = text.size() - rest.size();
     if (size == 0 || absl::ascii_iscntrl(text.front())) {
       excerpt += absl::CHexEscape(text.substr(0, 1));
       text.remove_prefix(1);
@@ -53,6 +57,13 @@ std::string Excerpt(std::string_view text) {
     }
   }
   return text.empty() ? excerpt : excerpt + "...";
+}
+
+bool StartsWithCurlyQuote(std::string_view text) {
+  constexpr std::array<std::string_view, 5> kQuotes = {
+      "\u2018", "\u2019", "\u201C", "\u201D", "\u201E"};
+  return std::ranges::any_of(
+      kQuotes, [&](std::string_view quote) { return text.starts_with(quote); });
 }
 
 std::string TypingAdvice(std::string_view text) {

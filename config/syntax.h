@@ -62,6 +62,8 @@ Node StringOrLink(Node::Kind kind, std::string text, int line);
 // A user's text, short and on one line, for errors.
 std::string Excerpt(std::string_view text);
 
+bool StartsWithCurlyQuote(std::string_view text);
+
 // "; " and advice if `text` has a curly quote or a decimal comma; else empty.
 std::string TypingAdvice(std::string_view text);
 

@@ -12,10 +12,21 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "sconce/config/config_limits.h"
-#include "sconce/config/text_encoding.h"
 
 namespace sconce {
 namespace {
+
+// The bytes in a leading space, of ASCII or the kinds that come with text
+// pasted from a page; or 0.
+size_t LeadingSpaceSize(std::string_view text) {
+  if (text.empty()) return 0;
+  if (absl::ascii_isascii(text[0])) return absl::ascii_isspace(text[0]) ? 1 : 0;
+  for (const std::string_view space :
+       {"\u00A0", "\u200B", "\u202F", "\u3000", "\uFEFF"}) {
+    if (text.starts_with(space)) return space.size();
+  }
+  return 0;
+}
 
 class TextParser {
  public:

@@ -7,11 +7,11 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "sconce/base/gzip.h"
 #include "sconce/base/status.h"
 #include "sconce/registry/registry.h"
 #include "sconce/trainer/data/data_module.h"
 #include "sconce/trainer/data/digits.pb.h"
-#include "sconce/trainer/data/gzip.h"
 #include "sconce/trainer/data/tensor_dataset.h"
 
 namespace sconce {
@@ -27,7 +27,8 @@ constexpr std::int64_t kPixels = kSide * kSide;
 std::shared_ptr<Dataset> ReadDigits() {
   constexpr std::size_t kRoom = 1 << 19;
   std::string text(kRoom, '\0');
-  text.resize(OrThrow(MaybeGzipReader(EmbeddedDigits()).Read(text)));
+  text.resize(OrThrow(internal::ReadFully(
+      internal::Gunzipped(internal::BytesOf(EmbeddedDigits())), text)));
   std::vector<std::int64_t> numbers;
   for (const std::string_view cell :
        absl::StrSplit(text, absl::ByAnyChar(",\n"), absl::SkipEmpty())) {

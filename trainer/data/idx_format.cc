@@ -11,12 +11,13 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "sconce/trainer/data/gzip.h"
+#include "sconce/base/gzip.h"
 
 namespace sconce {
 namespace {
 
 constexpr int kMostDimensions = 8;
+constexpr std::size_t kBestDeflateRatio = 1032;
 
 std::optional<at::ScalarType> TypeOf(char code) {
   switch (code) {
@@ -37,17 +38,18 @@ std::optional<at::ScalarType> TypeOf(char code) {
   }
 }
 
-absl::Status Fill(MaybeGzipReader& reader, std::span<char> out,
+absl::Status Fill(const internal::ByteSource& reader, std::span<char> out,
                   std::string_view what) {
-  ABSL_ASSIGN_OR_RETURN(const std::size_t count, reader.Read(out));
+  ABSL_ASSIGN_OR_RETURN(const std::size_t count,
+                        internal::ReadFully(reader, out));
   if (count == out.size()) return absl::OkStatus();
   return absl::DataLossError(absl::StrCat("truncated: ", what, " should have ",
                                           out.size(), " bytes, but has ",
                                           count));
 }
 
-absl::StatusOr<std::vector<std::int64_t>> ReadShape(MaybeGzipReader& reader,
-                                                    int dimensions) {
+absl::StatusOr<std::vector<std::int64_t>> ReadShape(
+    const internal::ByteSource& reader, int dimensions) {
   std::vector<std::int64_t> shape(dimensions);
   for (std::int64_t& size : shape) {
     std::array<char, 4> big_endian = {};
@@ -79,7 +81,10 @@ absl::Status CheckSize(const std::vector<std::int64_t>& shape,
 }  // namespace
 
 absl::StatusOr<at::Tensor> ParseIdx(std::string_view bytes) {
-  MaybeGzipReader reader(bytes);
+  const bool is_packed = bytes.starts_with(internal::kGzipMagic);
+  const internal::ByteSource reader =
+      is_packed ? internal::Gunzipped(internal::BytesOf(bytes))
+                : internal::BytesOf(bytes);
   std::array<char, 4> magic = {};
   ABSL_RETURN_IF_ERROR(Fill(reader, magic, "the header"));
   const std::optional<at::ScalarType> type = TypeOf(magic[2]);
@@ -88,7 +93,8 @@ absl::StatusOr<at::Tensor> ParseIdx(std::string_view bytes) {
     return absl::InvalidArgumentError("not an IDX file");
   }
   ABSL_ASSIGN_OR_RETURN(const auto shape, ReadShape(reader, magic[3]));
-  ABSL_RETURN_IF_ERROR(CheckSize(shape, *type, reader.most_bytes()));
+  ABSL_RETURN_IF_ERROR(CheckSize(
+      shape, *type, bytes.size() * (is_packed ? kBestDeflateRatio : 1)));
 
   // With room for the header before them, the values stay aligned.
   constexpr std::int64_t kRoom = 64;
@@ -101,11 +107,11 @@ absl::StatusOr<at::Tensor> ParseIdx(std::string_view bytes) {
   const std::span memory(static_cast<char*>(values.data_ptr()),
                          values.nbytes());
   const std::size_t header = magic.size() * (1 + shape.size());
-  if (!TryUnpackAtOnce(bytes,
-                       {memory.data() - header, header + memory.size()})) {
+  if (!internal::TryUnpackAtOnce(
+          bytes, {memory.data() - header, header + memory.size()})) {
     ABSL_RETURN_IF_ERROR(Fill(reader, memory, "the data"));
     // Reading on also makes zlib check its checksum.
-    ABSL_ASSIGN_OR_RETURN(const std::size_t extra, reader.Read(magic));
+    ABSL_ASSIGN_OR_RETURN(const std::size_t extra, reader(magic));
     if (extra > 0)
       return absl::DataLossError("it has more data than its header says");
   }

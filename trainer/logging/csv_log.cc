@@ -15,8 +15,9 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "sconce/base/csv.h"
 #include "sconce/base/files.h"
-#include "sconce/trainer/data/text/utf8.h"
+#include "sconce/base/utf8.h"
 #include "sconce/trainer/logging/csv_table.h"
 
 namespace sconce::internal {
@@ -128,7 +129,7 @@ class CsvLog : public BufferedLog {
   }
 
   absl::Status Replace(const std::vector<std::string_view>& rows) {
-    std::string text = CsvHeader(columns_);
+    std::string text = CsvRow(columns_);
     for (const std::string_view row : rows) {
       const std::size_t cells = std::min(CountCells(row), columns_.size());
       text.append(row).append(columns_.size() - cells, ',').push_back('\n');

@@ -17,10 +17,6 @@ struct CsvTable {
   std::vector<std::string_view> rows;
 };
 
-// The header's line. An apostrophe goes wherever a spreadsheet might see the
-// start of a formula.
-std::string CsvHeader(const std::vector<std::string>& columns);
-
 // Leaves out a torn last row. Nothing, if the header is not one of ours.
 std::optional<CsvTable> ParseCsvTable(std::string_view text);
 

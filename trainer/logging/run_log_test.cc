@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "absl/strings/str_split.h"
+#include "sconce/base/csv.h"
 #include "sconce/base/faulty_file_system.h"
 #include "sconce/base/status.h"
 #include "sconce/base/testing.h"
@@ -123,10 +124,11 @@ TEST_F(RunLogTest, CsvGainsColumns) {
 
 TEST(CsvTableTest, NamesStayTextAndReadBack) {
   const std::vector<std::string> names = {
-      "step", "epoch", "=1+1", " @x", "a;-b", "'q", "l\n\"m\",n", "lr-adam"};
-  const std::string header = CsvHeader(names);
-  EXPECT_EQ(header,
-            "step,epoch,'=1+1,' @x,\"a;'-b\",''q,\"l\n\"\"m\"\",n\",lr-adam\n");
+      "step", "epoch", "=1+1", " @x", "a;-b", "'=q", "l\n\"m\",n", "lr-adam"};
+  const std::string header = CsvRow(names);
+  EXPECT_EQ(
+      header,
+      "step,epoch,'=1+1,' @x,\"a;'-b\",''=q,\"l\n\"\"m\"\",n\",lr-adam\n");
   EXPECT_EQ(ParseCsvTable(header)->columns, names);
 }
 

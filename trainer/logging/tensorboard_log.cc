@@ -12,7 +12,7 @@
 #include "absl/strings/strip.h"
 #include "absl/time/clock.h"
 #include "sconce/base/files.h"
-#include "sconce/trainer/data/text/utf8.h"
+#include "sconce/base/utf8.h"
 #include "sconce/trainer/logging/event_records.h"
 #include "sconce/trainer/logging/tensorboard.pb.h"
 #include "sconce/trainer/logging/tensorboard_values.h"

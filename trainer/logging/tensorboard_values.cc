@@ -11,12 +11,12 @@
 #include <vector>
 
 #include "absl/strings/numbers.h"
+#include "sconce/base/utf8.h"
 #include "sconce/config/field_path.h"
 #include "sconce/config/printer.h"
 #include "sconce/config/schema.h"
 #include "sconce/config/validate.h"
 #include "sconce/config/value.h"
-#include "sconce/trainer/data/text/utf8.h"
 
 namespace sconce::internal::tensorboard {
 namespace {

@@ -9,37 +9,15 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_replace.h"
+#include "sconce/base/csv.h"
 
 namespace sconce::internal {
 namespace {
 
 using Kind = PredictedBatch::Kind;
 using Cells = std::vector<std::string>;
-
-// Spreadsheets skip leading blanks, and some take the full-width signs too.
-bool CouldBeFormula(std::string_view text) {
-  if (text.starts_with('\t') || text.starts_with('\r')) return true;
-  text = absl::StripLeadingAsciiWhitespace(text);
-  if (double number = 0;
-      absl::SimpleAtod(text, &number) && std::isfinite(number))
-    return false;
-  for (const std::string_view sign :
-       {"=", "+", "-", "@", "＝", "＋", "－", "＠"}) {
-    if (text.starts_with(sign)) return true;
-  }
-  return false;
-}
-
-std::string CsvText(const std::string& text) {
-  std::string cell = CouldBeFormula(text) ? "'" + text : text;
-  if (!cell.empty() && cell.find_first_of(",;\"\t\r\n") == std::string::npos)
-    return cell;
-  return absl::StrCat("\"", absl::StrReplaceAll(cell, {{"\"", "\"\""}}), "\"");
-}
 
 std::string JsonText(const std::string& text) {
   return nlohmann::json(text).dump(-1, ' ', /*ensure_ascii=*/false,
@@ -55,7 +33,7 @@ std::string Spell(T number, OutputFormat format) {
       std::to_chars(room.data(), room.data() + room.size(), number).ptr);
   if (std::isfinite(number)) return digits;
   if (format == OutputFormat::kJsonLines) return "null";
-  return std::isnan(number) ? "nan" : CsvText(digits);
+  return std::isnan(number) ? "nan" : CsvCell(digits);
 }
 
 Cells NumbersIn(const at::Tensor& values, std::int64_t row,
@@ -93,14 +71,13 @@ std::string CsvHeader(const PredictedBatch& batch) {
       }
     }
   }
-  for (std::string& title : titles) title = CsvText(title);
-  return absl::StrJoin(titles, ",") + "\n";
+  return CsvRow(titles);
 }
 
 std::string CsvLine(const PredictedBatch& batch, std::int64_t row) {
   Cells cells;
-  if (!batch.names.empty()) cells.push_back(CsvText(batch.names[row]));
-  if (!batch.texts.empty()) cells.push_back(CsvText(batch.texts[row]));
+  if (!batch.names.empty()) cells.push_back(CsvCell(batch.names[row]));
+  if (!batch.texts.empty()) cells.push_back(CsvCell(batch.texts[row]));
   if (batch.kind != Kind::kText) {
     for (const auto& [name, values] : batch.numbers) {
       const Cells numbers = NumbersIn(values, row, OutputFormat::kCsv);

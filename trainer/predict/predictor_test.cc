@@ -335,12 +335,12 @@ TEST(EncodingTest, NamesClassesAndGivesNoneForNan) {
 
 TEST(EncodingTest, NoTextBecomesAFormula) {
   const std::vector<std::pair<std::string, std::string>> cases = {
-      {"=1+1", "'=1+1"},     {"+A1", "'+A1"},
-      {"-2+3", "'-2+3"},     {"@x", "'@x"},
-      {"  =1", "'  =1"},     {"\t1", "\"'\t1\""},
-      {"\n=1", "\"'\n=1\""}, {"＝1", "'＝1"},
-      {"-inf", "'-inf"},     {R"x(=A("b"))x", R"x("'=A(""b"")")x"},
-      {"-2.5e3", "-2.5e3"},  {"a-b", "a-b"}};
+      {"=1+1", "'=1+1"},      {"+A1", "'+A1"},
+      {"-2+3", "'-2+3"},      {"@x", "'@x"},
+      {"  =1", "'  =1"},      {"\t1", "\"'\t1\""},
+      {"\n=1", "\"'\n'=1\""}, {"＝1", "'＝1"},
+      {"-inf", "'-inf"},      {R"x(=A("b"))x", R"x("'=A(""b"")")x"},
+      {"-2.5e3", "-2.5e3"},   {"a-b", "a-b"}};
   for (const auto& [text, cell] : cases) {
     const auto batch =
         BatchOf({{"tokens", at::zeros({1, 2}, at::kInt)}}, {}, {text});

@@ -10,7 +10,7 @@
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
 #include "sconce/base/status.h"
-#include "sconce/trainer/data/text/utf8.h"
+#include "sconce/base/utf8.h"
 
 namespace sconce {
 

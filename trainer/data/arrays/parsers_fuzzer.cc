@@ -6,11 +6,11 @@
 #include <string>
 #include <string_view>
 
+#include "sconce/base/utf8.h"
 #include "sconce/checkpoint/formats/memory_file.h"
 #include "sconce/trainer/data/arrays/npy.h"
 #include "sconce/trainer/data/arrays/npz.h"
 #include "sconce/trainer/data/text/alphabet.h"
-#include "sconce/trainer/data/text/utf8.h"
 
 namespace sconce::internal {
 namespace {

@@ -8,10 +8,10 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status_macros.h"
+#include "sconce/base/utf8.h"
 #include "sconce/checkpoint/formats/names.h"
 #include "sconce/trainer/data/arrays/numbers.h"
 #include "sconce/trainer/data/arrays/rows.h"
-#include "sconce/trainer/data/text/utf8.h"
 
 namespace sconce::internal {
 namespace {

@@ -14,7 +14,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "sconce/base/logging.h"
-#include "sconce/trainer/data/text/utf8.h"
+#include "sconce/base/utf8.h"
 
 namespace sconce::internal {
 namespace {

@@ -7,7 +7,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
-#include "sconce/trainer/data/text/utf8.h"
+#include "sconce/base/utf8.h"
 
 namespace sconce::internal {
 namespace {

@@ -6,13 +6,13 @@
 #include <utility>
 
 #include "sconce/base/status.h"
+#include "sconce/base/utf8.h"
 #include "sconce/registry/registry.h"
 #include "sconce/trainer/data/arrays/rows.h"
 #include "sconce/trainer/data/mapped_file.h"
 #include "sconce/trainer/data/text/alphabet.h"
 #include "sconce/trainer/data/text/prompts.h"
 #include "sconce/trainer/data/text/text.pb.h"
-#include "sconce/trainer/data/text/utf8.h"
 #include "sconce/trainer/data/text/windows.h"
 
 namespace sconce::internal {

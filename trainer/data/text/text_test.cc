@@ -11,9 +11,9 @@
 
 #include "sconce/base/status.h"
 #include "sconce/base/testing.h"
+#include "sconce/base/utf8.h"
 #include "sconce/trainer/data/test_data.h"
 #include "sconce/trainer/data/text/alphabet.h"
-#include "sconce/trainer/data/text/utf8.h"
 
 namespace sconce::internal {
 namespace {
@@ -23,27 +23,6 @@ using ::testing::AllOf;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
-
-TEST(Utf8Test, EveryCharacterSurvivesARoundTrip) {
-  for (char32_t character = 0; character <= 0x110000; ++character) {
-    std::string text;
-    AppendCharacter(character, text);
-    std::string_view rest = text;
-    const bool exists =
-        character < 0xd800 || (character > 0xdfff && character < 0x110000);
-    ASSERT_TRUE(TakeCharacter(rest) == (exists ? character : U'\ufffd'));
-    ASSERT_TRUE(rest.empty());
-  }
-}
-
-TEST(Utf8Test, RefusesMalformedSequences) {
-  for (std::string_view bytes :
-       {"\x80", "\xc3", "\xc3(", "\xc0\x80", "\xe0\x9f\xbf", "\xed\xa0\x80",
-        "\xf4\x90\x80\x80", "\xf8\x88\x80\x80\x80"}) {
-    EXPECT_FALSE(TakeCharacter(bytes).has_value());
-  }
-  EXPECT_EQ(ValidUtf8("é\xff€😀"), "é\ufffd€😀");
-}
 
 TEST(AlphabetTest, RandomTextsAreRefusedOrDecodeToThemselves) {
   std::mt19937 random(1);

@@ -1,5 +1,5 @@
-#ifndef SCONCE_TRAINER_DATA_TEXT_UTF8_H_
-#define SCONCE_TRAINER_DATA_TEXT_UTF8_H_
+#ifndef SCONCE_BASE_UTF8_H_
+#define SCONCE_BASE_UTF8_H_
 
 #include <optional>
 #include <string>
@@ -14,9 +14,11 @@ std::optional<char32_t> TakeCharacter(std::string_view& text);
 // What is no character of Unicode becomes U+FFFD.
 void AppendCharacter(char32_t character, std::string& text);
 
-// `bytes`, with U+FFFD for each that is not part of a character.
+bool IsUtf8(std::string_view bytes);
+
+// Returns `bytes`, with U+FFFD for each that is not part of a character.
 std::string ValidUtf8(std::string_view bytes);
 
 }  // namespace sconce::internal
 
-#endif  // SCONCE_TRAINER_DATA_TEXT_UTF8_H_
+#endif  // SCONCE_BASE_UTF8_H_
