@@ -11,6 +11,7 @@
 #include "sconce/checkpoint/checkpoint.h"
 #include "sconce/checkpoint/formats/weights.h"
 #include "sconce/checkpoint/manifest.h"
+#include "sconce/checkpoint/run_result.h"
 
 namespace sconce {
 namespace {
@@ -56,6 +57,14 @@ absl::StatusOr<TensorFile> ReadPartAsWeights(const Path& folder,
 
 absl::StatusOr<TensorFile> ReadAnyWeights(const Path& path,
                                           const ReadOptions& options) {
+  if (LooksLikeRun(LocalFileSystem(), path)) {
+    absl::StatusOr<TensorFile> result;
+    ABSL_RETURN_IF_ERROR(ReadRunWeights(
+        LocalFileSystem(), path, RunWeights::kResult, [&](const Path& found) {
+          return (result = ReadAnyWeights(found, options)).status();
+        }));
+    return result;
+  }
   ABSL_ASSIGN_OR_RETURN(const bool is_checkpoint, IsCheckpoint(path));
   if (is_checkpoint) return ReadPartAsWeights(path, kModelPart, options);
   if (path.extension() == kPartSuffix) {

@@ -10,7 +10,8 @@ namespace sconce {
 
 // Reads weights from whatever holds them. A checkpoint's folder gives its
 // "model" part, and a part's file inside one gives that part: verified, and
-// with the metadata "epoch" and "step". Any other path goes to `ReadWeights`.
+// with the metadata "epoch" and "step". A run's folder gives its
+// result. Any other path goes to `ReadWeights`.
 absl::StatusOr<TensorFile> ReadAnyWeights(const std::filesystem::path& path,
                                           const ReadOptions& options = {});
 

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <iterator>
 #include <set>
-#include <tuple>
+#include <utility>
 
 namespace sconce {
 namespace {
@@ -15,18 +15,16 @@ constexpr std::ptrdiff_t kNewerThanResumed = 2;
 
 std::vector<std::int64_t> RankSteps(std::span<const ScoredStep> checkpoints,
                                     const RetentionPolicy& policy) {
-  // Ascending order of (is NaN, badness, step) is the ranking.
-  std::vector<std::tuple<bool, double, std::int64_t>> keys;
+  // Ascending order of (badness, negated step) is the ranking.
+  std::vector<std::pair<double, std::int64_t>> keys;
   for (const auto& [step, score] : checkpoints) {
-    if (!score) continue;
-    const double badness = policy.higher_is_better ? -*score : *score;
-    const bool is_nan = std::isnan(badness);
-    keys.emplace_back(is_nan, is_nan ? 0 : badness, step);
+    if (score && !std::isnan(*score))
+      keys.emplace_back(policy.higher_is_better ? -*score : *score, -step);
   }
   std::ranges::sort(keys);
   std::vector<std::int64_t> steps;
   steps.reserve(keys.size());
-  for (const auto& [is_nan, badness, step] : keys) steps.push_back(step);
+  for (const auto& [badness, negated] : keys) steps.push_back(-negated);
   return steps;
 }
 
@@ -57,6 +55,7 @@ std::vector<std::int64_t> StepsToDelete(std::span<const ScoredStep> checkpoints,
           kNewerThanResumed) {
     kept.insert(*position.resumed_from);
   }
+  if (position.result) kept.insert(*position.result);
   std::erase_if(steps, [&](std::int64_t step) { return kept.contains(step); });
   return steps;
 }

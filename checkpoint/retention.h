@@ -30,10 +30,12 @@ struct RunPosition {
   std::optional<std::int64_t> saved;
   // The step that it resumed from, kept until it has saved two newer ones.
   std::optional<std::int64_t> resumed_from;
+  // The step of its result so far, which is kept.
+  std::optional<std::int64_t> result;
 };
 
-// The steps that have a score, best first. NaN ranks worst, and of equal scores
-// the earlier step wins.
+// The steps that have a score other than NaN, best first. Of equal scores, the
+// later step wins, since it has learnt for longer.
 std::vector<std::int64_t> RankSteps(std::span<const ScoredStep> checkpoints,
                                     const RetentionPolicy& policy);
 

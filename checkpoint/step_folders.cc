@@ -4,6 +4,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
@@ -52,13 +53,17 @@ absl::StatusOr<std::vector<std::string>> StepFolders::Names() const {
   return names;
 }
 
-absl::StatusOr<std::vector<std::int64_t>> StepFolders::Steps() const {
+absl::StatusOr<std::vector<std::int64_t>> StepFolders::Steps(
+    const KnownScores& known) const {
   ABSL_ASSIGN_OR_RETURN(const auto names, Names());
   std::set<std::int64_t> steps;
   for (const std::string& name : names) {
     const auto step = StepOf(OwnerOfLeftover(name).value_or(name));
     if (!step) continue;
-    const absl::Status found = LocateFolder(files_, PathOf(*step)).status();
+    const absl::Status found =
+        known.contains(*step) && StepOf(name)
+            ? absl::OkStatus()
+            : LocateFolder(files_, PathOf(*step)).status();
     if (absl::IsNotFound(found) || absl::IsInvalidArgument(found)) continue;
     ABSL_RETURN_IF_ERROR(found);
     steps.insert(*step);
@@ -109,11 +114,20 @@ absl::StatusOr<CheckpointInfo> StepFolders::Examine(std::int64_t step) const {
 }
 
 absl::Status StepFolders::Rotate(const RetentionPolicy& policy,
-                                 const RunPosition& position) const {
+                                 const RunPosition& position,
+                                 KnownScores& known) const {
+  constexpr std::size_t kFew = 16;
+  constexpr std::size_t kNewest = 3;
   if (policy.top_k < 0) return absl::OkStatus();
-  ABSL_ASSIGN_OR_RETURN(const auto steps, Steps());
+  ABSL_ASSIGN_OR_RETURN(const auto steps, Steps(known));
+  const KnownScores before = std::exchange(known, {});
   std::vector<ScoredStep> whole;
   for (const std::int64_t step : steps) {
+    if (steps.size() > kFew && whole.size() >= kNewest &&
+        step != position.saved && before.contains(step)) {
+      whole.push_back({.step = step, .score = before.at(step)});
+      continue;
+    }
     const absl::StatusOr<CheckpointInfo> info = Examine(step);
     if (info.ok()) {
       whole.push_back({.step = step, .score = info->score});
@@ -123,6 +137,7 @@ absl::Status StepFolders::Rotate(const RetentionPolicy& policy,
       return info.status();
     }
   }
+  for (const auto& [step, score] : whole) known[step] = score;
   for (const std::int64_t step : StepsToDelete(whole, policy, position)) {
     ABSL_RETURN_IF_ERROR(RemoveFolderAtomically(files_, PathOf(step)));
   }

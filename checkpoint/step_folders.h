@@ -5,6 +5,8 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -22,6 +24,9 @@ class StepFolders {
  public:
   using Path = std::filesystem::path;
 
+  // The scores of the checkpoints that were whole when they were last examined.
+  using KnownScores = std::map<std::int64_t, std::optional<double>>;
+
   StepFolders(FileSystem& files, Path folder)
       : files_(files), folder_(std::move(folder)) {}
 
@@ -30,8 +35,10 @@ class StepFolders {
 
   Path PathOf(std::int64_t step) const;
 
-  // Newest first. A folder that does not exist has none.
-  absl::StatusOr<std::vector<std::int64_t>> Steps() const;
+  // Newest first. A folder that does not exist has none. Those in `known` are
+  // taken to be folders.
+  absl::StatusOr<std::vector<std::int64_t>> Steps(
+      const KnownScores& known = {}) const;
   absl::StatusOr<std::vector<Path>> SetAsideEarlier() const;
 
   // `ReadCheckpointInfo` of a step's folder. One that holds another step is
@@ -43,9 +50,10 @@ class StepFolders {
   absl::Status Write(const Checkpoint& checkpoint) const;
 
   // Deletes what the policy does not keep. One that is visibly damaged or of a
-  // newer version is left alone, and takes no whole one's place.
+  // newer version is left alone, and takes no whole one's place. Of many
+  // checkpoints, it examines only the newest and those that `known` lacks.
   absl::Status Rotate(const RetentionPolicy& policy,
-                      const RunPosition& position) const;
+                      const RunPosition& position, KnownScores& known) const;
 
   // Renames `path` to damaged_step_N, and returns that.
   absl::StatusOr<Path> SetAside(const Path& path, std::int64_t step) const;

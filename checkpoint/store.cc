@@ -98,11 +98,13 @@ absl::Status CheckpointStore::Save(const Checkpoint& checkpoint,
                      policy_.keep_newest, "; they must be at least -1 and 0"));
   }
   const RunPosition position = {.saved = checkpoint.step,
-                                .resumed_from = resumed_from_};
-  const auto write = [steps = StepFolders(files_, folder_), policy = policy_,
-                      position](const Checkpoint& snapshot) -> absl::Status {
+                                .resumed_from = resumed_from_,
+                                .result = checkpoint.result_step};
+  const auto write =
+      [steps = StepFolders(files_, folder_), policy = policy_, position,
+       &known = known_scores_](const Checkpoint& snapshot) -> absl::Status {
     ABSL_RETURN_IF_ERROR(steps.Write(snapshot));
-    return WithContext(steps.Rotate(policy, position),
+    return WithContext(steps.Rotate(policy, position, known),
                        absl::StrCat("saved step ", snapshot.step,
                                     ", but cannot delete older checkpoints"));
   };

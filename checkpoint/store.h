@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -41,7 +42,8 @@ struct NewestCheckpoint {
 };
 
 struct RankedCheckpoints {
-  // Those that have a score, best first. Only their manifests were verified.
+  // Those that have a score other than NaN, best first. Only their manifests
+  // were verified.
   std::vector<std::filesystem::path> paths;
   // Those whose score is unknown, since their manifest is damaged.
   std::vector<DamagedCheckpoint> damaged;
@@ -111,6 +113,8 @@ class CheckpointStore {
   const Path folder_;
   const RetentionPolicy policy_;
   std::optional<std::int64_t> resumed_from_;
+  // For rotation, on the background thread.
+  std::map<std::int64_t, std::optional<double>> known_scores_;
   std::unique_ptr<BackgroundSaver> saver_;
 };
 

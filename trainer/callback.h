@@ -46,6 +46,11 @@ class RunHandle {
   // Whether the last finished step is the run's last, as far as is known.
   virtual bool ending() const { return false; }
 
+  // Whether min_epochs and min_steps are met, so that RequestStop acts at once.
+  virtual bool may_stop() const { return true; }
+  // In OnTrainEnd: makes the model's present weights the run's result, in place
+  // of the best checkpoint. They are validated again if they had been.
+  virtual void UseWeightsAsResult() {}
   // Whether the validation under way is made only because the run ends. One
   // that goes on from here with higher limits would not have had it.
   virtual bool validation_is_extra() const { return false; }
@@ -98,6 +103,9 @@ class Callback {
   virtual void OnValidationEnd(RunHandle& /*run*/, const Metrics& /*metrics*/) {
   }
   virtual void OnEpochEnd(RunHandle& /*run*/) {}
+  // Once the run is known to be over: between the last step's OnEvaluationStart
+  // and its validation or, if that validation ended the run, after it.
+  virtual void OnTrainEnd(RunHandle& /*run*/) {}
 
   // Names what a checkpoint must keep. Called afresh for each save and load.
   virtual void DeclareState(StateRegistry& /*state*/) {}

@@ -1,7 +1,5 @@
 #include "sconce/trainer/components.h"
 
-#include <utility>
-
 #include "absl/cleanup/cleanup.h"
 #include "sconce/base/status.h"
 #include "sconce/modules/build.h"
@@ -11,18 +9,25 @@
 
 namespace sconce::internal {
 
-std::shared_ptr<DataModule> BuildData(
-    const ExperimentConfig& config, std::shared_ptr<const FittedData> fitted) {
+std::shared_ptr<DataModule> BuildData(const ExperimentConfig& config,
+                                      const DataHistory& history) {
   const DataConfig& slot = config.data();
   SplitPlan plan = {
       .seed = slot.has_split_seed() ? slot.split_seed() : config.seed(),
       .val_fraction = slot.val_fraction(),
-      .fitted = std::move(fitted)};
+      .fitted = history.fitted,
+      .warm_start = history.warm_start,
+      .by = {.group = slot.split_by_group(), .time = slot.split_by_time()},
+      .history = history.split};
   if (slot.has_test_fraction()) plan.test_fraction = slot.test_fraction();
   at::manual_seed(config.seed());
   const auto data = CatchAsStatus(
       [&] { return Registry<DataModule>::Global().Create(slot, plan); });
   OrThrow(WithContext(data.status(), "data"));
+  TORCH_CHECK(
+      (plan.by.group.empty() && plan.by.time.empty()) ||
+          plan.history.drawn == nullptr || !plan.history.drawn->keys.empty(),
+      "data.split_by_group, data.split_by_time: this data draws no split");
   (*data)->Init(ChooseDevice(config.trainer()),
                 StorageType(config.trainer().precision()));
   return *data;

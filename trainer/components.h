@@ -13,11 +13,18 @@
 
 namespace sconce::internal {
 
+// What a run's data must take over from the past of its weights, as SplitPlan
+// describes.
+struct DataHistory {
+  std::shared_ptr<const FittedData> fitted;
+  std::shared_ptr<const FittedData> warm_start;
+  SplitHistory split;
+};
+
 // Each seeds LibTorch's generator first, so neither depends on the other's
-// draws. Data that is given `fitted` fits no preprocessing of its own.
-std::shared_ptr<DataModule> BuildData(
-    const ExperimentConfig& config,
-    std::shared_ptr<const FittedData> fitted = nullptr);
+// draws.
+std::shared_ptr<DataModule> BuildData(const ExperimentConfig& config,
+                                      const DataHistory& history = {});
 std::shared_ptr<Model> BuildModel(const ExperimentConfig& config,
                                   const DataSpec& spec);
 

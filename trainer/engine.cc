@@ -37,8 +37,10 @@ TrainedModel Find(ExperimentConfig config, const SavedWeights& weights) {
 // Whether the weights were trained on other data. It refuses data that was then
 // also scaled differently.
 bool DataDiffers(const TrainedModel& trained, DataModule& data) {
-  const std::optional<Checkpoint> saved = trained.TrainerPart();
-  if (!saved || FingerprintIn(*saved) == FingerprintOf(data)) return false;
+  const std::optional<DataFingerprint> former = trained.Fingerprint();
+  if (!former.has_value()) return false;
+  DataFingerprint now = FingerprintOf(data);
+  if (HasSameSamples(*former, now) && former->SplitsAlike(now)) return false;
   TORCH_CHECK(
       trained.fitted() != nullptr || data.Preprocessing().tensors.empty(),
       trained.source(),
@@ -66,7 +68,7 @@ std::shared_ptr<DataModule> Unsplit(const TrainedModel& trained) {
   config.mutable_data()->set_test_fraction(0);
   std::shared_ptr<DataModule> data;
   CatchAsStatus([&] {
-    data = BuildData(config, trained.fitted());
+    data = BuildData(config, {.fitted = trained.fitted()});
   }).IgnoreError();
   const bool is_whole = data != nullptr && data->splits().train != nullptr &&
                         data->splits().val == nullptr &&
@@ -75,13 +77,13 @@ std::shared_ptr<DataModule> Unsplit(const TrainedModel& trained) {
 }
 
 // Other data is scored whole, and data that has merely moved as it was split.
-Evaluation EvaluateSaved(const TrainedModel& trained, bool is_test) {
+Evaluation EvaluateSaved(TrainedModel trained, bool is_test) {
   const ExperimentConfig& config = trained.config();
   std::shared_ptr<DataModule> data;
   bool is_whole = false;
   if (OnlyThePathIsNew(trained)) {
     CatchAsStatus([&] {
-      const auto split = BuildData(config, trained.fitted());
+      const auto split = BuildData(config, trained.HistoryFor(config));
       if (!DataDiffers(trained, *split)) data = split;
     }).IgnoreError();
     if (data == nullptr) {
@@ -89,7 +91,7 @@ Evaluation EvaluateSaved(const TrainedModel& trained, bool is_test) {
       is_whole = data != nullptr;
     }
   }
-  if (data == nullptr) data = BuildData(config, trained.fitted());
+  if (data == nullptr) data = BuildData(config, trained.HistoryFor(config));
   const bool data_differs = DataDiffers(trained, *data);
   Dataset* const whole = is_whole ? data->splits().train.get() : nullptr;
   const Phase phase = is_test ? TestPhase(*data, config, whole)

@@ -18,7 +18,8 @@ namespace sconce {
 struct SavedWeights {
   // May be empty if `checkpoint` is a path, or the config has model.weights.
   std::filesystem::path run_dir;
-  // "best", "last", or the path of a checkpoint or of weights.
+  // "best" for the run's result, "last", or the path of a checkpoint or of
+  // weights.
   std::string checkpoint = "best";
 };
 

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "sconce/trainer/callbacks/batch_norms.h"
 #include "sconce/trainer/distributed/rank_counts.h"
 #include "sconce/trainer/option_checks.h"
 #include "sconce/trainer/profiling/sections.h"
@@ -104,10 +105,7 @@ void Feed::AddSource(std::string prefix, Dataset& dataset,
   joined.set_batch_size(static_cast<std::int32_t>(epoch_.batch_size));
   TrainingBatches batches(dataset, std::move(joined),
                           seed_ + kSeedSpacing * sources_.size());
-  BatchShare share = share_;
-  // A model needs a batch of each, wherever their passes end.
-  share.never_empty |= !prefix.empty();
-  batches.TakeOnly(share);
+  batches.TakeOnly(ShareFor(prefix));
   const TrainerConfig& trainer = config.trainer();
   const std::int64_t all = batches.batches_per_epoch();
   if (Overfits(trainer)) {
@@ -119,6 +117,21 @@ void Feed::AddSource(std::string prefix, Dataset& dataset,
                                  "limit_train_batches"));
   }
   sources_.push_back({std::move(prefix), std::move(batches)});
+}
+
+BatchShare Feed::ShareFor(const std::string& prefix) const {
+  BatchShare share = share_;
+  // A model needs a batch of each, wherever their passes end.
+  share.never_empty |= !prefix.empty();
+  return share;
+}
+
+void Feed::FitBatchesTo(torch::nn::Module& model) {
+  if (sources_.empty()) return;
+  ForEachBatchNorm(model, [&](const auto& /*norm*/) {
+    share_.single_fills_to = share_.size;
+  });
+  for (auto& [prefix, batches] : sources_) batches.TakeOnly(ShareFor(prefix));
 }
 
 std::vector<SizedBatch> Feed::Window(const Progress& progress,

@@ -31,6 +31,11 @@ class Feed {
   // empty, or count for less than it holds.
   std::vector<SizedBatch> Window(const Progress& progress, std::int64_t count);
 
+  // Batch norm refuses a single sample, so for a model that has one, an epoch's
+  // last batch of one is filled with the samples before it. Call it before the
+  // first batch.
+  void FitBatchesTo(torch::nn::Module& model);
+
   // Goes onto the positions that a stream is asked for.
   void set_stream_offset(std::int64_t offset) { stream_offset_ = offset; }
 
@@ -46,6 +51,7 @@ class Feed {
 
   void AddSource(std::string prefix, Dataset& dataset,
                  const ExperimentConfig& config);
+  BatchShare ShareFor(const std::string& prefix) const;
   // Within the pass that a shorter data set has reached.
   std::int64_t PositionIn(const TrainingBatches& batches,
                           std::int64_t position) const;

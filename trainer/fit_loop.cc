@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "sconce/base/logging.h"
 #include "sconce/base/status.h"
 #include "sconce/modules/updateable.h"
 #include "sconce/trainer/device/memory.h"
@@ -22,6 +23,7 @@
 #include "sconce/trainer/run/agreement.h"
 #include "sconce/trainer/run/rank_states.h"
 #include "sconce/trainer/run/reload.h"
+#include "sconce/trainer/run/samples_file.h"
 #include "sconce/trainer/scheduled_surgery.h"
 
 namespace sconce::internal {
@@ -57,7 +59,11 @@ bool FitLoop::BeginStep() {
   if (over() || signal_ != 0) return false;
   if (profiler_ != nullptr) profiler_->BeginStep();
   handle_.TakeUpTrainingWeights();
-  InStep(run_.progress, [&] { ReloadDataIfDue(run_); });
+  InStep(run_.progress, [&] {
+    // The record comes first, so that no sample is trained on without it.
+    if (ReloadDataIfDue(run_) && !run_dir_.empty())
+      WriteSamples(files_, run_dir_, {run_.fingerprint, run_.split});
+  });
   step_ = std::make_unique<Step>(run_.plan->Next(run_.progress));
   Notify(&Callback::OnStepStart);
   InStep(run_.progress, [&] { PrepareModelAndData(); });
@@ -79,28 +85,36 @@ void FitLoop::EndStep() {
 
   Notify(&Callback::OnStepEnd);
   if (may_request_) AgreeOnEnding();
-  if (step->validates() ||
+  Conclude(*step);
+  if (profiler_ != nullptr) profiler_->EndStep();
+}
+
+void FitLoop::Conclude(Step& step) {
+  if (step.validates() ||
       !LimitReached(run_.config.trainer(), run_.progress).empty())
-    ValidateOnce(*step);
+    ValidateOnce(step);
+  step.epoch_end_announced = true;
   if (run_.progress.ends_epoch()) {
     Notify(&Callback::OnEpochEnd);
     if (may_request_) AgreeOnEnding();
   }
-  if (over()) ValidateOnce(*step);
-  const bool logs = step->planned.logs || !step->line.empty() || over();
-  const absl::Status written = logs ? WriteLine(*step) : absl::OkStatus();
+  if (over()) ValidateOnce(step);
+  const bool logs = step.planned.logs || !step.line.empty() || over();
+  const absl::Status written = logs ? WriteLine(step) : absl::OkStatus();
   ReadInterrupts();
-  SaveIfDue(/*log_failed=*/!written.ok(), step->line);
+  SaveIfDue(/*log_failed=*/!written.ok(), step.line);
   OrThrow(written);
-  recorder_.Show(step->line);
-  if (profiler_ != nullptr) profiler_->EndStep();
+  recorder_.Show(step.line);
 }
 
 int FitLoop::Finish() {
   // A run may be over before its first step, if its limit was lowered.
-  if (over() && run_.progress.step == first_step_) {
+  if (over() && (run_.ended_step != run_.progress.step ||
+                 run_.validated_step != run_.progress.step)) {
     Step none({});
+    none.epoch_end_announced = true;
     ValidateOnce(none);
+    if (run_.progress.step > 0) SaveIfDue(/*log_failed=*/false, none.line);
   }
   CheckLoss();
   CheckWeights();
@@ -111,15 +125,17 @@ int FitLoop::Finish() {
 }
 
 FitLoop::FitLoop(RunState& run, Recorder& recorder, Saver& saver,
+                 FileSystem& files, std::filesystem::path run_dir,
                  Interrupts* interrupts, Profiler* profiler)
     : run_(run),
       recorder_(recorder),
       saver_(saver),
+      files_(files),
+      run_dir_(std::move(run_dir)),
       interrupts_(interrupts),
       profiler_(profiler),
       handle_(run, saver),
-      max_seconds_(MaxSeconds(run.config.trainer())),
-      first_step_(run.progress.step) {
+      max_seconds_(MaxSeconds(run.config.trainer())) {
   for (const auto& callback : run.configured_callbacks)
     callbacks_.push_back(callback.get());
   for (const auto& callback : run.callbacks)
@@ -133,6 +149,13 @@ FitLoop::FitLoop(RunState& run, Recorder& recorder, Saver& saver,
   counted_until_ = Clock::now();
   ReadInterrupts();
   AgreeOnSaving(/*due=*/false);
+  if (const OwedValidation owed =
+          std::exchange(run_.owed_validation, OwedValidation::kNone);
+      owed != OwedValidation::kNone) {
+    Step unfinished({.after = run_.progress,
+                     .validates = owed == OwedValidation::kPlanned});
+    Conclude(unfinished);
+  }
 }
 
 void FitLoop::Notify(void (Callback::*event)(RunHandle&)) {
@@ -163,9 +186,31 @@ void FitLoop::PrepareModelAndData() {
 }
 
 void FitLoop::LearnFromData() {
-  InStep(run_.progress, [&] {
-    Learn(run_.feed->Window(run_.progress, step_->planned.batches));
-  });
+  const Progress& now = run_.progress;
+  absl::Status status = CatchAsStatus(
+      [&] { Learn(run_.feed->Window(now, step_->planned.batches)); });
+  if (status.ok()) return;
+  status = WithContext(status, absl::StrCat("step ", now.step + 1));
+  // A resumed run would make this step's surgery a second time.
+  if (std::ranges::count(run_.config.surgery(), now.step,
+                         &SurgeryConfig::step) > 0)
+    OrThrow(status);
+  SaveAndFail(status);
+}
+
+void FitLoop::SaveAndFail(const absl::Status& error) {
+  // A job that loses a rank goes back to its last checkpoint, and stays exact.
+  if (run_.ranks != nullptr && absl::IsUnavailable(error)) OrThrow(error);
+  bool saved = false;
+  CatchAsStatus([&] {
+    CountTime();
+    CheckLoss();
+    CheckWeights();
+    saved = saver_.SaveBeforeFailing(files_, run_dir_);
+  }).IgnoreError();
+  if (saved)
+    LOG(INFO) << "Saved step " << run_.progress.step << " before failing.";
+  throw StatusError(error);
 }
 
 Loss FitLoop::Learn(std::span<const SizedBatch> window) {
@@ -182,37 +227,54 @@ void FitLoop::Report(const Metrics& metrics) {
 }
 
 void FitLoop::ValidateOnce(Step& step) {
-  const bool is_new = std::exchange(run_.validated_step, run_.progress.step) !=
-                      run_.progress.step;
+  const std::int64_t now = run_.progress.step;
   Phase phase = ValidationPhase(*run_.data, run_.config);
   phase.ranks = run_.ranks.get();
   const bool validates = phase.count > 0 || !step.reported.empty();
-  if (validates ? !is_new : !over()) return;
+  const bool is_new = std::exchange(run_.validated_step, now) != now;
+  const bool ends = over() && std::exchange(run_.ended_step, now) != now;
+  if (!ends && !(validates && is_new)) return;
   CheckLoss();
   CountTime();
   if (!std::exchange(step.evaluation_announced, true))
     Notify(&Callback::OnEvaluationStart);
-  if (!validates) return;
+  if (ends) Notify(&Callback::OnTrainEnd);
+  const bool has_new_weights = handle_.TakeNewResult();
+  if (!validates || !(is_new || has_new_weights)) return;
 
+  const Metrics metrics = Validate(step, phase);
+  std::erase_if(run_.latest, [](const auto& metric) {
+    return metric.first.starts_with("val/");
+  });
+  for (const auto& [name, value] : metrics)
+    step.line[name] = run_.latest[name] = value;
+  if (is_new) {
+    handle_.set_validation_is_extra(!step.validates());
+    if (step.validates()) run_.learner->optimizers().Observe(metrics);
+    for (Callback* const callback : callbacks_)
+      callback->OnValidationEnd(handle_, metrics);
+    if (may_request_) AgreeOnEnding();
+  }
+  CountTime(/*is_training=*/false);
+}
+
+Metrics FitLoop::Validate(Step& step, const Phase& phase) {
   Metrics metrics = step.reported;
-  if (phase.count > 0) {
-    const TimedSection section("validation");
+  if (phase.count == 0) return metrics;
+  const TimedSection section("validation");
+  const absl::Status status = CatchAsStatus([&] {
     Evaluated evaluated = Evaluate(*run_.model, phase, run_.config,
                                    run_.data->spec(), &step.record);
     recorder_.NoteTensors("val", evaluated.tensors);
     metrics.merge(evaluated.metrics);
-  }
-  std::erase_if(run_.latest, [](const auto& metric) {
-    return metric.first.starts_with("val/");
   });
-  run_.latest.insert(metrics.begin(), metrics.end());
-  step.line.insert(metrics.begin(), metrics.end());
-  handle_.set_validation_is_extra(!step.validates());
-  if (step.validates()) run_.learner->optimizers().Observe(metrics);
-  for (Callback* const callback : callbacks_)
-    callback->OnValidationEnd(handle_, metrics);
-  if (may_request_) AgreeOnEnding();
-  CountTime(/*is_training=*/false);
+  if (status.ok()) return metrics;
+  run_.validated_step = -1;
+  // After the epoch's end only a run that is over validates, which Finish does.
+  if (!step.epoch_end_announced)
+    run_.owed_validation = step.validates() ? OwedValidation::kPlanned
+                                            : OwedValidation::kOfLastStep;
+  SaveAndFail(status);
 }
 
 absl::Status FitLoop::WriteLine(Step& step) {

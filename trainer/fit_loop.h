@@ -2,6 +2,7 @@
 #define SCONCE_TRAINER_FIT_LOOP_H_
 
 #include <chrono>
+#include <filesystem>
 #include <optional>
 #include <span>
 #include <vector>
@@ -9,6 +10,7 @@
 #include "absl/status/status.h"
 #include "sconce/modules/logger.h"
 #include "sconce/trainer/callback.h"
+#include "sconce/trainer/evaluation.h"
 #include "sconce/trainer/interrupts.h"
 #include "sconce/trainer/profiling/profiler.h"
 #include "sconce/trainer/run/handle.h"
@@ -27,9 +29,11 @@ namespace sconce::internal {
 //   loop.Finish();
 class FitLoop {
  public:
-  // `interrupts` and `profiler` may be null.
-  FitLoop(RunState& run, Recorder& recorder, Saver& saver,
-          Interrupts* interrupts, Profiler* profiler);
+  // `interrupts` and `profiler` may be null. `run_dir` is empty if this process
+  // writes no folder.
+  FitLoop(RunState& run, Recorder& recorder, Saver& saver, FileSystem& files,
+          std::filesystem::path run_dir, Interrupts* interrupts,
+          Profiler* profiler);
 
   // False once the run is over, or a signal has stopped it.
   bool BeginStep();
@@ -63,12 +67,17 @@ class FitLoop {
     Metrics reported;
     Metrics line;
     bool evaluation_announced = false;
+    bool epoch_end_announced = false;
   };
 
   bool over() const { return handle_.ending(); }
   void Notify(void (Callback::*event)(RunHandle&));
   void PrepareModelAndData();
+  void Conclude(Step& step);
   void ValidateOnce(Step& step);
+  Metrics Validate(Step& step, const Phase& phase);
+  // Saves the steps that are done, if it can, and throws `error`.
+  [[noreturn]] void SaveAndFail(const absl::Status& error);
   absl::Status WriteLine(Step& step);
   void ReadInterrupts();
   void AgreeOnEnding();
@@ -81,6 +90,8 @@ class FitLoop {
   RunState& run_;
   Recorder& recorder_;
   Saver& saver_;
+  FileSystem& files_;
+  std::filesystem::path run_dir_;
   Interrupts* interrupts_;
   Profiler* profiler_;
   Handle handle_;
@@ -93,7 +104,6 @@ class FitLoop {
   int signal_ = 0;
   // Up to here, the time is in the run's counts.
   Clock::time_point counted_until_;
-  std::int64_t first_step_;
 };
 
 }  // namespace sconce::internal

@@ -12,6 +12,7 @@
 #include "sconce/trainer/distributed/rank_counts.h"
 #include "sconce/trainer/evaluation.h"
 #include "sconce/trainer/option_checks.h"
+#include "sconce/trainer/run/config_changes.h"
 
 namespace sconce::internal {
 namespace {
@@ -89,8 +90,10 @@ void AddIdleForOptions(const ExperimentConfig& config, Lines& lines) {
                 std::ranges::any_of(config.taps(), &TapConfig::save),
             "a tap's save"}},
           "trainer.logger is NONE", lines);
+  ExperimentConfig usual;
+  FillRunDefaults(usual);
   if (!c.enable_checkpointing() && c.fast_dev_run() == 0 &&
-      !DiffConfigs(CheckpointConfig(), config.checkpoint()).empty()) {
+      !DiffConfigs(usual.checkpoint(), config.checkpoint()).empty()) {
     lines.emplace_back(
         "checkpoint has no effect, since trainer.enable_checkpointing is "
         "false");
@@ -129,6 +132,18 @@ void AddIdleForLength(const ExperimentConfig& config, const Plan& plan,
                                  ", so later steps keep its last rate; raise "
                                  "it to stretch the schedule"));
   }
+  const auto check_warmup = [&](const ScheduleConfig& schedule,
+                                const std::string& field) {
+    if (schedule.warmup_steps() <= end) return;
+    lines.push_back(absl::StrCat(field, "schedule.warmup_steps is ",
+                                 schedule.warmup_steps(),
+                                 ", so the run ends at step ", end,
+                                 " before it reaches the full learning rate"));
+  };
+  check_warmup(config.schedule(), "");
+  for (int i = 0; i < config.extra_optimizers_size(); ++i)
+    check_warmup(config.extra_optimizers(i).schedule(),
+                 absl::StrCat("extra_optimizers[", i, "]."));
   for (int i = 0; i < config.surgery_size(); ++i) {
     if (config.surgery(i).step() < end) continue;
     lines.push_back(absl::StrCat(

@@ -10,22 +10,25 @@
 #include "absl/strings/str_cat.h"
 #include "sconce/base/files.h"
 #include "sconce/base/status.h"
-#include "sconce/checkpoint/formats/safetensors.h"
+#include "sconce/checkpoint/run_result.h"
 #include "sconce/checkpoint/store.h"
 #include "sconce/config/print.h"
 #include "sconce/config/validate.h"
-#include "sconce/modules/weights.h"
-#include "sconce/trainer/best_weights.h"
 #include "sconce/trainer/devices.h"
 #include "sconce/trainer/distributed/rank_counts.h"
 #include "sconce/trainer/logging/announcements.h"
 #include "sconce/trainer/option_checks.h"
 #include "sconce/trainer/preparation.h"
+#include "sconce/trainer/result.h"
 #include "sconce/trainer/run/agreement.h"
 #include "sconce/trainer/run/fitted_file.h"
 #include "sconce/trainer/run/non_modules.h"
 #include "sconce/trainer/run/rank_states.h"
+#include "sconce/trainer/run/run_data.h"
+#include "sconce/trainer/run/samples_file.h"
 #include "sconce/trainer/run/summary_file.h"
+#include "sconce/trainer/run/weights_file.h"
+#include "sconce/trainer/schedule_lengths.h"
 #include "sconce/trainer/threads.h"
 
 namespace sconce::internal {
@@ -116,10 +119,16 @@ void Job::Prepare(const std::filesystem::path& run_dir) {
     CheckCheckpointsLink(run_dir_);
   }
   internal::Start start;
-  if (leads) start = FindStart(run_.config, folder_.get(), files_, console_);
+  if (leads) {
+    start = FindStart(run_.config, folder_.get(), files_, console_);
+    FillRunDefaults(run_.config);
+    if (start.finished.has_value())
+      CheckDataOfFinishedRun(run_.config, files_, run_dir_, console_);
+  }
   ShareStart(run_, start, run_dir_);
   finished_ = start.finished;
   if (finished_.has_value()) return;
+  const ExperimentConfig given = run_.config;
   const bool has_own_state = TakeUpRankState(run_, start.resume);
   {
     // cuDNN keeps the kernels that it chooses for the trial batch. The rate
@@ -129,6 +138,7 @@ void Job::Prepare(const std::filesystem::path& run_dir) {
     const ScopedSwitches switches(in_trials);
     PrepareRun(start.resume, files_, console_, run_);
   }
+  stored_config_ = WithLengthsAsGiven(run_.config, given);
   if (!has_own_state) SeedRank(run_);
   if (start.resume.has_value()) SeedNewDevice(run_, start.resume->checkpoint);
   random_state_ = RandomStates();
@@ -152,10 +162,24 @@ FitLoop* Job::Start() {
       DescribeRun(run_.config, *run_.model, *run_.data, threads, run_dir_));
   if (run_.config.trainer().enable_model_summary())
     console_.Say(FormatModelSummary(run_.model_summary));
+  if (run_.config.trainer().enable_checkpointing() &&
+      ValidatesOnAHandful(run_)) {
+    console_.Say(
+        "There are too few validation samples to choose a checkpoint by, so "
+        "the result will be the last step; "
+        "checkpoint.min_val_samples sets how many it takes.");
+  }
+  const DataFingerprint& data = run_.fingerprint;
+  if (folder_ != nullptr && data.hashed.bytes < data.hashed.total_bytes)
+    run_.hasher = std::make_unique<BackgroundHasher>(data.files, data.hashed);
   live_ = std::make_unique<Live>(*this, threads);
-  if (resumed_step_.has_value()) live_->store.MarkResumedFrom(*resumed_step_);
-  live_->loop = std::make_unique<FitLoop>(run_, live_->recorder, live_->saver,
-                                          interrupts_, live_->profiler.get());
+  if (resumed_.has_value()) {
+    live_->store.MarkResumedFrom(resumed_->last.step);
+    live_->saver.Resume(*resumed_);
+  }
+  live_->loop = std::make_unique<FitLoop>(
+      run_, live_->recorder, live_->saver, files_,
+      folder_ == nullptr ? "" : run_dir_, interrupts_, live_->profiler.get());
   return live_->loop.get();
 }
 
@@ -195,8 +219,21 @@ void Job::NoteResuming(const ResumePoint& resume) {
   if (RankCount(resume.former.trainer()) != RankCount(run_.config.trainer()))
     console_.Say(
         DescribeChangeOfRanks(resume.former, run_.config, run_.progress));
-  if (resume.continuation == Continuation::kResume)
-    resumed_step_ = run_.progress.step;
+  if (resume.continuation != Continuation::kResume || folder_ == nullptr)
+    return;
+  const Checkpoint& last = resume.checkpoint;
+  resumed_ = {.last = {last.step, last.score},
+              .result_step = last.result_step.value_or(last.step)};
+  if (last.result_step.has_value()) return;
+  // Format version 1 does not name its result.
+  ReadRunWeights(files_, run_dir_, RunWeights::kResult,
+                 [&](const std::filesystem::path& path) {
+                   const absl::StatusOr<CheckpointInfo> info =
+                       ReadCheckpointInfo(files_, path);
+                   if (info.ok()) resumed_->result_step = info->step;
+                   return info.status();
+                 })
+      .IgnoreError();
 }
 
 int Job::ChooseThreads() {
@@ -222,14 +259,15 @@ void Job::PrepareFolder() {
   }
   // From here until it is written again, the run is unfinished.
   OrThrow(files_.Remove(run_dir_ / kSummaryName));
-  WriteFile(kConfigName, PrintConfig(run_.config));
+  RetireRunWeights(files_, run_dir_, console_);
+  OrThrow(folder_->UpgradeVersion(files_));
+  WriteFile(kConfigName, PrintConfig(stored_config_));
   LinkCheckpoints(files_, run_dir_, run_.config.trainer());
-  if (!resumed_step_.has_value())
+  if (!resumed_.has_value())
     SaveNonModules(files_, run_dir_ / kNonModulesName, *run_.model);
-  if (!resumed_step_.has_value() ||
-      ReadFittedData(files_, run_dir_) == nullptr) {
-    WriteFittedData(files_, run_dir_, *run_.data);
-  }
+  if (!resumed_.has_value() || ReadFittedData(files_, run_dir_) == nullptr)
+    WriteFittedData(files_, run_dir_, *run_.fitted);
+  WriteSamples(files_, run_dir_, {run_.fingerprint, run_.split});
   if (!run_.rate_curve.empty()) WriteFile(kRateCurveName, run_.rate_curve);
 }
 
@@ -240,27 +278,32 @@ RunSummary Job::FinishTraining(Live& live) {
       .epoch = run_.progress.epoch,
       .stop_reason = std::string(signal != 0 ? "signal" : StopReason(run_)),
       .signal = signal,
-      .train_seconds = run_.train_seconds,
-      .metrics = run_.latest};
+      .train_seconds = run_.train_seconds};
   OrThrow(live.recorder.Sync());
-  if (folder_ != nullptr) {
-    const TensorFile weights = WeightsOf(
-        *run_.model, run_.progress.epoch_of_last_step(), run_.progress.step);
-    OrThrow(WriteFileAtomically(
-        files_, run_dir_ / kWeightsName,
-        [&](WritableFile& out) { return WriteSafetensors(weights, out); }));
-  }
+  RunResult result =
+      LoadResult(run_, live.saver.result_step(), /*needs_model=*/signal == 0,
+                 live.store, files_, console_);
+  summary.result_step = result.checkpoint.step;
+  const std::uint32_t checksum =
+      folder_ != nullptr
+          ? WriteRunWeights(files_, run_dir_,
+                            result.checkpoint.parts.at(kModelPart))
+          : 0;
+  result.checkpoint = {};
   if (live.profiler != nullptr) {
     const std::string profile = live.profiler->Finish();
     console_.Say(profile);
     WriteFile(kProfileName, profile + "\n");
   }
-  if (signal == 0)
-    live.recorder.NoteTensors(
-        "test", TestBestWeights(run_, live.store, files_, console_, summary));
+  if (signal == 0) {
+    if (EvaluateResult(run_, live.recorder, result))
+      summary.tested_step = summary.result_step;
+    run_.model = result.model;
+  }
+  summary.metrics = std::move(result.metrics);
   live.recorder.Finish(summary);
   if (folder_ != nullptr)
-    OrThrow(WriteSummary(files_, run_dir_ / kSummaryName, summary));
+    OrThrow(WriteSummary(files_, run_dir_ / kSummaryName, summary, checksum));
   // No rank reports success before rank 0 has written everything.
   if (ranks_ != nullptr) ranks_->Any(false);
   return summary;

@@ -11,6 +11,7 @@
 #include "sconce/trainer/logging/console.h"
 #include "sconce/trainer/random_state.h"
 #include "sconce/trainer/run/folder.h"
+#include "sconce/trainer/run/saver.h"
 #include "sconce/trainer/run/start.h"
 #include "sconce/trainer/run/state.h"
 #include "sconce/trainer/run/storage.h"
@@ -63,7 +64,9 @@ class Job {
   std::unique_ptr<RunFolder> folder_;
   std::optional<RunSummary> finished_;
   // Set if the run goes on from a checkpoint of its own.
-  std::optional<std::int64_t> resumed_step_;
+  std::optional<ResumedSaves> resumed_;
+  // What config.txtpb is to hold.
+  ExperimentConfig stored_config_;
   // As preparing left it, whatever the caller draws before Start.
   RandomStates random_state_;
   bool started_ = false;

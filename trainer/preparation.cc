@@ -20,52 +20,16 @@
 #include "sconce/trainer/random_state.h"
 #include "sconce/trainer/rehearsal.h"
 #include "sconce/trainer/run/agreement.h"
-#include "sconce/trainer/run/fitted_file.h"
 #include "sconce/trainer/run/reload.h"
+#include "sconce/trainer/run/run_data.h"
 #include "sconce/trainer/run/saved_model.h"
+#include "sconce/trainer/schedule_lengths.h"
 #include "sconce/trainer/threads.h"
 #include "sconce/trainer/tuning/tuning.h"
+#include "sconce/trainer/warm_start.h"
 
 namespace sconce::internal {
 namespace {
-
-// `former` is the same run's at its last start, if there was one.
-void ResolveLength(const ScheduleConfig* former,
-                   std::optional<std::int64_t> total_steps,
-                   ScheduleConfig& schedule) {
-  if (schedule.has_total_steps() || !Schedule::NeedsLength(schedule)) return;
-  if (former != nullptr && former->has_total_steps())
-    total_steps = former->total_steps();
-  if (total_steps.has_value())
-    schedule.set_total_steps(std::max<std::int64_t>(*total_steps, 1));
-}
-
-// Its epochs are worked out from steps.
-void CheckEvenEpochs(const ScheduleConfig& schedule,
-                     const TrainerConfig& trainer) {
-  TORCH_CHECK(schedule.interval() != ScheduleConfig::EPOCH ||
-                  trainer.accumulate_by_epoch().empty() ||
-                  (!schedule.has_total_steps() && schedule.warmup_steps() == 0),
-              "schedule: with trainer.accumulate_by_epoch, one that has a "
-              "length or a warm-up needs interval: STEP");
-}
-
-void ResolveSchedules(const ExperimentConfig* former,
-                      std::optional<std::int64_t> total_steps,
-                      ExperimentConfig& config) {
-  if (config.has_schedule()) {
-    ResolveLength(former != nullptr ? &former->schedule() : nullptr,
-                  total_steps, *config.mutable_schedule());
-    CheckEvenEpochs(config.schedule(), config.trainer());
-  }
-  for (int i = 0; i < config.extra_optimizers_size(); ++i) {
-    if (!config.extra_optimizers(i).has_schedule()) continue;
-    ResolveLength(
-        former != nullptr ? &former->extra_optimizers(i).schedule() : nullptr,
-        total_steps, *config.mutable_extra_optimizers(i)->mutable_schedule());
-    CheckEvenEpochs(config.extra_optimizers(i).schedule(), config.trainer());
-  }
-}
 
 // Builds a run, in the order of its methods.
 class Preparation {
@@ -82,18 +46,12 @@ class Preparation {
         config_(run.config) {}
 
   void PrepareData() {
-    // Data that is built again may have grown, and must be read as it first
-    // was.
-    const bool may_change =
-        resume_ != nullptr &&
-        config_.trainer().reload_dataloaders_every_n_epochs() > 0;
-    run_.data = BuildData(
-        config_,
-        may_change ? ReadFittedData(files_, RunDirOf(resume_->path)) : nullptr);
-    run_.fingerprint = FingerprintOf(*run_.data);
+    if (resume_ != nullptr) {
+      LoadSameData(*resume_, files_, console_, run_);
+    } else {
+      LoadData(WarmStartHistory(config_, console_), run_);
+    }
     CheckRanksHaveOneData(run_);
-    if (resume_ != nullptr && Leads(run_.ranks.get()))
-      CheckSameData(*resume_, config_, run_.fingerprint, console_);
     if (run_.own_loop) CheckFitsOwnLoop(config_, *run_.data);
     if (resume_ == nullptr) {
       // Every rank tunes, so that none waits for as long as that takes.
@@ -110,9 +68,8 @@ class Preparation {
         resume_ != nullptr && !is_branch_
             ? ScheduleUnitIn(resume_->checkpoint, resume_->former, run_)
             : run_.plan->StepsPerEpoch().value_or(0);
-    ResolveSchedules(
-        resume_ != nullptr && !is_branch_ ? &resume_->former : nullptr,
-        run_.plan->TotalSteps(), config_);
+    ResolveScheduleLengths(resume_ != nullptr ? &resume_->former : nullptr,
+                           is_branch_, run_.feed->epoch(), config_);
     for (const std::string& setting : IdleSettings(
              config_, *run_.data, *run_.plan, is_branch_ ? step_ : 0)) {
       console_.Warn(setting);
@@ -126,6 +83,7 @@ class Preparation {
     const std::shared_ptr<Model> spare =
         has_surgery || is_branch_ ? NewModel() : nullptr;
     run_.model = NewModel();
+    run_.feed->FitBatchesTo(*run_.model);
     LearnerOptions options = LearnerOptionsOf(config_);
     if (run_.schedule_unit > 0) options.steps_per_epoch = run_.schedule_unit;
     run_.learner = OrThrow(Learner::Create(run_.model, options));
@@ -184,7 +142,10 @@ class Preparation {
       });
     }
     // Its folder has none of the checkpoints that earned them.
-    if (is_branch_) run_.best_scores.clear();
+    if (is_branch_) {
+      run_.best_scores.clear();
+      run_.ended_step = -1;
+    }
     // Data that is built again may also have shrunk.
     const std::optional<std::int64_t> samples = run_.feed->epoch().samples;
     if (run_.progress.position > 0 && samples.has_value() &&
@@ -206,7 +167,7 @@ class Preparation {
 
  private:
   std::shared_ptr<Model> NewModel() {
-    if (resume_ == nullptr) return BuildModel(config_, run_.data->spec());
+    if (resume_ == nullptr) return BuildNewModel(config_, *run_.data);
     std::shared_ptr<Model> model;
     InContext(resume_->path.string(), [&] {
       model = RestoreModel(config_, run_.data->spec(), resume_->checkpoint,

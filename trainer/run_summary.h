@@ -21,10 +21,12 @@ struct RunSummary {
   int signal = 0;
   // Over all of the run's starts, less validation.
   double train_seconds = 0;
-  // The last "train/loss" and "val/..." values, and the "test/..." ones.
+  // The "train/loss", "val/..." and "test/..." values of the run's result.
   Metrics metrics;
-  // The step of the weights that were tested.
+  // The same as `result_step`, if the run was tested.
   std::optional<std::int64_t> tested_step;
+  // The step of the run's result: the weights that every command takes.
+  std::optional<std::int64_t> result_step;
 };
 
 }  // namespace sconce

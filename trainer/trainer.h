@@ -47,7 +47,8 @@ class Trainer {
   // Empty under fast_dev_run, which writes nothing.
   const std::filesystem::path& run_dir() const;
 
-  // With the last step's weights. Null for a run that had finished.
+  // Once Fit has returned, the run's result; before, or after a signal, the
+  // model in training. Null for a run that had finished.
   std::shared_ptr<Model> model() const;
 
  private:

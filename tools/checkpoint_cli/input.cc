@@ -10,6 +10,7 @@
 #include "sconce/base/status.h"
 #include "sconce/checkpoint/any_weights.h"
 #include "sconce/checkpoint/formats/names.h"
+#include "sconce/checkpoint/run_result.h"
 #include "sconce/checkpoint/store.h"
 
 namespace sconce {
@@ -28,7 +29,8 @@ std::pair<Path, std::string> SplitName(const Path& typed) {
   return {text.substr(0, colon), AsPrefix(text.substr(colon + 1))};
 }
 
-Path NewestIfUnfinished(const Path& path) {
+// A folder of checkpoints stands for the newest.
+Path NewestIfStore(const Path& path) {
   if (PathExists(path / "model.safetensors")) return path;
   const auto newest =
       CheckpointStore(LocalFileSystem(), CheckpointsFolder(path)).Newest();
@@ -54,13 +56,9 @@ absl::StatusOr<TensorFile> ReadAllParts(const Path& folder,
                    Quoted(prefix)));
 }
 
-}  // namespace
-
-absl::StatusOr<ToolInput> ReadToolInput(const Path& typed,
-                                        const CheckpointCommand& command) {
-  const auto [path, name] = SplitName(typed);
-  const std::string prefix = name + command.prefix;
-  ToolInput input = {.path = NewestIfUnfinished(path)};
+absl::StatusOr<ToolInput> Read(const Path& path, const std::string& prefix,
+                               const CheckpointCommand& command) {
+  ToolInput input = {.path = path};
   // If the manifest is damaged, ReadAnyWeights says so.
   if (auto info = ReadCheckpointInfo(LocalFileSystem(), input.path);
       info.ok()) {
@@ -72,6 +70,22 @@ absl::StatusOr<ToolInput> ReadToolInput(const Path& typed,
           ? ReadAllParts(input.path, prefix)
           : ReadAnyWeights(input.path,
                            {.prefix = prefix, .verbatim = command.all}));
+  return input;
+}
+
+}  // namespace
+
+absl::StatusOr<ToolInput> ReadToolInput(const Path& typed,
+                                        const CheckpointCommand& command) {
+  const auto [path, name] = SplitName(typed);
+  const std::string prefix = name + command.prefix;
+  if (!LooksLikeRun(LocalFileSystem(), path))
+    return Read(NewestIfStore(path), prefix, command);
+  absl::StatusOr<ToolInput> input;
+  ABSL_RETURN_IF_ERROR(ReadRunWeights(
+      LocalFileSystem(), path, RunWeights::kResult, [&](const Path& found) {
+        return (input = Read(found, prefix, command)).status();
+      }));
   return input;
 }
 

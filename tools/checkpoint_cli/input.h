@@ -13,8 +13,7 @@
 namespace sconce {
 
 struct ToolInput {
-  // What was read: without ":NAME", and for a run without final weights, its
-  // newest checkpoint.
+  // What was read: without ":NAME", and for a run, where its result is.
   std::filesystem::path path;
   TensorFile content;
   // Set for a checkpoint's folder.

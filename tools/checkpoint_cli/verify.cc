@@ -10,6 +10,7 @@
 #include "sconce/base/status.h"
 #include "sconce/checkpoint/any_weights.h"
 #include "sconce/checkpoint/checkpoint.h"
+#include "sconce/checkpoint/run_result.h"
 #include "sconce/tools/checkpoint_cli/input.h"
 #include "sconce/tools/checkpoint_cli/text.h"
 
@@ -34,9 +35,17 @@ absl::StatusOr<std::string> CheckCheckpoint(const Path& folder) {
 }
 
 absl::StatusOr<std::string> CheckWeights(const Path& path) {
+  const Path folder = path.has_parent_path() ? path.parent_path() : ".";
+  bool has_checksum = false;
+  if (path.filename() == "model.safetensors" &&
+      LooksLikeRun(LocalFileSystem(), folder)) {
+    ABSL_ASSIGN_OR_RETURN(has_checksum,
+                          VerifyRunWeights(LocalFileSystem(), folder));
+  }
   ABSL_ASSIGN_OR_RETURN(const TensorFile content,
                         ReadAnyWeights(path, {.verbatim = true}));
-  return Counted(content.tensors.size(), "tensor");
+  return Counted(content.tensors.size(), "tensor") +
+         (has_checksum ? ", 1 checksum" : "");
 }
 
 // Leaves out what a save has not finished, and what was set aside as damaged.
@@ -81,7 +90,9 @@ bool Verify(const Path& path, std::ostream& out, std::ostream& err) {
   }
   const std::vector<Path> checkpoints = CheckpointsUnder(path, out);
   for (const Path& checkpoint : checkpoints) {
-    report(checkpoint, CheckCheckpoint(checkpoint));
+    const absl::StatusOr<std::string> checked = CheckCheckpoint(checkpoint);
+    // A live run may have rotated it away.
+    if (checked.ok() || PathExists(checkpoint)) report(checkpoint, checked);
   }
   const Path weights = path / "model.safetensors";
   if (checkpoints.empty()) {

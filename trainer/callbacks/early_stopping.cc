@@ -32,7 +32,9 @@ class EarlyStopping : public Callback {
     if (run.validation_is_extra()) return;
     const std::string reason = Judge(internal::MonitoredValue(
         metrics, config_.monitor(), "early_stopping.monitor"));
-    if (reason.empty() || std::exchange(stopped_, true)) return;
+    // Before the minima, a later validation may still bring a new best.
+    if (reason.empty() || !run.may_stop() || std::exchange(stopped_, true))
+      return;
     run.RequestStop();
     LOG(INFO) << "Early stopping at step " << run.progress().step << ": "
               << config_.monitor() << " " << reason << ".";

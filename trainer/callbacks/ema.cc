@@ -1,6 +1,8 @@
+#include <algorithm>
 #include <cstdint>
 #include <utility>
 
+#include "sconce/base/logging.h"
 #include "sconce/modules/find.h"
 #include "sconce/registry/registry.h"
 #include "sconce/trainer/callback.h"
@@ -14,7 +16,12 @@ class Ema : public Callback {
  public:
   using Config = EmaConfig;
 
-  explicit Ema(Config config) : config_(std::move(config)) {}
+  Ema(Config config, const RunOutline& run) : config_(std::move(config)) {
+    if (run.total_steps.has_value() &&
+        config_.update_starting_at_step() >= *run.total_steps)
+      LOG(WARNING) << "ema is idle, since the run ends before its "
+                      "update_starting_at_step";
+  }
 
   void OnFitStart(RunHandle& run) override {
     average_.Follow(WeightsOf(run.model()));
@@ -26,7 +33,7 @@ class Ema : public Callback {
     const std::int64_t index = run.progress().step - 1;
     if (index >= config_.update_starting_at_step() &&
         index % config_.update_every_n_steps() == 0) {
-      average_.Blend(weights, 1 - config_.decay());
+      average_.Blend(weights, 1 - DecayAt(index));
     }
   }
 
@@ -39,6 +46,14 @@ class Ema : public Callback {
   }
 
  private:
+  double DecayAt(std::int64_t index) const {
+    if (config_.has_warmup() && !config_.warmup()) return config_.decay();
+    const std::int64_t updates = (index - config_.update_starting_at_step()) /
+                                 config_.update_every_n_steps();
+    return std::min(config_.decay(), static_cast<double>(1 + updates) /
+                                         static_cast<double>(10 + updates));
+  }
+
   TensorDict WeightsOf(const Model& model) const {
     return config_.use_buffers() ? StateDict(model) : FindParameters(model);
   }

@@ -81,8 +81,8 @@ class Swa : public Callback {
       Add(run);
   }
 
-  void OnEvaluationStart(RunHandle& run) override {
-    if (!run.ending() || count_ == 0) return;
+  void OnTrainEnd(RunHandle& run) override {
+    if (count_ == 0) return;
     // A last epoch that is cut short counts, but not in a run that goes on from
     // here.
     internal::WeightAverage result = average_.Clone();
@@ -91,6 +91,7 @@ class Swa : public Callback {
                    1 / static_cast<double>(count_ + 1));
     result.PutInPlace(run);
     RecomputeBatchStatistics(run);
+    run.UseWeightsAsResult();
   }
 
   void DeclareState(StateRegistry& state) override {

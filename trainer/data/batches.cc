@@ -134,11 +134,18 @@ BatchRequest TrainingBatches::RequestAt(Place place) {
   }
   const std::int64_t samples = SizeAt(place.position);
   const std::int64_t own = share_.OwnOf(samples);
-  at::Tensor indices =
-      own > 0
-          ? order_.narrow(0, place.position + share_.index * share_.size, own)
-          : order_.narrow(0, place.position, std::min(samples, share_.size));
-  if (share_.RowsOf(samples) > indices.size(0)) indices = indices.repeat(2);
+  const std::int64_t first =
+      place.position + (own > 0 ? share_.index * share_.size : 0);
+  const std::int64_t count = own > 0 ? own : std::min(samples, share_.size);
+  const std::int64_t rows = share_.RowsOf(samples);
+  at::Tensor indices = order_.narrow(0, first, count);
+  if (rows > count) {
+    indices =
+        share_.never_single
+            ? indices.repeat(2)
+            : order_.index_select(
+                  0, at::arange(first + 1 - rows, first + 1).remainder(size_));
+  }
   return {.indices = std::move(indices),
           .training = augment_,
           .seed = seed_,

@@ -39,6 +39,9 @@ struct BatchShare {
   bool never_empty = false;
   // It takes a single sample twice, since batch norm refuses one.
   bool never_single = false;
+  // For the same reason, a single sample comes with those before it, up to
+  // this many in all.
+  std::int64_t single_fills_to = 1;
 
   // How many of a batch's `samples` are its own.
   std::int64_t OwnOf(std::int64_t samples) const {
@@ -50,7 +53,8 @@ struct BatchShare {
     const std::int64_t rows = OwnOf(samples) == 0 && never_empty
                                   ? std::min(samples, size)
                                   : OwnOf(samples);
-    return rows == 1 && never_single ? 2 : rows;
+    if (rows != 1) return rows;
+    return never_single ? 2 : single_fills_to;
   }
 };
 

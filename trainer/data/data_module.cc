@@ -2,100 +2,48 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
-#include <limits>
+#include <iterator>
+#include <set>
 #include <utility>
 #include <vector>
 
 #include "absl/status/status_macros.h"
-#include "absl/strings/str_cat.h"
-#include "sconce/trainer/data/gather_rows.h"
-#include "sconce/trainer/data/permutation.h"
+#include "sconce/base/status.h"
+#include "sconce/trainer/data/drawn_splits.h"
 
 namespace sconce {
-namespace {
-
-constexpr double kDefaultTestFraction = 0.2;
-// Clear of the epochs, which are the other streams of a seed.
-constexpr std::uint64_t kSplitStream =
-    std::numeric_limits<std::uint64_t>::max();
-
-class Subset : public Dataset {
- public:
-  Subset(std::shared_ptr<Dataset> source, at::Tensor indices)
-      : source_(AddObject("source", std::move(source))),
-        indices_(std::move(indices)) {}
-
-  std::int64_t size() const override { return indices_.size(0); }
-
-  bool worth_prefetching() const override {
-    return source_->worth_prefetching();
-  }
-
-  TensorDict Gather(const BatchRequest& request) override {
-    BatchRequest mapped = request;
-    mapped.indices = internal::GatherRows(indices_, request.indices);
-    return source_->Gather(mapped);
-  }
-
- private:
-  std::shared_ptr<Dataset> source_;
-  at::Tensor indices_;
-};
-
-absl::StatusOr<std::int64_t> HeldOut(const char* field, double fraction,
-                                     std::int64_t size) {
-  const std::int64_t count = std::llround(fraction * size);
-  if (fraction == 0 || count > 0) return count;
-  return absl::InvalidArgumentError(
-      absl::StrCat(field, ": ", fraction, " of ", size,
-                   " samples is none; raise it, or set 0"));
-}
-
-// For distinct indices below `limit`: in linear time, with a bit for each.
-at::Tensor SortInPlace(at::Tensor indices, std::int64_t limit) {
-  auto* next = indices.mutable_data_ptr<std::int64_t>();
-  std::vector<bool> present(limit);
-  std::for_each_n(next, indices.numel(),
-                  [&](std::int64_t index) { present[index] = true; });
-  for (std::int64_t index = 0; index < limit; ++index) {
-    if (present[index]) *next++ = index;
-  }
-  return indices;
-}
-
-}  // namespace
 
 absl::StatusOr<DataSplits> SplitDataset(const SplitPlan& plan,
                                         const std::shared_ptr<Dataset>& samples,
                                         std::shared_ptr<Dataset> test) {
-  if (test != nullptr && plan.test_fraction.has_value()) {
-    return absl::InvalidArgumentError(
-        "test_fraction: this data has a test set of its own");
+  ABSL_ASSIGN_OR_RETURN(
+      SampleIdentities identities,
+      CatchAsStatus([&]() -> absl::StatusOr<SampleIdentities> {
+        return internal::IdentifySamples(*samples, plan.by);
+      }));
+  const DataContent content = identities.content;
+  ABSL_ASSIGN_OR_RETURN(
+      const internal::DrawnSplits drawn,
+      internal::DrawSplits(plan, samples->size(), std::move(identities),
+                           {.test = test != nullptr}));
+  return internal::TakeSplits(
+      drawn, {.train = samples, .test = std::move(test)}, content);
+}
+
+void internal::InheritTargets(const DataSpec& former, DataSpec& spec) {
+  if (!spec.target_names.empty() && spec.target_names == former.target_names) {
+    spec.target_means = former.target_means;
+    spec.target_deviations = former.target_deviations;
   }
-  const std::int64_t size = samples->size();
-  const double test_fraction =
-      test != nullptr ? 0 : plan.test_fraction.value_or(kDefaultTestFraction);
-  ABSL_ASSIGN_OR_RETURN(const std::int64_t tests,
-                        HeldOut("test_fraction", test_fraction, size));
-  ABSL_ASSIGN_OR_RETURN(const std::int64_t vals,
-                        HeldOut("val_fraction", plan.val_fraction, size));
-  if (tests + vals >= size) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("val_fraction and test_fraction leave none of the ", size,
-                     " samples to train on"));
-  }
-  const at::Tensor order = Permutation(size, plan.seed, kSplitStream);
-  const auto part = [&](std::int64_t begin, std::int64_t end) {
-    if (begin == end) return std::shared_ptr<Subset>();
-    // Sorted, so that an unshuffled epoch keeps the source's order.
-    return std::make_shared<Subset>(
-        samples, SortInPlace(order.slice(0, begin, end), size));
-  };
-  // The test's samples come first, so that val_fraction does not change them.
-  return DataSplits{.train = part(tests + vals, size),
-                    .val = part(tests, tests + vals),
-                    .test = test != nullptr ? std::move(test) : part(0, tests)};
+  const std::set<std::string> known(former.class_names.begin(),
+                                    former.class_names.end());
+  std::vector<std::string> names = former.class_names;
+  std::ranges::copy_if(
+      spec.class_names, std::back_inserter(names),
+      [&](const std::string& name) { return !known.contains(name); });
+  if (names.size() == known.size() + spec.class_names.size()) return;
+  spec.num_classes = std::ssize(names);
+  spec.class_names = std::move(names);
 }
 
 DataModule::DataModule(DataSpec spec, DataSplits splits)

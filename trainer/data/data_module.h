@@ -1,45 +1,24 @@
 #ifndef SCONCE_TRAINER_DATA_DATA_MODULE_H_
 #define SCONCE_TRAINER_DATA_DATA_MODULE_H_
 
-#include <cstdint>
-#include <map>
 #include <memory>
-#include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "sconce/modules/data_spec.h"
 #include "sconce/modules/object.h"
+#include "sconce/trainer/data/data_splits.h"
 #include "sconce/trainer/data/dataset.h"
 #include "sconce/trainer/data/fitted_data.h"
+#include "sconce/trainer/data/split_plan.h"
 #include "sconce/trainer/data/stream.h"
 
 namespace sconce {
 
-// How to hold samples out, as DataConfig describes.
-struct SplitPlan {
-  std::uint64_t seed = 0;
-  double val_fraction = 0.1;
-  std::optional<double> test_fraction;
-  // Set when the model has been trained already. Its scaling and vocabularies
-  // must then be used, and not fitted again.
-  std::shared_ptr<const FittedData> fitted;
-};
-
-// `val` and `test` may be null.
-struct DataSplits {
-  std::shared_ptr<Dataset> train;
-  std::shared_ptr<Dataset> val;
-  std::shared_ptr<Dataset> test;
-  // In place of `train`: data sets that each give a batch at every step. Its
-  // tensors are named "NAME/input" and so on.
-  std::map<std::string, std::shared_ptr<Dataset>> named_train;
-  // In place of both.
-  std::shared_ptr<Stream> stream;
-};
-
-// Draws disjoint splits from `samples`. With a `test` set given, it draws only
-// the other two.
+// Draws disjoint splits from `samples`, as docs/splits.md describes. With a
+// `test` set given, it draws only the other two. It gathers the samples once,
+// unless they are IdentifiedSamples.
 absl::StatusOr<DataSplits> SplitDataset(
     const SplitPlan& plan, const std::shared_ptr<Dataset>& samples,
     std::shared_ptr<Dataset> test = nullptr);
@@ -64,6 +43,30 @@ class DataModule : public Object {
   DataSplits splits_;
 };
 
+// A second base for a DataModule whose inputs have names, so that a run which
+// starts from another's weights finds each input's weights again.
+class NamedInputs {
+ public:
+  virtual ~NamedInputs() = default;
+
+  // Under `fitted`, a name for each token id or, without tokens, for each value
+  // of a sample. It may throw.
+  virtual std::vector<std::string> InputNames(
+      const FittedData& fitted) const = 0;
+};
+
+namespace internal {
+
+// Makes the targets in `spec` go on from `former`'s, if they have anything in
+// common: known classes keep their numbers, and known targets their scaling.
+void InheritTargets(const DataSpec& former, DataSpec& spec);
+
+// What to add to an error that comes of keeping a former run's preprocessing.
+inline constexpr char kRefitAdvice[] =
+    "; model.weights brings its run's preprocessing, unless "
+    "data.refit_preprocessing=true";
+
+}  // namespace internal
 }  // namespace sconce
 
 #endif  // SCONCE_TRAINER_DATA_DATA_MODULE_H_

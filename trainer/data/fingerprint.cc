@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "absl/crc/crc32c.h"
+#include "sconce/trainer/data/hash.h"
+#include "sconce/trainer/data/sample_identities.h"
 
 namespace sconce::internal {
 
@@ -25,7 +27,41 @@ absl::crc32c_t ExtendBySamples(absl::crc32c_t crc, Dataset* train) {
   return crc;
 }
 
+// Splits that were drawn from one data set all have its content.
+void AddContent(const DataSplits& splits, DataFingerprint& fingerprint) {
+  std::vector<std::shared_ptr<Dataset>> all = {splits.train, splits.val,
+                                               splits.test};
+  for (const auto& [name, dataset] : splits.named_train) all.push_back(dataset);
+  std::vector<std::uint64_t> digests;
+  for (const std::shared_ptr<Dataset>& dataset : all) {
+    if (dataset == nullptr) continue;
+    const DataContent content = IdentifySamples(*dataset).content;
+    if (std::ranges::count(digests, content.digest) > 0) continue;
+    digests.push_back(content.digest);
+    fingerprint.files.insert(fingerprint.files.end(), content.files.begin(),
+                             content.files.end());
+  }
+  fingerprint.digest = Hash(digests) | 1;
+  fingerprint.hashed = StartHashing(fingerprint.files);
+}
+
 }  // namespace
+
+void DataFingerprint::DeclareState(StateRegistry state) {
+  state.Add("sizes", &sizes);
+  state.Add("crc32c", &crc32c);
+  state.Add("digest", &digest);
+  state.Add("files/stamp", &hashed.stamp);
+  state.Add("files/digest", &hashed.digest);
+  state.Add("files/bytes", &hashed.bytes);
+  state.Add("files/total_bytes", &hashed.total_bytes);
+}
+
+bool HasSameSamples(const DataFingerprint& former, DataFingerprint& now) {
+  if (former.digest == 0) return former.SplitsAlike(now);
+  return former.digest == now.digest &&
+         CatchUp(now.files, former.hashed, now.hashed);
+}
 
 DataFingerprint FingerprintOf(DataModule& data) {
   const DataSplits& splits = data.splits();
@@ -40,6 +76,7 @@ DataFingerprint FingerprintOf(DataModule& data) {
     crc = ExtendBySamples(crc, dataset.get());
   }
   fingerprint.crc32c = static_cast<std::uint32_t>(crc);
+  AddContent(splits, fingerprint);
   return fingerprint;
 }
 

@@ -18,6 +18,7 @@
 #include "sconce/trainer/data/idx.pb.h"
 #include "sconce/trainer/data/idx_format.h"
 #include "sconce/trainer/data/new_inputs.h"
+#include "sconce/trainer/data/sample_identities.h"
 #include "sconce/trainer/data/tensor_dataset.h"
 
 namespace sconce {
@@ -149,13 +150,28 @@ at::Tensor AsFloats(const at::Tensor& gathered) {
 }
 
 // Bytes stay bytes until gathered: a quarter of the memory, and of its traffic.
+class IdxSamples : public TensorDataset, public IdentifiedSamples {
+ public:
+  explicit IdxSamples(const TensorDict& stored)
+      : TensorDataset(stored,
+                      [](const BatchRequest& /*request*/, TensorDict& batch) {
+                        batch.Set("input", AsFloats(batch.at("input")));
+                      }),
+        stored_(stored) {}
+
+  SampleIdentities Identify(const SplitBy& by) override {
+    SampleIdentities identities;
+    internal::AppendRows(stored_, by, identities);
+    return identities;
+  }
+
+ private:
+  TensorDict stored_;
+};
+
 std::shared_ptr<Dataset> AsDataset(const Samples& samples) {
-  return std::make_shared<TensorDataset>(
-      TensorDict{{"input", samples.images.values},
-                 {"target", samples.labels.values}},
-      [](const BatchRequest& /*request*/, TensorDict& batch) {
-        batch.Set("input", AsFloats(batch.at("input")));
-      });
+  return std::make_shared<IdxSamples>(TensorDict{
+      {"input", samples.images.values}, {"target", samples.labels.values}});
 }
 
 class IdxData : public DataModule {
@@ -185,6 +201,9 @@ class IdxData : public DataModule {
       spec.num_classes = std::max(spec.num_classes, test_spec.num_classes);
       test_set = AsDataset(test);
     }
+    if (plan.fitted != nullptr)
+      spec.num_classes =
+          std::max(spec.num_classes, plan.fitted->spec.num_classes);
     ABSL_ASSIGN_OR_RETURN(DataSplits splits,
                           SplitDataset(plan, AsDataset(train), test_set));
     return std::make_unique<IdxData>(spec, std::move(splits));

@@ -98,14 +98,11 @@ std::string DescribeSummary(const RunSummary& summary, bool has_checkpoints,
       "Finished at step %d (%s), after %d epoch%s and %.1f s of training.",
       summary.step, summary.stop_reason, summary.epoch,
       summary.epoch == 1 ? "" : "s", summary.train_seconds);
-  for (const auto& [name, value] : summary.metrics) {
-    text += "\n  " + FormatMetrics({{name, value}});
-    if (name.starts_with("test/") && summary.tested_step.has_value() &&
-        summary.tested_step != summary.step) {
-      absl::StrAppendFormat(&text, "  (best checkpoint, step %d)",
-                            *summary.tested_step);
-    }
-  }
+  const std::int64_t result = summary.result_step.value_or(summary.step);
+  absl::StrAppendFormat(&text, "\nThe result is step %d, the %s:", result,
+                        result == summary.step ? "last" : "best checkpoint");
+  for (const auto& metric : summary.metrics)
+    text += "\n  " + FormatMetrics({metric});
   return text;
 }
 

@@ -129,7 +129,9 @@ PredictionInputs Inference::Open(const DataConfig& data) const {
   if (inputs.is_test_split) {
     ExperimentConfig config = trained_.config();
     *config.mutable_data() = data;
-    whole = BuildData(config, fitted_);
+    DataHistory history = trained_.HistoryFor(config);
+    history.fitted = fitted_;
+    whole = BuildData(config, history);
   }
   BlameInput("data", [&] {
     inputs.samples = whole != nullptr ? std::make_shared<TestSplit>(whole)

@@ -130,6 +130,8 @@ std::string RunReport::Headline() const {
   if (!summary_) return Tiles(tiles);
   tiles.emplace_back("Training time", FormatSeconds(summary_->train_seconds));
   tiles.emplace_back("Ended by", summary_->stop_reason);
+  if (summary_->result_step.has_value())
+    tiles.emplace_back("Result's step", FormatCount(*summary_->result_step));
   for (const char* name : {"test/accuracy", "test/rmse", "test/perplexity",
                            "test/loss", "val/loss"}) {
     const auto found = summary_->metrics.find(name);
@@ -142,12 +144,14 @@ std::string RunReport::Headline() const {
 
 std::string RunReport::MetricsSection() const {
   if (State() == PageState::kFinished) {
-    std::string html = MetricsTable(summary_->metrics);
-    if (summary_->tested_step.value_or(summary_->step) != summary_->step) {
-      html += Note(absl::StrCat("The test used the best checkpoint, of step ",
-                                FormatCount(*summary_->tested_step), "."));
-    }
-    return Section("Final metrics", html);
+    const std::int64_t result = summary_->result_step.value_or(summary_->step);
+    return Section("Final metrics",
+                   MetricsTable(summary_->metrics) +
+                       Note(absl::StrCat("These are of the run's result: the ",
+                                         result == summary_->step
+                                             ? "last step, "
+                                             : "best checkpoint, of step ",
+                                         FormatCount(result), ".")));
   }
   Metrics latest;
   for (const auto& [name, curve] : curves_.by_name()) {

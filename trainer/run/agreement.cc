@@ -20,6 +20,8 @@
 #include "sconce/trainer/distributed/messages.h"
 #include "sconce/trainer/distributed/rank_counts.h"
 #include "sconce/trainer/run/config_changes.h"
+#include "sconce/trainer/run/fitted_file.h"
+#include "sconce/trainer/run/samples_file.h"
 
 namespace sconce::internal {
 namespace {
@@ -51,6 +53,7 @@ void ShareSummary(Ranks& ranks, RunSummary& summary) {
   state.Add("stop_reason", &summary.stop_reason);
   state.Add("train_seconds", &summary.train_seconds);
   state.Add("tested_step", &summary.tested_step);
+  state.Add("result_step", &summary.result_step);
   state.Add("names", &names);
   state.Add("values", &values);
   ShareState(ranks, state);
@@ -107,8 +110,9 @@ void CheckRanksHaveOneData(const RunState& run) {
   const bool is_split = ShareCount(run.config.trainer()) > 1;
   const std::vector<std::string> all = run.ranks->AllGather(absl::StrCat(
       "splits of ", absl::StrJoin(run.fingerprint.sizes, ", "), " samples",
-      is_split ? absl::StrCat(" with the checksum ",
-                              absl::Hex(run.fingerprint.crc32c))
+      is_split ? absl::StrCat(
+                     " with the checksum ",
+                     absl::Hex(run.fingerprint.digest ^ run.fingerprint.crc32c))
                : ""));
   for (std::size_t rank = 1; rank < all.size(); ++rank) {
     TORCH_CHECK(all[rank] == all[0], "data: rank 0 has ", all[0], ", but rank ",
@@ -144,8 +148,29 @@ void ShareStart(RunState& run, Start& start, std::filesystem::path& run_dir) {
 
 void ShareTunedValues(RunState& run) {
   if (run.ranks == nullptr) return;
-  KeepTunedValues(Parse(run.ranks->Broadcast(PrintConfig(run.config))),
-                  run.config);
+  KeepRunValues(Parse(run.ranks->Broadcast(PrintConfig(run.config))),
+                run.config);
+}
+
+void ShareDataHistory(const RunState& run, DataHistory& history) {
+  if (run.ranks == nullptr) return;
+  Ranks& ranks = *run.ranks;
+  Checkpoint message;
+  if (history.fitted != nullptr)
+    message.parts["fitted"] = EncodeFittedData(*history.fitted);
+  if (history.split.former != nullptr)
+    message.parts["split"].tensors = EncodeSplitRecord(*history.split.former);
+  ShareCheckpoint(ranks, message);
+  const auto version =
+      ranks.Max({history.fitted != nullptr ? history.fitted->format_version : 0,
+                 history.split.is_version_1 ? 1 : 0});
+  if (ranks.leads()) return;
+  history.split = {.is_own = true, .is_version_1 = version[1] != 0};
+  if (message.parts.contains("fitted"))
+    history.fitted = DecodeFittedData(message.parts.at("fitted"),
+                                      static_cast<int>(version[0]));
+  if (message.parts.contains("split"))
+    history.split.former = DecodeSplitRecord(message.parts.at("split").tensors);
 }
 
 void AverageOverRanks(const RunState& run, Metrics& metrics) {

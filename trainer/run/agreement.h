@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <memory>
 
+#include "sconce/trainer/components.h"
 #include "sconce/trainer/logging/console.h"
 #include "sconce/trainer/run/start.h"
 #include "sconce/trainer/run/state.h"
@@ -28,6 +29,7 @@ void WarnOfOtherFolders(const RunState& run,
 // These give every rank rank 0's.
 void ShareStart(RunState& run, Start& start, std::filesystem::path& run_dir);
 void ShareTunedValues(RunState& run);
+void ShareDataHistory(const RunState& run, DataHistory& history);
 
 // Each becomes its mean over the ranks that have it.
 void AverageOverRanks(const RunState& run, Metrics& metrics);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <system_error>
@@ -10,6 +11,7 @@
 #include "absl/strings/str_join.h"
 #include "sconce/base/status.h"
 #include "sconce/config/slot.h"
+#include "sconce/trainer/callbacks/ema.pb.h"
 
 namespace sconce::internal {
 namespace {
@@ -25,6 +27,7 @@ constexpr std::string_view kFreeOnResume[] = {
     // The data's fingerprint tells whether it only moved.
     "data.path",
     "data.prefetch",
+    "data.skip_corrupt",
     "data.workers",
     "schedule.total_steps",
     "trainer.accelerator",
@@ -126,6 +129,19 @@ void DropWhatIsYetToCome(std::int64_t step, ExperimentConfig& config) {
   surgery.erase(dropped.begin(), dropped.end());
 }
 
+void FillUnset(const CheckpointConfig& from, std::optional<bool> ema_warmup,
+               ExperimentConfig& config) {
+  CheckpointConfig& to = *config.mutable_checkpoint();
+  if (!to.has_top_k() && from.has_top_k()) to.set_top_k(from.top_k());
+  if (!to.has_min_val_samples() && from.has_min_val_samples())
+    to.set_min_val_samples(from.min_val_samples());
+  for (CallbackConfig& slot : *config.mutable_trainer()->mutable_callbacks()) {
+    if (ema_warmup.has_value() && slot.HasExtension(ema) &&
+        !slot.GetExtension(ema).has_warmup())
+      slot.MutableExtension(ema)->set_warmup(*ema_warmup);
+  }
+}
+
 }  // namespace
 
 std::vector<ConfigChange> BreakingChanges(ExperimentConfig before,
@@ -157,7 +173,17 @@ void SetRate(double lr, OptimizerConfig& optimizer) {
   chosen->GetReflection()->SetDouble(chosen, field, lr);
 }
 
-void KeepTunedValues(const ExperimentConfig& former, ExperimentConfig& config) {
+void KeepRunValues(const ExperimentConfig& former, ExperimentConfig& config) {
+  const auto is_ema = [](const CallbackConfig& slot) {
+    return slot.HasExtension(ema);
+  };
+  const auto former_ema =
+      std::ranges::find_if(former.trainer().callbacks(), is_ema);
+  std::optional<bool> warmup;
+  if (former_ema != former.trainer().callbacks().end() &&
+      former_ema->GetExtension(ema).has_warmup())
+    warmup = former_ema->GetExtension(ema).warmup();
+  FillUnset(former.checkpoint(), warmup, config);
   if (config.trainer().auto_scale_batch_size() != TrainerConfig::NO_SCALING) {
     config.mutable_data()->set_batch_size(former.data().batch_size());
   }
@@ -167,6 +193,19 @@ void KeepTunedValues(const ExperimentConfig& former, ExperimentConfig& config) {
       slot, OrThrow(SlotChoice(slot)));
   SetRate(chosen.GetReflection()->GetDouble(chosen, RateField(slot)),
           *config.mutable_optimizer());
+}
+
+void FillRunDefaults(ExperimentConfig& config) {
+  CheckpointConfig defaults;
+  defaults.set_top_k(1);
+  defaults.set_min_val_samples(30);
+  FillUnset(defaults, /*ema_warmup=*/true, config);
+}
+
+void MigrateStoredConfig(ExperimentConfig& config) {
+  CheckpointConfig version_1;
+  version_1.set_min_val_samples(0);
+  FillUnset(version_1, /*ema_warmup=*/false, config);
 }
 
 std::string FormatChanges(const std::vector<ConfigChange>& changes) {

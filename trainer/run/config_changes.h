@@ -28,8 +28,17 @@ std::vector<ConfigChange> BreakingChanges(ExperimentConfig before,
 // Sets the rate of the slot's optimizer. Throws if it has no field `lr`.
 void SetRate(double lr, OptimizerConfig& optimizer);
 
-// Copies what auto_lr_find and auto_scale_batch_size found, while they stay on.
-void KeepTunedValues(const ExperimentConfig& former, ExperimentConfig& config);
+// Copies what a run keeps from start to start: what auto_lr_find and
+// auto_scale_batch_size found, while they stay on, and the next function's
+// fields where `config` leaves them unset.
+void KeepRunValues(const ExperimentConfig& former, ExperimentConfig& config);
+
+// Sets the fields that get their defaults only when a run first starts.
+void FillRunDefaults(ExperimentConfig& config);
+
+// Gives a config that a run stored the values that its release had for the
+// fields that it lacks.
+void MigrateStoredConfig(ExperimentConfig& config);
 
 // Such as "trainer.max_epochs: 10 -> 20", with "; " between changes.
 std::string FormatChanges(const std::vector<ConfigChange>& changes);

@@ -7,17 +7,22 @@
 #include <memory>
 
 #include "sconce/base/file_system.h"
-#include "sconce/trainer/data/data_module.h"
+#include "sconce/checkpoint/formats/tensor_file.h"
 #include "sconce/trainer/data/fitted_data.h"
 
 namespace sconce::internal {
 
 void WriteFittedData(FileSystem& files, const std::filesystem::path& run_dir,
-                     const DataModule& data);
+                     const FittedData& fitted);
 
-// Null for a run from before there was such a file.
+// Null if the run has no such file.
 std::shared_ptr<const FittedData> ReadFittedData(
     FileSystem& files, const std::filesystem::path& run_dir);
+
+// The file's content, which also goes from rank to rank.
+TensorFile EncodeFittedData(const FittedData& fitted);
+std::shared_ptr<const FittedData> DecodeFittedData(const TensorFile& file,
+                                                   int format_version);
 
 }  // namespace sconce::internal
 

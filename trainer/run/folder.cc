@@ -22,7 +22,7 @@ namespace {
 
 using Path = std::filesystem::path;
 
-constexpr int kFormatVersion = 1;
+constexpr int kFormatVersion = 2;
 constexpr char kVersionName[] = "format_version";
 constexpr char kLockName[] = "lock";
 
@@ -35,7 +35,7 @@ absl::Status CheckNothingToReplace(FileSystem& files, const Path& path) {
   for (const char* name :
        {kVersionName, kConfigName, kSummaryName, kWeightsName, kCheckpointsName,
         kNonModulesName, kMetricsName, kLoggedName, kPreprocessingName,
-        kSweepName, kCsvName, kTensorBoardName, kReportName}) {
+        kSamplesName, kSweepName, kCsvName, kTensorBoardName, kReportName}) {
     ABSL_ASSIGN_OR_RETURN(const FileKind entry, files.KindOf(path / name));
     if (entry == FileKind::kMissing) continue;
     return absl::AlreadyExistsError(
@@ -116,6 +116,14 @@ absl::StatusOr<std::unique_ptr<RunFolder>> RunFolder::Start(FileSystem& files,
   ABSL_RETURN_IF_ERROR(WriteFileAtomically(files, path / kVersionName,
                                            absl::StrCat(kFormatVersion, "\n")));
   return folder;
+}
+
+absl::Status RunFolder::UpgradeVersion(FileSystem& files) const {
+  const std::string version = absl::StrCat(kFormatVersion, "\n");
+  if (ReadFile(files, path_ / kVersionName, version.size()).value_or("") ==
+      version)
+    return absl::OkStatus();
+  return WriteFileAtomically(files, path_ / kVersionName, version);
 }
 
 RunFolder::RunFolder(Path path) : path_(std::move(path)) {}

@@ -21,6 +21,7 @@ inline constexpr char kLoggedName[] = "logged";
 inline constexpr char kSummaryName[] = "summary.json";
 inline constexpr char kWeightsName[] = "model.safetensors";
 inline constexpr char kPreprocessingName[] = "preprocessing.safetensors";
+inline constexpr char kSamplesName[] = "samples.safetensors";
 inline constexpr char kCheckpointsName[] = "checkpoints";
 inline constexpr char kNonModulesName[] = "non_modules";
 inline constexpr char kLogName[] = "train.log";
@@ -56,6 +57,9 @@ class RunFolder {
 
   RunFolder(const RunFolder&) = delete;
   RunFolder& operator=(const RunFolder&) = delete;
+
+  // Marks a reopened run as one of this release's format.
+  absl::Status UpgradeVersion(FileSystem& files) const;
 
   const std::filesystem::path& path() const { return path_; }
 

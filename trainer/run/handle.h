@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "sconce/trainer/callback.h"
@@ -26,6 +27,13 @@ class Handle : public RunHandle {
     saver_.Request(name, folder);
   }
   bool ending() const override { return !StopReason(run_).empty(); }
+  bool may_stop() const override {
+    return MinimaMet(run_.config.trainer(), run_.progress);
+  }
+  void UseWeightsAsResult() override {
+    saver_.UseStepAsResult();
+    has_new_result_ = true;
+  }
   bool validation_is_extra() const override { return validation_is_extra_; }
   std::vector<ParameterGroup> groups() override;
   void SetLearningRates(const std::vector<double>& rates) override;
@@ -36,6 +44,9 @@ class Handle : public RunHandle {
     validation_is_extra_ = is_extra;
   }
 
+  // Whether UseWeightsAsResult was called since this last was.
+  bool TakeNewResult() { return std::exchange(has_new_result_, false); }
+
   // Undoes all changes to the weights since they were set aside.
   void TakeUpTrainingWeights();
 
@@ -43,6 +54,7 @@ class Handle : public RunHandle {
   RunState& run_;
   Saver& saver_;
   bool validation_is_extra_ = false;
+  bool has_new_result_ = false;
 };
 
 }  // namespace sconce::internal

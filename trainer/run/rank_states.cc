@@ -1,5 +1,6 @@
 #include "sconce/trainer/run/rank_states.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
 #include <mutex>
@@ -12,6 +13,7 @@
 #include "sconce/trainer/distributed/messages.h"
 #include "sconce/trainer/distributed/rank_counts.h"
 #include "sconce/trainer/run/saved_model.h"
+#include "sconce/trainer/run/sealed_file.h"
 
 namespace sconce::internal {
 namespace {
@@ -44,12 +46,18 @@ std::uint64_t SeedOfRank(const RunState& run) {
 
 void GatherRankStates(RunState& run) {
   if (run.ranks == nullptr) return;
+  Checkpoint all = CaptureRun(run, /*weights_only=*/false);
+  // An average of the weights is large, and the same on every rank.
+  const std::string callbacks = ChecksumOf(all.parts[kCallbacksPart]);
+  const bool has_own_callbacks = run.ranks->Broadcast(callbacks) != callbacks;
   TensorFile own;
   if (!run.ranks->leads()) {
-    Checkpoint all = CaptureRun(run, /*weights_only=*/false);
-    for (const char* const part : kOwnParts)
+    const auto add = [&](const char* part) {
       Merge(all.parts[part], absl::StrCat(run.ranks->rank(), "/", part, "/"),
             own);
+    };
+    std::ranges::for_each(kOwnParts, add);
+    if (has_own_callbacks) add(kCallbacksPart);
   }
   run.other_ranks = {};
   for (const TensorFile& file : Gather(*run.ranks, own))
@@ -63,8 +71,14 @@ bool TakeUpRankState(const RunState& run, std::optional<ResumePoint>& resume) {
     return false;
   }
   auto& parts = resume->checkpoint.parts;
-  TORCH_CHECK(parts.contains(kRanksPart), resume->path.string(),
-              ": has no state of the other ranks");
+  // Rank 0 saved it alone, as a step failed.
+  if (!parts.contains(kRanksPart)) return false;
+  if (TensorFile own =
+          Under(parts.at(kRanksPart),
+                absl::StrCat(run.ranks->rank(), "/", kCallbacksPart, "/"));
+      !own.tensors.empty() || !own.metadata.empty()) {
+    parts[kCallbacksPart] = std::move(own);
+  }
   for (const char* const part : kOwnParts) {
     parts[part] = Under(parts.at(kRanksPart),
                         absl::StrCat(run.ranks->rank(), "/", part, "/"));

@@ -1,5 +1,6 @@
 // What each rank has of its own: its random numbers, and the state that its
-// model, its data and its user declare. In one process these do nothing.
+// model, its data, its callbacks and its user declare. In one process these do
+// nothing.
 
 #ifndef SCONCE_TRAINER_RUN_RANK_STATES_H_
 #define SCONCE_TRAINER_RUN_RANK_STATES_H_

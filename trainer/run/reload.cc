@@ -4,10 +4,10 @@
 #include <memory>
 #include <utility>
 
-#include "sconce/trainer/components.h"
 #include "sconce/trainer/evaluation.h"
 #include "sconce/trainer/random_state.h"
 #include "sconce/trainer/run/agreement.h"
+#include "sconce/trainer/run/run_data.h"
 
 namespace sconce::internal {
 
@@ -15,34 +15,35 @@ void PlanRun(RunState& run) {
   run.feed = std::make_unique<Feed>(
       run.data, run.config, run.ranks != nullptr ? run.ranks->rank() : 0);
   run.feed->set_stream_offset(run.stream_offset);
+  if (run.model != nullptr) run.feed->FitBatchesTo(*run.model);
   run.plan = std::make_unique<Plan>(run.config.trainer(), run.feed->epoch());
   // So that a limit which does not fit is refused now.
   ValidationPhase(*run.data, run.config);
   TestPhase(*run.data, run.config);
 }
 
-void ReloadDataIfDue(RunState& run) {
+bool ReloadDataIfDue(RunState& run) {
   const std::int64_t interval =
       run.config.trainer().reload_dataloaders_every_n_epochs();
   if (interval == 0 || !run.progress.ends_epoch() ||
       run.progress.epoch % interval != 0)
-    return;
-  const auto fitted = std::make_shared<const FittedData>(
-      FittedData{run.data->spec(), run.data->Preprocessing()});
+    return false;
+  const std::shared_ptr<const FittedData> fitted = run.fitted;
   const KeepRandomState keep_random_state;
   // First, so that the data is never in memory twice.
   run.feed.reset();
   run.data.reset();
-  run.data = BuildData(run.config, fitted);
+  LoadData({.fitted = fitted, .split = {.former = run.split, .is_own = true}},
+           run);
   const DataSpec& now = run.data->spec();
   TORCH_CHECK(
       now.input_shape == fitted->spec.input_shape &&
           now.num_classes == fitted->spec.num_classes &&
           now.vocabulary_size == fitted->spec.vocabulary_size,
       "data: when it was built again, its shape or its classes had changed");
-  run.fingerprint = FingerprintOf(*run.data);
   CheckRanksHaveOneData(run);
   PlanRun(run);
+  return true;
 }
 
 }  // namespace sconce::internal

@@ -9,8 +9,9 @@ namespace sconce::internal {
 void PlanRun(RunState& run);
 
 // Before the first step of every nth epoch, builds the data again, with the
-// scaling and vocabularies that it had. Errors are thrown.
-void ReloadDataIfDue(RunState& run);
+// preprocessing and the splits that it had, and returns true. Errors are
+// thrown.
+bool ReloadDataIfDue(RunState& run);
 
 }  // namespace sconce::internal
 

@@ -93,7 +93,8 @@ Checkpoint ReadModelParts(FileSystem& files,
   CheckpointReadOptions options = {.parts = {kModelPart}};
   const CheckpointInfo info = OrThrow(ReadCheckpointInfo(files, path));
   for (const CheckpointInfo::Part& part : info.parts) {
-    if (part.name == kModelStatePart) options.parts.push_back(part.name);
+    if (part.name == kModelStatePart || part.name == kTrainerPart)
+      options.parts.push_back(part.name);
   }
   return OrThrow(ReadCheckpoint(files, path, options));
 }

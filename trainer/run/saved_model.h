@@ -17,6 +17,8 @@
 
 namespace sconce::internal {
 
+// The part with the config, the fingerprint and the metrics.
+inline constexpr char kTrainerPart[] = "trainer";
 // The part for what the model's modules and objects declare. Absent if empty.
 inline constexpr char kModelStatePart[] = "model_state";
 
@@ -47,7 +49,7 @@ std::shared_ptr<Model> RestoreModel(const ExperimentConfig& config,
                                     FileSystem& files,
                                     const std::filesystem::path& run_dir);
 
-// Reads only what RestoreModel needs.
+// Reads only what RestoreModel needs, and the trainer's part.
 Checkpoint ReadModelParts(FileSystem& files, const std::filesystem::path& path);
 
 // The run's folder, for a checkpoint that lies where runs put them.

@@ -8,7 +8,10 @@
 #include "absl/strings/str_cat.h"
 #include "sconce/base/status.h"
 #include "sconce/config/validate.h"
+#include "sconce/trainer/evaluation.h"
 #include "sconce/trainer/monitored.h"
+#include "sconce/trainer/random_state.h"
+#include "sconce/trainer/run/saved_model.h"
 
 namespace sconce::internal {
 namespace {
@@ -32,12 +35,49 @@ RetentionPolicy RetentionOf(const CheckpointConfig& config) {
           .higher_is_better = config.mode() == CheckpointConfig::MAX};
 }
 
+bool ValidatesOnAHandful(const RunState& run) {
+  const DataSpec& spec = run.data->spec();
+  const CheckpointConfig& config = run.config.checkpoint();
+  // Other samples, such as images to render, may each tell a great deal.
+  const std::int64_t targets = spec.num_classes > 0 && spec.target_shape.empty()
+                                   ? 1
+                                   : std::ssize(spec.target_names);
+  const std::int64_t count =
+      ValidationPhase(*run.data, run.config).count * targets;
+  return config.monitor().starts_with("val/") && count > 0 &&
+         count < config.min_val_samples();
+}
+
 Saver::Saver(RunState& run, CheckpointStore& store, Console& console,
              std::function<absl::Status()> sync_logs)
     : run_(run),
       store_(store),
       console_(console),
       options_{.before_publish = std::move(sync_logs)} {}
+
+void Saver::Resume(const ResumedSaves& saves) {
+  last_scored_ = saves.last;
+  saved_step_ = saves.last.step;
+  if (ScoresChooseResult() && !run_.best_scores.empty())
+    best_step_ = saves.result_step;
+}
+
+bool Saver::ScoresChooseResult() const {
+  return run_.config.checkpoint().top_k() != 0 && !ValidatesOnAHandful(run_);
+}
+
+bool Saver::SaveBeforeFailing(FileSystem& files,
+                              const std::filesystem::path& run_dir) {
+  if (!enabled() || saved_step_ == run_.progress.step) return false;
+  // The step that failed may have grown the model already.
+  {
+    const KeepRandomState keep_random_state;
+    RestoreModel(run_.config, run_.data->spec(),
+                 CaptureModel(*run_.model, run_.progress), files, run_dir);
+  }
+  run_.other_ranks = {};
+  return SaveStep({.complete = true}, {}).ok() && store_.Wait().ok();
+}
 
 void Saver::Request(std::string name, std::filesystem::path folder) {
   if (run_.config.trainer().fast_dev_run() > 0) return;
@@ -53,13 +93,10 @@ Saver::Occasion Saver::Decide(bool over, const Metrics& line) const {
   using Minutes = std::chrono::duration<double, std::ratio<60>>;
   if (!enabled()) return {};
   const CheckpointConfig& config = run_.config.checkpoint();
-  constexpr double kMinutesWithoutEpochs = 10;
-  const bool has_epochs = run_.feed->epoch().samples.has_value();
-  const bool by_clock = config.has_every_n_minutes() ||
-                        (!has_epochs && !config.has_every_n_steps());
+  constexpr double kMostMinutesAtRisk = 10;
   const Minutes interval(config.has_every_n_minutes() ? config.every_n_minutes()
-                                                      : kMinutesWithoutEpochs);
-  return {.timed = by_clock && Clock::now() - last_save_ >= interval,
+                                                      : kMostMinutesAtRisk);
+  return {.timed = Clock::now() - last_save_ >= interval,
           .ranked = over || IntervalPassed() || EntersTopK(line)};
 }
 
@@ -91,7 +128,7 @@ bool Saver::EntersTopK(const Metrics& line) const {
   }
   const auto& best = run_.best_scores;
   const auto rank =
-      std::ranges::upper_bound(best, LowerIsBetter(score->second, config));
+      std::ranges::lower_bound(best, LowerIsBetter(score->second, config));
   return rank - best.begin() < PlacesOf(config);
 }
 
@@ -100,6 +137,9 @@ void Saver::NoteScore(double score) {
   if (std::isnan(score)) return;
   const CheckpointConfig& config = run_.config.checkpoint();
   auto& best = run_.best_scores;
+  if (ScoresChooseResult() &&
+      (best.empty() || LowerIsBetter(score, config) <= best.front()))
+    UseStepAsResult();
   best.push_back(LowerIsBetter(score, config));
   std::ranges::sort(best);
   best.resize(std::min<std::size_t>(best.size(), PlacesOf(config)));
@@ -140,7 +180,9 @@ absl::Status Saver::SaveStep(Occasion occasion, const Metrics& line) {
   if (last_scored_.step == checkpoint.step) {
     checkpoint.score = last_scored_.score;
   }
+  checkpoint.result_step = result_step();
   const absl::Status status = store_.Save(checkpoint, options_);
+  saved_step_ = checkpoint.step;
   last_save_ = Clock::now();
   return status;
 }

@@ -2,8 +2,10 @@
 #define SCONCE_TRAINER_RUN_SAVER_H_
 
 #include <chrono>
+#include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,6 +19,15 @@
 namespace sconce::internal {
 
 RetentionPolicy RetentionOf(const CheckpointConfig& config);
+
+// Whether the run validates on too few targets to tell its weights apart.
+bool ValidatesOnAHandful(const RunState& run);
+
+// What a checkpoint that a run resumes from says of the checkpoints so far.
+struct ResumedSaves {
+  ScoredStep last;
+  std::int64_t result_step = 0;
+};
 
 // Decides when a run is saved, and saves it. Errors are thrown as StatusError.
 // On other ranks than 0 it only passes on requests.
@@ -40,6 +51,20 @@ class Saver {
   // `sync_logs` runs before each checkpoint appears, on another thread.
   Saver(RunState& run, CheckpointStore& store, Console& console,
         std::function<absl::Status()> sync_logs);
+
+  void Resume(const ResumedSaves& saves);
+
+  // The step of the run's result so far: the best ranked one, or else this one.
+  std::int64_t result_step() const {
+    return best_step_.value_or(run_.progress.step);
+  }
+  // Makes this step the result, whatever its score.
+  void UseStepAsResult() { best_step_ = run_.progress.step; }
+
+  // Saves this step as the run fails, unless it is saved already or its model
+  // could not be restored. Returns whether it did.
+  bool SaveBeforeFailing(FileSystem& files,
+                         const std::filesystem::path& run_dir);
 
   void Request(std::string name, std::filesystem::path folder);
 
@@ -67,6 +92,7 @@ class Saver {
   };
 
   bool enabled() const;
+  bool ScoresChooseResult() const;
   bool IntervalPassed() const;
   bool EntersTopK(const Metrics& line) const;
   void NoteScore(double score);
@@ -83,6 +109,8 @@ class Saver {
   Clock::time_point last_save_ = Clock::now();
   // The score of the step that was last saved, for a second try.
   ScoredStep last_scored_;
+  std::int64_t saved_step_ = 0;
+  std::optional<std::int64_t> best_step_;
 };
 
 }  // namespace sconce::internal

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "sconce/base/context.h"
 #include "sconce/base/status.h"
 #include "sconce/checkpoint/store.h"
@@ -48,15 +47,6 @@ void CheckSameRun(const ExperimentConfig& former,
                         : "."));
 }
 
-std::optional<ExperimentConfig> StoredConfig(FileSystem& files,
-                                             const Path& run_dir) {
-  const Path path = run_dir / kConfigName;
-  if (OrThrow(files.KindOf(path)) == FileKind::kMissing) return std::nullopt;
-  ExperimentConfig config;
-  OrThrow(LoadConfig({.files = {path}}, &config));
-  return config;
-}
-
 // `stored` is the config with which it ended.
 bool IsOver(const RunSummary& summary, const TrainerConfig& stored,
             const TrainerConfig& config) {
@@ -92,7 +82,7 @@ std::optional<ResumePoint> NewestOf(const Path& run_dir,
   if (!newest.checkpoint.has_value()) return std::nullopt;
   ResumePoint point =
       Open(*std::move(newest.checkpoint), newest.path, Continuation::kResume);
-  KeepTunedValues(point.former, config);
+  KeepRunValues(point.former, config);
   CheckSameRun(point.former, config, point.checkpoint.step, run_dir);
 
   if (!config.trainer().enable_checkpointing()) {
@@ -126,7 +116,7 @@ ResumePoint BranchFrom(const Path& path, ExperimentConfig& config,
   }
   ResumePoint point =
       Open(OrThrow(ReadCheckpoint(files, path)), path, Continuation::kBranch);
-  KeepTunedValues(point.former, config);
+  KeepRunValues(point.former, config);
   const auto breaking = BreakingChanges(
       point.former, config, point.checkpoint.step, Continuation::kBranch);
   if (!breaking.empty()) {
@@ -137,18 +127,36 @@ ResumePoint BranchFrom(const Path& path, ExperimentConfig& config,
   return point;
 }
 
+// A summary of format version 1 has the last step's figures beside the test's.
+RunSummary Migrated(RunSummary summary, FileSystem& files,
+                    const Path& run_dir) {
+  if (summary.result_step.has_value()) return summary;
+  summary.result_step = summary.tested_step.value_or(summary.step);
+  if (summary.result_step == summary.step) return summary;
+  std::erase_if(summary.metrics, [](const auto& metric) {
+    return !metric.first.starts_with("test/");
+  });
+  const Path path = CheckpointStore(files, run_dir / kCheckpointsName)
+                        .PathOf(*summary.result_step);
+  if (const auto result =
+          ReadCheckpoint(files, path, {.parts = {kTrainerPart}});
+      result.ok())
+    summary.metrics.merge(MetricsIn(*result));
+  return summary;
+}
+
 Start FindStartIn(const Path& run_dir, ExperimentConfig& config,
                   FileSystem& files, Console& console) {
   const auto summary = ReadSummary(files, run_dir / kSummaryName);
+  bool is_over = false;
   if (const auto stored = StoredConfig(files, run_dir)) {
-    const bool is_over =
+    is_over =
         summary.ok() && IsOver(*summary, stored->trainer(), config.trainer());
-    KeepTunedValues(*stored, config);
+    KeepRunValues(*stored, config);
     CheckSameRun(*stored, config, is_over ? summary->step : 0, run_dir);
-    // Whether other data are the same, only a checkpoint can tell.
-    if (is_over && DiffConfigs(stored->data(), config.data()).empty()) {
-      return {.finished = *summary};
-    }
+    // Data that has moved takes a start, which stores its new place.
+    if (is_over && DiffConfigs(stored->data(), config.data()).empty())
+      return {.finished = Migrated(*summary, files, run_dir)};
   }
   if (auto resume = NewestOf(run_dir, config, files, console)) {
     if (absl::IsDataLoss(summary.status())) {
@@ -157,6 +165,7 @@ Start FindStartIn(const Path& run_dir, ExperimentConfig& config,
     }
     return {.resume = std::move(resume)};
   }
+  if (is_over) return {.finished = Migrated(*summary, files, run_dir)};
   // Starting again must not replace a run that had finished.
   if (!absl::IsNotFound(summary.status())) {
     OrThrow(summary.status());
@@ -186,28 +195,14 @@ Start FindStart(ExperimentConfig& config, const RunFolder* folder,
   return start;
 }
 
-void CheckSameData(const ResumePoint& resume, const ExperimentConfig& config,
-                   const DataFingerprint& data, Console& console) {
-  const DataFingerprint former = FingerprintIn(resume.checkpoint);
-  if (config.trainer().reload_dataloaders_every_n_epochs() > 0) {
-    if (former != data)
-      console.Warn(
-          "the data has changed since the checkpoint, so this epoch goes on "
-          "with other samples");
-    return;
-  }
-  if (former.sizes != data.sizes) {
-    Refuse("data",
-           absl::StrCat("its splits had ", absl::StrJoin(former.sizes, ", "),
-                        " samples at the checkpoint, and now have ",
-                        absl::StrJoin(data.sizes, ", ")));
-  }
-  if (former.crc32c == data.crc32c) return;
-  if (!DiffConfigs(resume.former.data(), config.data()).empty()) {
-    Refuse("data.path", "holds other samples than the run was trained on");
-  }
-  // Only a warning, since generated data may differ with the processor.
-  console.Warn("the training samples differ from those at the checkpoint");
+std::optional<ExperimentConfig> StoredConfig(FileSystem& files,
+                                             const Path& run_dir) {
+  const Path path = run_dir / kConfigName;
+  if (OrThrow(files.KindOf(path)) == FileKind::kMissing) return std::nullopt;
+  ExperimentConfig config;
+  OrThrow(LoadConfig({.files = {path}}, &config));
+  MigrateStoredConfig(config);
+  return config;
 }
 
 }  // namespace sconce::internal

@@ -9,7 +9,6 @@
 
 #include "sconce/base/file_system.h"
 #include "sconce/checkpoint/checkpoint.h"
-#include "sconce/trainer/data/fingerprint.h"
 #include "sconce/trainer/experiment.pb.h"
 #include "sconce/trainer/logging/console.h"
 #include "sconce/trainer/run/config_changes.h"
@@ -39,9 +38,9 @@ struct Start {
 Start FindStart(ExperimentConfig& config, const RunFolder* folder,
                 FileSystem& files, Console& console);
 
-// Refuses data that the run cannot go on with.
-void CheckSameData(const ResumePoint& resume, const ExperimentConfig& config,
-                   const DataFingerprint& data, Console& console);
+// The config in a run's folder. Nothing if it has none yet.
+std::optional<ExperimentConfig> StoredConfig(
+    FileSystem& files, const std::filesystem::path& run_dir);
 
 }  // namespace sconce::internal
 

@@ -13,6 +13,7 @@
 #include "sconce/modules/find.h"
 #include "sconce/trainer/distributed/rank_counts.h"
 #include "sconce/trainer/random_state.h"
+#include "sconce/trainer/run/config_changes.h"
 #include "sconce/trainer/run/saved_model.h"
 
 namespace sconce::internal {
@@ -24,7 +25,6 @@ constexpr char kClockPart[] = "clock";
 constexpr char kStreamPart[] = "stream";
 constexpr char kSchedulePart[] = "schedule";
 constexpr char kLearnerPart[] = "learner";
-constexpr char kCallbacksPart[] = "callbacks";
 constexpr char kTrainingWeightsPart[] = "training_weights";
 
 std::string OptimizerPart(std::size_t index) {
@@ -152,11 +152,6 @@ void RestoreLearner(const Checkpoint& checkpoint,
   }
 }
 
-void DeclareFingerprint(DataFingerprint& fingerprint, StateRegistry& state) {
-  state.Add("fingerprint/sizes", &fingerprint.sizes);
-  state.Add("fingerprint/crc32c", &fingerprint.crc32c);
-}
-
 void DeclareMetrics(Metrics& metrics, StateRegistry& state) {
   state.Add(
       "latest_metrics",
@@ -182,18 +177,53 @@ bool HasState(Callback& callback) {
   return !OrThrow(declared.Restore({}, Strictness::kLenient)).missed.empty();
 }
 
+// What a checkpoint of weights alone says too.
+void DeclareOrigin(std::string& config, DataFingerprint& fingerprint,
+                   RunState& run, StateRegistry& state) {
+  state.Add("config", &config);
+  fingerprint.DeclareState(state.Scope("fingerprint"));
+  state.Add("validated_step", &run.validated_step);
+  DeclareMetrics(run.latest, state);
+}
+
+// Adds the names that format version 1 lacks, with values that say nothing.
+TensorFile MigratedTrainerPart(const Checkpoint& checkpoint) {
+  const auto found = checkpoint.parts.find(kTrainerPart);
+  TORCH_CHECK(found != checkpoint.parts.end(),
+              "it was not saved by the trainer");
+  TensorFile part = found->second;
+  DataFingerprint fingerprint;
+  std::int64_t never = -1;
+  int none = 0;
+  StateRegistry added;
+  fingerprint.DeclareState(added.Scope("fingerprint"));
+  added.Add("ended_step", &never);
+  added.Add("owed_validation", &none);
+  const TensorFile values = OrThrow(added.Capture());
+  for (const auto& [name, value] : values.tensors) {
+    if (!part.tensors.contains(name)) part.tensors.Set(name, value);
+  }
+  part.metadata.insert(values.metadata.begin(), values.metadata.end());
+  return part;
+}
+
 // These names are part of the format: a new one needs a migration.
 void DeclareTrainer(RunState& run, StateRegistry& state) {
   state.Add("step", &run.progress.step);
   state.Add("epoch", &run.progress.epoch);
   state.Add("position", &run.progress.position);
   state.Add("best_scores", &run.best_scores);
-  state.Add("validated_step", &run.validated_step);
+  state.Add("ended_step", &run.ended_step);
+  state.Add(
+      "owed_validation",
+      [&run] { return static_cast<int>(run.owed_validation); },
+      [&run](int owed) {
+        run.owed_validation = static_cast<OwedValidation>(owed);
+      });
   state.Add("stop_requested", &run.stop_requested);
   state.Add("train_seconds", &run.train_seconds);
   state.Add("threads", &run.threads);
   state.Add("random/cpu", RandomState, SetRandomState);
-  DeclareMetrics(run.latest, state);
   run.loss.DeclareState(state.Scope("loss"));
   DeclareTreeState(*run.data, state.Scope("data"));
   int with_state = 0;
@@ -207,10 +237,9 @@ void DeclareTrainer(RunState& run, StateRegistry& state) {
 
 // Restores what `state` declares, and passes over the rest of the part.
 void PeekAtTrainerPart(const Checkpoint& checkpoint, StateRegistry& state) {
-  const auto found = checkpoint.parts.find(kTrainerPart);
-  TORCH_CHECK(found != checkpoint.parts.end() &&
-                  OrThrow(state.Restore(found->second, Strictness::kLenient))
-                      .missed.empty(),
+  TORCH_CHECK(OrThrow(state.Restore(MigratedTrainerPart(checkpoint),
+                                    Strictness::kLenient))
+                  .missed.empty(),
               "it was not saved by the trainer");
 }
 
@@ -228,8 +257,8 @@ Checkpoint CaptureRun(RunState& run, bool weights_only) {
   Checkpoint checkpoint = CaptureModel(*run.model, run.progress);
   StateRegistry state;
   std::string config = PrintConfig(run.config);
-  state.Add("config", &config);
-  DeclareFingerprint(run.fingerprint, state);
+  if (run.hasher != nullptr) run.fingerprint.hashed = run.hasher->progress();
+  DeclareOrigin(config, run.fingerprint, run, state);
   if (!weights_only) {
     DeclareTrainer(run, state);
     const auto members = run.learner->optimizers().members();
@@ -266,15 +295,36 @@ ExperimentConfig ConfigIn(const Checkpoint& checkpoint) {
   std::string text;
   state.Add("config", &text);
   PeekAtTrainerPart(checkpoint, state);
-  return OrThrow(ParseConfig<ExperimentConfig>(text));
+  auto config = OrThrow(ParseConfig<ExperimentConfig>(text));
+  MigrateStoredConfig(config);
+  return config;
 }
 
 DataFingerprint FingerprintIn(const Checkpoint& checkpoint) {
   StateRegistry state;
   DataFingerprint fingerprint;
-  DeclareFingerprint(fingerprint, state);
+  fingerprint.DeclareState(state.Scope("fingerprint"));
   PeekAtTrainerPart(checkpoint, state);
   return fingerprint;
+}
+
+Metrics MetricsIn(const Checkpoint& checkpoint) {
+  Metrics latest;
+  std::int64_t validated_step = -1;
+  StateRegistry state;
+  state.Add("validated_step", &validated_step);
+  DeclareMetrics(latest, state);
+  OrThrow(state.Restore(MigratedTrainerPart(checkpoint), Strictness::kLenient));
+  return MetricsOfStep(std::move(latest), checkpoint.step, validated_step);
+}
+
+Metrics MetricsOfStep(Metrics latest, std::int64_t step,
+                      std::int64_t validated_step) {
+  if (validated_step != step)
+    std::erase_if(latest, [](const auto& metric) {
+      return metric.first.starts_with("val/");
+    });
+  return latest;
 }
 
 std::int64_t ScheduleUnitIn(const Checkpoint& checkpoint,
@@ -303,10 +353,10 @@ void RestoreRun(const Checkpoint& checkpoint, const ExperimentConfig& former,
   StateRegistry state;
   std::string former_config;
   DataFingerprint former_fingerprint;
-  state.Add("config", &former_config);
-  DeclareFingerprint(former_fingerprint, state);
+  DeclareOrigin(former_config, former_fingerprint, run, state);
   DeclareTrainer(run, state);
-  RestorePart(checkpoint, kTrainerPart, state);
+  OrThrow(WithContext(state.Restore(MigratedTrainerPart(checkpoint)).status(),
+                      kTrainerPart));
   RestoreStream(checkpoint, former, run);
 
   if (!is_branch || CallbacksGoOn(former, run)) {

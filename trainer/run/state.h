@@ -23,15 +23,23 @@
 #include "sconce/trainer/loss_mean.h"
 #include "sconce/trainer/plan.h"
 #include "sconce/trainer/progress.h"
+#include "sconce/trainer/run/saved_model.h"
 
 namespace sconce::internal {
 
-// The part that ConfigIn and FingerprintIn need.
-inline constexpr char kTrainerPart[] = "trainer";
 // These are absent if they would be empty.
 inline constexpr char kUserPart[] = "user";
 inline constexpr char kDeviceRandomPart[] = "device_random";
 inline constexpr char kRanksPart[] = "ranks";
+
+inline constexpr char kCallbacksPart[] = "callbacks";
+
+// A validation that failed, and that the next start must make first.
+enum class OwedValidation : std::uint8_t {
+  kNone = 0,
+  kPlanned = 1,
+  kOfLastStep = 2
+};
 
 struct RunState {
   ExperimentConfig config;
@@ -52,7 +60,12 @@ struct RunState {
   // What auto_lr_find measured at this start, as CSV.
   std::string rate_curve;
 
+  // What the run knows of its data.
+  std::shared_ptr<const FittedData> fitted;
+  std::shared_ptr<const SplitRecord> split;
   DataFingerprint fingerprint;
+  // Null unless the fingerprint's files are still to be hashed.
+  std::unique_ptr<BackgroundHasher> hasher;
   Progress progress;
   LossMean loss;
   // The last training loss that was logged, and the last validation's values.
@@ -60,6 +73,9 @@ struct RunState {
   // Of the best checkpoints so far, best first; negated if higher is better.
   std::vector<double> best_scores;
   std::int64_t validated_step = -1;
+  // The step after which the callbacks last heard OnTrainEnd.
+  std::int64_t ended_step = -1;
+  OwedValidation owed_validation = OwedValidation::kNone;
   bool stop_requested = false;
   double train_seconds = 0;
   // With validation, as max_time counts.
@@ -94,6 +110,11 @@ ExperimentConfig ConfigIn(const Checkpoint& checkpoint);
 
 // The data of the run that saved it.
 DataFingerprint FingerprintIn(const Checkpoint& checkpoint);
+
+// What its step logged as "train/loss" and, if it was validated, as "val/...".
+Metrics MetricsIn(const Checkpoint& checkpoint);
+Metrics MetricsOfStep(Metrics latest, std::int64_t step,
+                      std::int64_t validated_step);
 
 // The `schedule_unit` of the run that saved it, for `run` to go on with.
 std::int64_t ScheduleUnitIn(const Checkpoint& checkpoint,

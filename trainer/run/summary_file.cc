@@ -28,13 +28,16 @@ RunSummary FromJson(const Json& json) {
   if (json.contains("tested_step")) {
     summary.tested_step = json.at("tested_step").get<std::int64_t>();
   }
+  if (json.contains("result_step"))
+    summary.result_step = json.at("result_step").get<std::int64_t>();
   return summary;
 }
 
 }  // namespace
 
 absl::Status WriteSummary(FileSystem& files, const std::filesystem::path& path,
-                          const RunSummary& summary) {
+                          const RunSummary& summary,
+                          std::uint32_t weights_crc32c) {
   Json json = {{"step", summary.step},
                {"epoch", summary.epoch},
                {"stop_reason", summary.stop_reason},
@@ -42,6 +45,8 @@ absl::Status WriteSummary(FileSystem& files, const std::filesystem::path& path,
                {"metrics", summary.metrics}};
   if (summary.signal != 0) json["signal"] = summary.signal;
   if (summary.tested_step) json["tested_step"] = *summary.tested_step;
+  if (summary.result_step) json["result_step"] = *summary.result_step;
+  json["weights_crc32c"] = weights_crc32c;
   return WriteFileAtomically(
       files, path,
       json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");

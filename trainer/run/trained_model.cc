@@ -1,33 +1,29 @@
 #include "sconce/trainer/run/trained_model.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "sconce/base/logging.h"
 #include "sconce/base/status.h"
-#include "sconce/checkpoint/store.h"
+#include "sconce/checkpoint/run_result.h"
 #include "sconce/config/diff.h"
-#include "sconce/config/load.h"
 #include "sconce/config/print.h"
 #include "sconce/modules/updateable.h"
 #include "sconce/modules/weights.h"
 #include "sconce/trainer/components.h"
 #include "sconce/trainer/run/fitted_file.h"
 #include "sconce/trainer/run/folder.h"
+#include "sconce/trainer/run/run_data.h"
+#include "sconce/trainer/run/samples_file.h"
 #include "sconce/trainer/run/saved_model.h"
-#include "sconce/trainer/run/saver.h"
+#include "sconce/trainer/run/start.h"
 #include "sconce/trainer/run/state.h"
 
 namespace sconce::internal {
 namespace {
 
 using Path = std::filesystem::path;
-
-ExperimentConfig ConfigOfRun(const Path& run_dir) {
-  ExperimentConfig config;
-  OrThrow(LoadConfig({.files = {run_dir / kConfigName}}, &config));
-  return config;
-}
 
 std::optional<Checkpoint> TrainerPartOf(FileSystem& files, const Path& path) {
   auto checkpoint = ReadCheckpoint(files, path, {.parts = {kTrainerPart}});
@@ -39,19 +35,18 @@ std::optional<Checkpoint> TrainerPartOf(FileSystem& files, const Path& path) {
   return *std::move(checkpoint);
 }
 
-Path WeightsInRun(FileSystem& files, const Path& run_dir, bool best) {
-  CheckIsRun(run_dir);
-  CheckCheckpointsLink(run_dir);
-  // The scores are those of the run's own metric.
-  const CheckpointStore store(files, run_dir / kCheckpointsName,
-                              RetentionOf(ConfigOfRun(run_dir).checkpoint()));
-  if (best) {
-    const RankedCheckpoints ranked = OrThrow(store.Best());
-    if (!ranked.damaged.empty()) OrThrow(ranked.damaged.front().cause);
-    if (!ranked.paths.empty()) return ranked.paths.front();
-  }
-  const auto newest = OrThrow(store.Newest());
-  return newest.empty() ? run_dir / kWeightsName : newest.front();
+// Whether both configs ask for the same split of the same samples.
+bool SplitAlike(const ExperimentConfig& a, const ExperimentConfig& b) {
+  const auto seed = [](const ExperimentConfig& config) {
+    return config.data().has_split_seed() ? config.data().split_seed()
+                                          : config.seed();
+  };
+  return seed(a) == seed(b) &&
+         std::ranges::none_of(DiffConfigs(a.data(), b.data()),
+                              [](const ConfigChange& change) {
+                                return change.path.ends_with("_fraction") ||
+                                       change.path.starts_with("split_by");
+                              });
 }
 
 }  // namespace
@@ -84,18 +79,28 @@ TrainedModel::TrainedModel(ExperimentConfig config, const Path& run_dir,
       run_dir_(run_dir) {
   FileSystem& files = *files_;
   if (!run_dir.empty()) files_->HoldsCheckpoints(run_dir / kCheckpointsName);
-  if (checkpoint != "best" && checkpoint != "last") {
-    weights_ = checkpoint;
-  } else if (!run_dir.empty()) {
-    weights_ = WeightsInRun(files, run_dir, checkpoint == "best");
+  const bool is_path = checkpoint != "best" && checkpoint != "last";
+  // The folder that stands for the weights, if one does.
+  const Path run = is_path           ? Path(checkpoint)
+                   : run_dir.empty() ? Path(config_.model().weights())
+                                     : run_dir;
+  if (!is_path && !run_dir.empty()) CheckIsRun(run_dir);
+  if (!run.empty() && LooksLikeRun(files, run)) {
+    CheckCheckpointsLink(run);
+    files_->HoldsCheckpoints(run / kCheckpointsName);
+    OrThrow(ReadRunWeights(
+        files, run,
+        checkpoint == "last" ? RunWeights::kLast : RunWeights::kResult,
+        [&](const Path& found) {
+          return CatchAsStatus([&] { Read(found); });
+        }));
+    run_dir_ = run;
+  } else if (is_path) {
+    Read(checkpoint);
   }
   TORCH_CHECK(!source().empty(),
               "there are no weights to evaluate; give --run_dir, "
               "--checkpoint=PATH or model.weights");
-  if (const auto info = ReadCheckpointInfo(files, weights_);
-      info.ok() && !weights_.empty()) {
-    info_ = *info;
-  }
   // "PATH:module" is no file, and no run's whole model.
   if (run_dir_.empty() && files.KindOf(source()).value_or(FileKind::kMissing) !=
                               FileKind::kMissing) {
@@ -121,21 +126,53 @@ std::string TrainedModel::source() const {
   return weights_.empty() ? config_.model().weights() : weights_.string();
 }
 
-std::optional<Checkpoint> TrainedModel::TrainerPart() const {
-  return TrainerPartOf(*files_, source());
+void TrainedModel::Read(const Path& weights) {
+  weights_ = weights;
+  checkpoint_.reset();
+  const absl::Status is_checkpoint =
+      ReadCheckpointInfo(*files_, weights).status();
+  if (is_checkpoint.ok()) checkpoint_ = ReadModelParts(*files_, weights);
+  if (absl::IsNotFound(is_checkpoint) &&
+      weights.parent_path().filename() == kCheckpointsName)
+    OrThrow(is_checkpoint);
+}
+
+std::optional<DataFingerprint> TrainedModel::Fingerprint() const {
+  if (checkpoint_.has_value() && checkpoint_->parts.contains(kTrainerPart)) {
+    // A run that reloads its data may have had more since.
+    if (run_dir_.empty() ||
+        config_.trainer().reload_dataloaders_every_n_epochs() == 0)
+      return FingerprintIn(*checkpoint_);
+  }
+  if (const auto samples =
+          run_dir_.empty() ? std::nullopt : ReadSamples(*files_, run_dir_))
+    return samples->fingerprint;
+  const std::optional<Checkpoint> saved = TrainerPartOf(*files_, source());
+  return saved.has_value() ? std::optional(FingerprintIn(*saved))
+                           : std::nullopt;
+}
+
+DataHistory TrainedModel::HistoryFor(const ExperimentConfig& config) const {
+  DataHistory history = HistoryOfRun(
+      *files_, run_dir_.empty() ? weights_ : run_dir_, Fingerprint());
+  history.split.is_own = SplitAlike(TrainingConfig(), config);
+  return history;
 }
 
 ExperimentConfig TrainedModel::TrainingConfig() const {
-  if (!run_dir_.empty()) return ConfigOfRun(run_dir_);
-  const std::optional<Checkpoint> saved = TrainerPart();
+  if (!run_dir_.empty())
+    return StoredConfig(*files_, run_dir_).value_or(config_);
+  const std::optional<Checkpoint> saved = TrainerPartOf(*files_, source());
   return saved.has_value() ? ConfigIn(*saved) : config_;
 }
 
-std::shared_ptr<Model> TrainedModel::Build(const DataSpec& spec) const {
+std::shared_ptr<Model> TrainedModel::Build(const DataSpec& spec) {
   if (weights_.empty()) return BuildModel(config_, spec);
   FileSystem& files = *files_;
-  if (info_.has_value()) {
-    return RestoreModel(config_, spec, ReadModelParts(files, weights_), files,
+  if (checkpoint_.has_value()) {
+    const Checkpoint whole = *checkpoint_;
+    checkpoint_->parts.erase(kModelPart);
+    return RestoreModel(config_, spec, whole, files,
                         run_dir_.empty() ? RunDirOf(weights_) : run_dir_);
   }
   const TensorFile file = OrThrow(ReadNamedWeights(weights_.string()));
@@ -150,8 +187,8 @@ std::shared_ptr<Model> TrainedModel::Build(const DataSpec& spec) const {
 }
 
 void TrainedModel::Replay(Object& data) const {
-  if (info_.has_value()) {
-    ReplayData({.step = info_->step, .epoch = info_->epoch}, data);
+  if (checkpoint_.has_value()) {
+    ReplayData(*checkpoint_, data);
   } else {
     UpdateTree(data, 0, 0);
   }

@@ -11,6 +11,8 @@
 
 #include "sconce/checkpoint/checkpoint.h"
 #include "sconce/modules/model.h"
+#include "sconce/trainer/components.h"
+#include "sconce/trainer/data/fingerprint.h"
 #include "sconce/trainer/data/fitted_data.h"
 #include "sconce/trainer/experiment.pb.h"
 #include "sconce/trainer/run/storage.h"
@@ -30,10 +32,10 @@ std::optional<std::string> ConfigOfCheckpoint(
 
 class TrainedModel {
  public:
-  // `run_dir` may be empty. `checkpoint` is "best", "last", or the path of a
-  // checkpoint or of weights. With the first two, a run without checkpoints
-  // gives its model.safetensors, and without a run the config's model.weights
-  // are meant.
+  // `run_dir` may be empty. `checkpoint` is "best" for the run's result,
+  // "last", or the path of a run, a checkpoint or weights. With the first two
+  // and no run, the config's model.weights are meant. It reads the weights at
+  // once, since a live run may delete them.
   TrainedModel(ExperimentConfig config, const std::filesystem::path& run_dir,
                const std::string& checkpoint);
 
@@ -43,25 +45,29 @@ class TrainedModel {
   // Null unless they belong to a run that stored it.
   const std::shared_ptr<const FittedData>& fitted() const { return fitted_; }
 
-  // Nothing unless they are one of the trainer's checkpoints.
-  std::optional<Checkpoint> TrainerPart() const;
-
+  // Of the data that trained them, if that is known.
+  std::optional<DataFingerprint> Fingerprint() const;
+  // How `config`'s data is to be read and split for them.
+  DataHistory HistoryFor(const ExperimentConfig& config) const;
   // The config that trained them, as far as it is known.
   ExperimentConfig TrainingConfig() const;
 
-  std::shared_ptr<Model> Build(const DataSpec& spec) const;
+  // Call it once, since it gives up the weights that were read.
+  std::shared_ptr<Model> Build(const DataSpec& spec);
 
   // Gives `data` the state of the weights' last step.
   void Replay(Object& data) const;
 
  private:
+  void Read(const std::filesystem::path& weights);
+
   ExperimentConfig config_;
   std::shared_ptr<RunFiles> files_;
   // Empty if the config's own are meant.
   std::filesystem::path weights_;
   std::filesystem::path run_dir_;
   // Set if the weights are a checkpoint.
-  std::optional<CheckpointInfo> info_;
+  std::optional<Checkpoint> checkpoint_;
   std::shared_ptr<const FittedData> fitted_;
 };
 

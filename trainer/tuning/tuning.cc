@@ -25,6 +25,7 @@
 #include "sconce/trainer/threads.h"
 #include "sconce/trainer/tuning/memory_budget.h"
 #include "sconce/trainer/tuning/searches.h"
+#include "sconce/trainer/warm_start.h"
 
 namespace sconce::internal {
 namespace {
@@ -41,8 +42,9 @@ class TrialRun {
     options.schedule.Clear();
     for (ExtraOptimizerConfig& extra : options.extra_optimizers)
       extra.clear_schedule();
-    learner_ =
-        OrThrow(Learner::Create(BuildModel(config, data->spec()), options));
+    const std::shared_ptr<Model> model = BuildNewModel(config, *data);
+    feed_.FitBatchesTo(*model);
+    learner_ = OrThrow(Learner::Create(model, options));
   }
 
   // Returns the loss.

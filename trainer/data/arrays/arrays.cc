@@ -15,12 +15,13 @@
 #include "sconce/registry/registry.h"
 #include "sconce/trainer/data/arrays/array_file.h"
 #include "sconce/trainer/data/arrays/arrays.pb.h"
+#include "sconce/trainer/data/arrays/identities.h"
 #include "sconce/trainer/data/arrays/inputs.h"
+#include "sconce/trainer/data/arrays/numbers.h"
 #include "sconce/trainer/data/arrays/targets.h"
 #include "sconce/trainer/data/data_module.h"
-#include "sconce/trainer/data/given_splits.h"
+#include "sconce/trainer/data/drawn_splits.h"
 #include "sconce/trainer/data/new_inputs.h"
-#include "sconce/trainer/data/tensor_dataset.h"
 
 namespace sconce::internal {
 namespace {
@@ -41,6 +42,9 @@ struct Pairs {
   Pair train;
   std::optional<Pair> val;
   std::optional<Pair> test;
+  // What the training pair is split by.
+  std::optional<SourcedArray> groups;
+  std::optional<SourcedArray> times;
 };
 
 // The name that `file` has for another split of the array `name`: "x_val" for
@@ -60,7 +64,7 @@ std::optional<std::string> Counterpart(
   return std::nullopt;
 }
 
-absl::StatusOr<Pairs> ReadPairs(const ArraysConfig& config) {
+absl::StatusOr<Pairs> ReadPairs(const ArraysConfig& config, const SplitBy& by) {
   ABSL_ASSIGN_OR_RETURN(
       const ArrayFile inputs,
       ArrayFile::Open(config.path(), config.max_unpacked_bytes()));
@@ -104,33 +108,63 @@ absl::StatusOr<Pairs> ReadPairs(const ArraysConfig& config) {
   ABSL_ASSIGN_OR_RETURN(pairs.val,
                         held_out({"val", "valid", "validation", "dev"}));
   ABSL_ASSIGN_OR_RETURN(pairs.test, held_out({"test"}));
+  for (const auto& [name, array] :
+       {std::pair(by.group, &pairs.groups), {by.time, &pairs.times}}) {
+    const ArrayFile& file = inputs.Has(name) ? inputs : targets;
+    if (name.empty() || !file.Has(name)) continue;
+    ABSL_ASSIGN_OR_RETURN(*array, file.Read(name));
+  }
   return pairs;
 }
 
-// The rows that CompleteSplits will train on.
-absl::StatusOr<at::Tensor> TrainingRows(const Pairs& pairs,
-                                        const SplitPlan& plan) {
-  const auto rows = std::make_shared<TensorDataset>(
-      TensorDict{{"row", at::arange(pairs.train.inputs.rows())}});
-  ABSL_ASSIGN_OR_RETURN(
-      const DataSplits splits,
-      CompleteSplits(plan, {.train = rows,
-                            .val = pairs.val ? rows : nullptr,
-                            .test = pairs.test ? rows : nullptr}));
-  return splits.train->Gather({.indices = at::arange(splits.train->size())})
-      .at("row");
+// It may throw, as the next two may.
+SampleIdentities Identify(const Pair& pair, const ArraysConfig& config) {
+  SampleIdentities identities;
+  identities.keys =
+      IdentifyRows(pair.inputs, config.path(), identities.content);
+  identities.classes = IdentifyRows(
+      pair.targets,
+      config.target_path().empty() ? config.path() : config.target_path(),
+      identities.content);
+  return identities;
+}
+
+SampleIdentities IdentifyForSplitting(const Pairs& pairs,
+                                      const ArraysConfig& config) {
+  SampleIdentities identities = Identify(pairs.train, config);
+  if (!HoldsClasses(pairs.train.targets, config.task()))
+    identities.classes.clear();
+  if (pairs.groups.has_value()) identities.groups = HashRows(*pairs.groups);
+  if (pairs.times.has_value()) {
+    const at::Tensor times =
+        ReadNumbers(*pairs.times, at::arange(pairs.times->rows()))
+            .to(at::kDouble);
+    const double* const first = times.const_data_ptr<double>();
+    identities.times.assign(first, first + times.numel());
+  }
+  return identities;
 }
 
 absl::StatusOr<FittedData> Fit(const ArraysConfig& config, const Pairs& pairs,
-                               const SplitPlan& plan) {
-  if (plan.fitted != nullptr) return *plan.fitted;
+                               const SplitPlan& plan, const at::Tensor& rows) {
+  if (plan.fitted != nullptr && !plan.extends_fitted()) return *plan.fitted;
   ABSL_ASSIGN_OR_RETURN(
       ArrayInputs inputs,
       ArrayInputs::Create(pairs.train.inputs, config, nullptr));
-  ABSL_ASSIGN_OR_RETURN(const at::Tensor rows, TrainingRows(pairs, plan));
   DataSpec spec = {.input_shape = inputs.shape()};
   ABSL_RETURN_IF_ERROR(
       DescribeTargets(pairs.train.targets, config.task(), rows, spec));
+  if (plan.extends_fitted()) {
+    const FittedData& former = *plan.fitted;
+    if (spec.input_shape != former.spec.input_shape)
+      return pairs.train.inputs.Fault(
+          "its samples have another shape than the weights had", kRefitAdvice);
+    if (config.standardize() && !former.preprocessing.tensors.contains("mean"))
+      return pairs.train.inputs.Fault(
+          "standardize is set, but the weights had it off", kRefitAdvice);
+    InheritTargets(former.spec, spec);
+    return FittedData{std::move(spec), former.preprocessing};
+  }
   inputs.Fit(config, rows);
   LOG(INFO) << pairs.train.targets.source << ": "
             << (spec.num_classes > 0
@@ -198,28 +232,38 @@ class ArrayData : public DataModule {
 
   static absl::StatusOr<std::unique_ptr<ArrayData>> Create(
       const Config& config, const SplitPlan& plan) {
-    ABSL_ASSIGN_OR_RETURN(const Pairs pairs, ReadPairs(config));
-    ABSL_ASSIGN_OR_RETURN(const FittedData fitted, CatchAsStatus([&] {
-                            return Fit(config, pairs, plan);
-                          }));
-    DataSplits given;
-    ABSL_ASSIGN_OR_RETURN(given.train,
-                          ArraySamples::Of(pairs.train, config, fitted));
-    if (pairs.val.has_value()) {
-      ABSL_ASSIGN_OR_RETURN(given.val,
-                            ArraySamples::Of(*pairs.val, config, fitted));
-    }
-    if (pairs.test.has_value()) {
-      ABSL_ASSIGN_OR_RETURN(given.test,
-                            ArraySamples::Of(*pairs.test, config, fitted));
-    }
-    ABSL_ASSIGN_OR_RETURN(DataSplits splits, CompleteSplits(plan, given));
-    return std::make_unique<ArrayData>(fitted, std::move(splits));
+    return CatchAsStatus([&] { return Load(config, plan); });
   }
 
   TensorFile Preprocessing() const override { return scaling_; }
 
  private:
+  static absl::StatusOr<std::unique_ptr<ArrayData>> Load(
+      const Config& config, const SplitPlan& plan) {
+    ABSL_ASSIGN_OR_RETURN(const Pairs pairs, ReadPairs(config, plan.by));
+    SampleIdentities identities = IdentifyForSplitting(pairs, config);
+    const DataContent content = identities.content;
+    ABSL_ASSIGN_OR_RETURN(
+        const DrawnSplits drawn,
+        DrawSplits(
+            plan, pairs.train.inputs.rows(), std::move(identities),
+            {.val = pairs.val.has_value(), .test = pairs.test.has_value()}));
+    ABSL_ASSIGN_OR_RETURN(const FittedData fitted,
+                          Fit(config, pairs, plan, drawn.train));
+    DataSplits given;
+    ABSL_ASSIGN_OR_RETURN(given.train,
+                          ArraySamples::Of(pairs.train, config, fitted));
+    for (const auto& [pair, split] :
+         {std::pair(pairs.val, &given.val), {pairs.test, &given.test}}) {
+      if (!pair.has_value()) continue;
+      ABSL_ASSIGN_OR_RETURN(const auto samples,
+                            ArraySamples::Of(*pair, config, fitted));
+      *split = SubsetOf(samples, Identify(*pair, config).content);
+    }
+    return std::make_unique<ArrayData>(fitted,
+                                       TakeSplits(drawn, given, content));
+  }
+
   TensorFile scaling_;
 };
 SCONCE_REGISTER(DataModule, ArrayData);

@@ -121,13 +121,17 @@ std::vector<double> AsVector(const at::Tensor& values) {
 
 }  // namespace
 
+bool HoldsClasses(const SourcedArray& array, ArraysConfig::Task task) {
+  const bool are_floats =
+      array.kind == ElementKind::kFloat || array.kind == ElementKind::kBFloat;
+  return task == ArraysConfig::CLASSIFICATION ||
+         (task == ArraysConfig::INFER && !are_floats && ColumnsOf(array) == 1);
+}
+
 absl::Status DescribeTargets(const SourcedArray& array, ArraysConfig::Task task,
                              const at::Tensor& training_rows, DataSpec& spec) {
   const std::int64_t columns = ColumnsOf(array);
-  const bool are_floats =
-      array.kind == ElementKind::kFloat || array.kind == ElementKind::kBFloat;
-  if (task == ArraysConfig::CLASSIFICATION ||
-      (task == ArraysConfig::INFER && !are_floats && columns == 1)) {
+  if (HoldsClasses(array, task)) {
     return DescribeClasses(array, task == ArraysConfig::INFER, spec);
   }
   ABSL_RETURN_IF_ERROR(CheckNumbers(array));

@@ -10,6 +10,9 @@
 
 namespace sconce::internal {
 
+// Whether the task is classification.
+bool HoldsClasses(const SourcedArray& array, ArraysConfig::Task task);
+
 // Decides the task, and fills in either the classes of `spec` or its targets,
 // whose moments come from `training_rows`. It may throw.
 absl::Status DescribeTargets(const SourcedArray& array, ArraysConfig::Task task,

@@ -42,6 +42,30 @@ struct Listing {
   std::vector<std::string> others;
 };
 
+// Whether the folder is a run's, a sweep's or a checkpoint's, or holds only
+// such folders. A run may be started among its images.
+bool HoldsOnlyRuns(const fs::path& folder, int depth = 0) {
+  constexpr int kMostDepth = 8;
+  std::error_code error;
+  const auto has = [&](const char* name) {
+    return fs::exists(folder / name, error);
+  };
+  if (has("format_version") || has(".sweep") ||
+      (has("manifest.json") && has("model.safetensors")))
+    return true;
+  // A run makes its folder before it writes anything there.
+  bool is_empty = true;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    is_empty = false;
+    if (entry->path().filename() == "lock") continue;
+    if (depth == kMostDepth || !entry->is_directory(error) ||
+        !HoldsOnlyRuns(entry->path(), depth + 1))
+      return false;
+  }
+  return !error && (depth > 0 || !is_empty);
+}
+
 absl::StatusOr<Listing> List(const fs::path& folder) {
   Listing listing;
   std::error_code error;
@@ -51,7 +75,7 @@ absl::StatusOr<Listing> List(const fs::path& folder) {
     const std::string name = path.filename();
     if (name.starts_with('.') || name == "__MACOSX") continue;
     if (std::error_code broken_link; entry->is_directory(broken_link)) {
-      listing.folders.push_back(path);
+      if (!HoldsOnlyRuns(path)) listing.folders.push_back(path);
     } else if (IsOneOf(path.extension(),
                        {".jpg", ".jpeg", ".jpe", ".jfif", ".png"})) {
       listing.images.push_back(path);

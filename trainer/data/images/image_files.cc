@@ -7,6 +7,7 @@
 #include "sconce/base/files.h"
 #include "sconce/base/logging.h"
 #include "sconce/base/status.h"
+#include "sconce/trainer/data/hash.h"
 #include "sconce/trainer/data/images/decoder.h"
 #include "sconce/trainer/data/mapped_file.h"
 
@@ -23,15 +24,40 @@ absl::StatusOr<std::string> ReadImageFile(const std::string& path) {
   return ReadFile(LocalFileSystem(), path, kMostFileBytes);
 }
 
+std::uint64_t KeyOfBytes(std::string_view bytes) {
+  constexpr std::size_t kMostWhole = 64 << 10;
+  constexpr std::size_t kPiece = 4 << 10;
+  if (bytes.size() <= kMostWhole) return Hash(bytes);
+  std::uint64_t key = bytes.size();
+  for (const std::size_t start :
+       {std::size_t{0}, bytes.size() / 2, bytes.size() - kPiece})
+    key = Hash(bytes.substr(start, kPiece), key);
+  return key;
+}
+
+// A file that was cut short lacks its format's last bytes.
+bool LacksItsEnd(std::string_view bytes) {
+  return (bytes.starts_with("\xff\xd8") && !bytes.ends_with("\xff\xd9")) ||
+         (bytes.starts_with("\x89PNG") &&
+          !bytes.ends_with("IEND\xae\x42\x60\x82"));
+}
+
+// Sets `key` if the file can be read, and adds its size to `bytes_seen`.
 absl::StatusOr<ImageShape> Inspect(const std::string& path,
-                                   const ImagesConfig& config) {
+                                   const ImagesConfig& config,
+                                   std::atomic<std::uint64_t>& bytes_seen,
+                                   std::uint64_t& key) {
+  constexpr std::uint64_t kMostBytesDecoded = 32 << 20;
   ABSL_ASSIGN_OR_RETURN(const auto file, MappedFile::Open(path));
+  key = KeyOfBytes(file->bytes());
   if (file->size() > kMostFileBytes) return ReadImageFile(path).status();
   absl::StatusOr<Decoder> decoder =
       Decoder::Open(file->bytes(), config.max_pixels());
   ABSL_RETURN_IF_ERROR(WithContext(decoder.status(), path));
   const ImageShape shape = decoder->shape();
-  if (config.skip_corrupt()) {
+  if (config.skip_corrupt() ||
+      (bytes_seen += file->size()) <= kMostBytesDecoded ||
+      LacksItsEnd(file->bytes())) {
     ABSL_RETURN_IF_ERROR(WithContext(
         std::move(*decoder).Read(shape.whole(), false).status(), path));
   }
@@ -47,15 +73,17 @@ absl::Status WithRemedy(const absl::Status& status) {
 
 absl::Status ImageSurvey::Add(std::vector<std::string>& paths) {
   std::vector<absl::StatusOr<ImageShape>> shapes(paths.size());
-  at::parallel_for(0, std::ssize(paths), 16,
-                   [&](std::int64_t begin, std::int64_t end) {
-                     for (std::int64_t i = begin; i < end; ++i) {
-                       shapes[i] = Inspect(paths[i], config_);
-                     }
-                   });
+  std::vector<std::uint64_t> keys(paths.size());
+  at::parallel_for(
+      0, std::ssize(paths), 16, [&](std::int64_t begin, std::int64_t end) {
+        for (std::int64_t i = begin; i < end; ++i) {
+          shapes[i] = Inspect(paths[i], config_, bytes_seen_, keys[i]);
+        }
+      });
   seen_ += std::ssize(paths);
   std::vector<std::string> sound;
   for (std::size_t i = 0; i < paths.size(); ++i) {
+    keys_[paths[i]] = keys[i];
     if (!shapes[i].ok()) {
       if (!config_.skip_corrupt()) return WithRemedy(shapes[i].status());
       if (++skipped_ <= kMostSkippedNamed) {

@@ -8,11 +8,13 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "google/protobuf/text_format.h"
 #include "sconce/base/logging.h"
 #include "sconce/base/status.h"
 #include "sconce/registry/registry.h"
 #include "sconce/trainer/data/data_module.h"
-#include "sconce/trainer/data/given_splits.h"
+#include "sconce/trainer/data/drawn_splits.h"
+#include "sconce/trainer/data/hash.h"
 #include "sconce/trainer/data/images/folders.h"
 #include "sconce/trainer/data/images/image_files.h"
 #include "sconce/trainer/data/images/images.pb.h"
@@ -30,8 +32,8 @@ class LabelledImages : public Dataset {
     auto dataset = std::make_shared<LabelledImages>();
     std::vector<std::int64_t> labels;
     for (const auto& [name, paths] : folders.images) {
-      const auto found = std::ranges::lower_bound(class_names, name);
-      if (!paths.empty() && (found == class_names.end() || *found != name)) {
+      const auto found = std::ranges::find(class_names, name);
+      if (!paths.empty() && found == class_names.end()) {
         return absl::InvalidArgumentError(
             (folders.folder / name).string() +
             ": the training images have no class of this name; rename the "
@@ -85,22 +87,81 @@ absl::StatusOr<std::vector<std::string>> ClassNames(const ClassFolders& train,
                    names.size()));
 }
 
-// Checks the files, and drops those that are skipped.
-absl::StatusOr<DataSpec> Survey(const ImagesConfig& config,
-                                const SplitPlan& plan, ImageFolders& folders) {
-  ImageSurvey survey(config);
-  DataSpec spec;
-  for (ClassFolders* split : {&folders.train, &folders.val, &folders.test}) {
-    for (auto& [name, paths] : split->images) {
-      ABSL_RETURN_IF_ERROR(survey.Add(paths));
+// Checks the files, and drops those that are skipped. They count towards the
+// content all the same, so that a run can turn skip_corrupt on as it resumes.
+absl::StatusOr<SampleIdentities> Survey(const SplitBy& by, ImageSurvey& survey,
+                                        ClassFolders& split) {
+  SampleIdentities identities;
+  DataContent& content = identities.content;
+  for (auto& [name, paths] : split.images) {
+    const std::vector<std::string> all = paths;
+    ABSL_RETURN_IF_ERROR(survey.Add(paths));
+    for (const std::string& path : all)
+      content.digest = Mix(Mix(content.digest, Hash(name)), survey.KeyOf(path));
+    content.files.insert(content.files.end(), all.begin(), all.end());
+    for (const std::string& path : paths) {
+      identities.keys.push_back(survey.KeyOf(path));
+      identities.classes.push_back(Hash(name));
+      if (by.group != "folder") continue;
+      const auto below =
+          std::filesystem::path(path).lexically_relative(split.folder / name);
+      if (!below.has_parent_path())
+        return absl::InvalidArgumentError(
+            path +
+            ": is in no folder below its class's, which split_by_group needs");
+      identities.groups.push_back(Hash(below.begin()->string()));
     }
-    if (split == &folders.train) spec.input_shape = survey.SuitableShape();
   }
-  survey.WarnOfSkipped();
-  if (plan.fitted != nullptr) return plan.fitted->spec;
+  return identities;
+}
+
+// The fields that decide an image's values, for a run that starts from this
+// one's weights.
+constexpr char kScalingKey[] = "scaling";
+
+ImagesConfig ScalingIn(const ImagesConfig& config) {
+  ImagesConfig scaling;
+  *scaling.mutable_mean() = config.mean();
+  *scaling.mutable_deviation() = config.deviation();
+  *scaling.mutable_resize() = config.resize();
+  return scaling;
+}
+
+// Fills in what `config` leaves unset from the run that `fitted` is of.
+ImagesConfig WithScalingOf(const FittedData* fitted, ImagesConfig config) {
+  if (fitted == nullptr) return config;
+  const auto text = fitted->preprocessing.metadata.find(kScalingKey);
+  ImagesConfig former;
+  if (text == fitted->preprocessing.metadata.end() ||
+      !google::protobuf::TextFormat::ParseFromString(text->second, &former)) {
+    return config;
+  }
+  if (config.mean().empty()) *config.mutable_mean() = former.mean();
+  if (config.deviation().empty())
+    *config.mutable_deviation() = former.deviation();
+  if (config.resize().empty() && config.size().empty() &&
+      fitted->spec.input_shape.size() == 3) {
+    *config.mutable_resize() = former.resize();
+    config.mutable_size()->Add(fitted->spec.input_shape.begin() + 1,
+                               fitted->spec.input_shape.end());
+  }
+  return config;
+}
+
+absl::StatusOr<DataSpec> Describe(const ImagesConfig& config,
+                                  const SplitPlan& plan,
+                                  const ClassFolders& train,
+                                  std::vector<std::int64_t> shape) {
+  if (plan.fitted != nullptr && !plan.extends_fitted())
+    return plan.fitted->spec;
+  DataSpec spec = {.input_shape = std::move(shape)};
   ABSL_ASSIGN_OR_RETURN(spec.class_names,
-                        ClassNames(folders.train, config.skip_corrupt()));
+                        ClassNames(train, config.skip_corrupt()));
   spec.num_classes = std::ssize(spec.class_names);
+  if (plan.extends_fitted()) {
+    spec.input_shape = plan.fitted->spec.input_shape;
+    InheritTargets(plan.fitted->spec, spec);
+  }
   return spec;
 }
 
@@ -123,14 +184,26 @@ class ImageData : public DataModule {
   using DataModule::DataModule;
 
   static absl::StatusOr<std::unique_ptr<ImageData>> Create(
-      const Config& config, const SplitPlan& plan) {
+      const Config& given_config, const SplitPlan& plan) {
+    const Config config = WithScalingOf(plan.fitted.get(), given_config);
     // The config's own faults first, since the survey may take long.
     ABSL_RETURN_IF_ERROR(ImageTransform::Create(config, {3, 1, 1}).status());
     ABSL_ASSIGN_OR_RETURN(ImageFolders folders, ListClasses(config.path()));
-    ABSL_ASSIGN_OR_RETURN(DataSpec spec, Survey(config, plan, folders));
+    ImageSurvey survey(config);
+    ABSL_ASSIGN_OR_RETURN(SampleIdentities train,
+                          Survey(plan.by, survey, folders.train));
+    const std::vector<std::int64_t> shape = survey.SuitableShape();
+    ABSL_ASSIGN_OR_RETURN(const SampleIdentities val,
+                          Survey({}, survey, folders.val));
+    ABSL_ASSIGN_OR_RETURN(const SampleIdentities test,
+                          Survey({}, survey, folders.test));
+    survey.WarnOfSkipped();
+    ABSL_ASSIGN_OR_RETURN(DataSpec spec,
+                          Describe(config, plan, folders.train, shape));
     ABSL_ASSIGN_OR_RETURN(const ImageTransform transform,
                           ImageTransform::Create(config, spec.input_shape));
     spec.input_shape = transform.shape();
+
     const auto dataset = [&](const ClassFolders& split) {
       return LabelledImages::Create(split, spec.class_names, transform);
     };
@@ -139,13 +212,32 @@ class ImageData : public DataModule {
     ABSL_ASSIGN_OR_RETURN(given.val, dataset(folders.val));
     ABSL_ASSIGN_OR_RETURN(given.test, dataset(folders.test));
     if (given.train == nullptr) return NoImages(config);
-    ABSL_ASSIGN_OR_RETURN(DataSplits splits, CompleteSplits(plan, given));
+    given.val = SubsetOf(given.val, val.content);
+    given.test = SubsetOf(given.test, test.content);
+    const DataContent content = std::move(train.content);
+    ABSL_ASSIGN_OR_RETURN(
+        const DrawnSplits drawn,
+        DrawSplits(
+            plan, given.train->size(), std::move(train),
+            {.val = given.val != nullptr, .test = given.test != nullptr}));
     LOG(INFO) << "Images of " << spec.num_classes << " classes ("
               << Abridged(spec.class_names) << "), as "
               << absl::StrJoin(spec.input_shape, " x ");
-    return std::make_unique<ImageData>(std::move(spec), std::move(splits));
+    auto data = std::make_unique<ImageData>(std::move(spec),
+                                            TakeSplits(drawn, given, content));
+    std::string scaling;
+    TORCH_CHECK(google::protobuf::TextFormat::PrintToString(ScalingIn(config),
+                                                            &scaling));
+    if (!scaling.empty()) data->preprocessing_.metadata[kScalingKey] = scaling;
+    return data;
   }
+
+  TensorFile Preprocessing() const override { return preprocessing_; }
+
+ private:
+  TensorFile preprocessing_;
 };
+
 SCONCE_REGISTER(DataModule, ImageData);
 
 class NewImages : public NewInputs {
@@ -155,9 +247,9 @@ class NewImages : public NewInputs {
   static absl::StatusOr<std::unique_ptr<NewImages>> Create(
       const Config& config, const FittedData& fitted) {
     auto images = std::make_unique<NewImages>();
-    ABSL_ASSIGN_OR_RETURN(
-        images->transform_,
-        ImageTransform::Create(config, fitted.spec.input_shape));
+    ABSL_ASSIGN_OR_RETURN(images->transform_,
+                          ImageTransform::Create(WithScalingOf(&fitted, config),
+                                                 fitted.spec.input_shape));
     ABSL_ASSIGN_OR_RETURN(images->paths_, ListImages(config.path()));
     ImageSurvey survey(config);
     ABSL_RETURN_IF_ERROR(survey.Add(images->paths_));

@@ -117,8 +117,7 @@ class Fitter {
     }
     for (const std::size_t index : InputOrder(table_)) {
       FittedColumn fitted = Describe(table_.columns[index]);
-      const bool is_used =
-          FitInput(table_.columns[index], statistics_[index], fitted);
+      const bool is_used = FitInput(index, fitted);
       *(is_used ? fit_.table.add_inputs() : fit_.table.add_unused()) =
           std::move(fitted);
     }
@@ -132,8 +131,8 @@ class Fitter {
     WarnOf(constants_, "as empty or constant in the training rows", "");
     if (!fit_.table.inputs().empty()) return std::move(fit_);
     return absl::InvalidArgumentError(absl::StrCat(
-        "has no column to learn from", fit_.table.unused().empty() ? "" : ": ",
-        fit_.table.unused().empty() ? "" : fit_.warnings.back()));
+        "has no column to learn from", fit_.warnings.empty() ? "" : ": ",
+        fit_.warnings.empty() ? "" : fit_.warnings.back()));
   }
 
  private:
@@ -210,18 +209,19 @@ class Fitter {
   }
 
   // False if the column is of no use.
-  bool FitInput(const Column& column, const ColumnStatistics& statistics,
-                FittedColumn& fitted) {
+  bool FitInput(std::size_t index, FittedColumn& fitted) {
+    const Column& column = table_.columns[index];
+    const ColumnStatistics& statistics = statistics_[index];
     const auto leave_out = [&](std::vector<std::string>& names) {
       names.push_back(column.name);
       return false;
     };
     if (statistics.least > statistics.most) return leave_out(constants_);
-    if (!column.is_declared) {
-      if (LooksLikeFreeText(column, statistics)) return leave_out(free_texts_);
-      if (LooksLikeIdentifier(column, statistics, table_.cells.rows())) {
-        return leave_out(identifiers_);
-      }
+    if (const auto why = options_.left_out.find(index);
+        why != options_.left_out.end()) {
+      if (why->second == LeftOut::kOnlyToSplitBy) return false;
+      return leave_out(why->second == LeftOut::kFreeText ? free_texts_
+                                                         : identifiers_);
     }
     if (statistics.missing > 0) fitted.set_marks_missing(true);
     if (column.format.kind == ColumnKind::kText) {
@@ -278,6 +278,23 @@ class Fitter {
 };
 
 }  // namespace
+
+std::map<std::size_t, LeftOut> ColumnsToLeaveOut(const Table& table) {
+  const std::int64_t rows = table.cells.rows();
+  const std::vector<ColumnStatistics> statistics =
+      Measure(table, std::vector<bool>(rows, true));
+  std::map<std::size_t, LeftOut> left_out;
+  for (std::size_t i = 1; i < table.columns.size(); ++i) {
+    const Column& column = table.columns[i];
+    if (column.is_declared) continue;
+    if (LooksLikeFreeText(column, statistics[i])) {
+      left_out[i] = LeftOut::kFreeText;
+    } else if (LooksLikeIdentifier(column, statistics[i], rows)) {
+      left_out[i] = LeftOut::kIdentifier;
+    }
+  }
+  return left_out;
+}
 
 absl::StatusOr<Fit> FitTable(const Table& table,
                              const std::vector<bool>& is_training,

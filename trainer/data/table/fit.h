@@ -1,6 +1,8 @@
 #ifndef SCONCE_TRAINER_DATA_TABLE_FIT_H_
 #define SCONCE_TRAINER_DATA_TABLE_FIT_H_
 
+#include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -11,10 +13,17 @@
 
 namespace sconce::internal {
 
+enum class LeftOut : std::uint8_t { kIdentifier, kFreeText, kOnlyToSplitBy };
+
 struct FitOptions {
   int max_categories = 0;
   bool exact_categories = false;
+  // The columns, by index, that are no inputs whatever the training rows hold.
+  std::map<std::size_t, LeftOut> left_out;
 };
+
+// The columns that are identifiers or free text, judged by all rows.
+std::map<std::size_t, LeftOut> ColumnsToLeaveOut(const Table& table);
 
 struct Fit {
   FittedTable table;

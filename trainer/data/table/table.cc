@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <filesystem>
 #include <memory>
 #include <string>
 #include <utility>
@@ -11,10 +12,13 @@
 #include "sconce/base/status.h"
 #include "sconce/registry/registry.h"
 #include "sconce/trainer/data/data_module.h"
+#include "sconce/trainer/data/drawn_splits.h"
 #include "sconce/trainer/data/new_inputs.h"
 #include "sconce/trainer/data/table/encoder.h"
 #include "sconce/trainer/data/table/fit.h"
+#include "sconce/trainer/data/table/inherit.h"
 #include "sconce/trainer/data/table/read_table.h"
+#include "sconce/trainer/data/table/row_identity.h"
 #include "sconce/trainer/data/table/table.pb.h"
 #include "sconce/trainer/data/table/words.h"
 
@@ -54,14 +58,41 @@ absl::StatusOr<Table> Read(const TableConfig& config, TableRequest request) {
   return ReadTable(FileOpener(config.path(), most_unpacked), request);
 }
 
-TableRequest FirstRequest(const TableConfig& config) {
+bool Lists(const google::protobuf::RepeatedPtrField<std::string>& names,
+           const std::string& name) {
+  return std::ranges::count(names, NameKey(name), NameKey) > 0;
+}
+
+ColumnRequest TargetRequest(const TableConfig& config) {
   ColumnRequest target = {
       .name = config.target(), .field = "data.target", .is_target = true};
   if (config.task() == TableConfig::CLASSIFICATION)
     target.format.kind = ColumnKind::kText;
   if (config.task() == TableConfig::REGRESSION)
     target.format.kind = ColumnKind::kNumber;
-  TableRequest request = {.columns = {target},
+  return target;
+}
+
+// Makes `request` read the columns to split by, even if they are dropped.
+TableRequest WithColumnsOf(const SplitBy& by, TableRequest request) {
+  for (const ColumnRequest& column :
+       {ColumnRequest{
+            by.group, "data.split_by_group", {.kind = ColumnKind::kText}},
+        ColumnRequest{.name = by.time, .field = "data.split_by_time"}}) {
+    const auto is_it = [&](const std::string& name) {
+      return NameKey(name) == NameKey(column.name);
+    };
+    if (column.name.empty() ||
+        std::ranges::any_of(request.columns, is_it, &ColumnRequest::name))
+      continue;
+    std::erase_if(request.drop, is_it);
+    request.columns.push_back(column);
+  }
+  return request;
+}
+
+TableRequest FirstRequest(const TableConfig& config) {
+  TableRequest request = {.columns = {TargetRequest(config)},
                           .drop = {config.drop().begin(), config.drop().end()}};
   for (const std::string& name : config.categorical()) {
     request.columns.push_back(
@@ -84,10 +115,38 @@ TableRequest LaterRequest(const FittedTable& fitted, bool with_target) {
   for (const FittedColumn& column : fitted.inputs())
     request.columns.push_back(RequestFor(column));
   if (!with_target) return request;
-  request.columns.emplace_back(RequestFor(fitted.target())).is_target = true;
+  request.columns.insert(request.columns.begin(), RequestFor(fitted.target()))
+      ->is_target = true;
   for (const FittedColumn& column : fitted.unused()) {
-    if (RequestFor(column).format.kind == ColumnKind::kText) continue;
+    if (RequestFor(column).format.kind == ColumnKind::kText &&
+        !Lists(fitted.identifying(), column.name()))
+      continue;
     request.columns.emplace_back(RequestFor(column)).required = false;
+  }
+  return request;
+}
+
+// Reads the inputs as `former` did, and the target that the config names.
+absl::StatusOr<TableRequest> WarmRequest(const TableConfig& config,
+                                         const FittedTable& former) {
+  for (const FittedColumn& input : former.inputs()) {
+    const bool is_text = RequestFor(input).format.kind == ColumnKind::kText;
+    if (Lists(config.drop(), input.name()) ||
+        Lists(is_text ? config.numeric() : config.categorical(), input.name()))
+      return absl::InvalidArgumentError(
+          absl::StrCat("the weights read column ", Quoted(input.name()),
+                       " in another way than the config asks"));
+  }
+  TableRequest request = LaterRequest(former, /*with_target=*/true);
+  const ColumnRequest target = TargetRequest(config);
+  if (NameKey(target.name) != NameKey(former.target().name()) ||
+      (target.format.kind != ColumnKind::kUnknown &&
+       target.format.kind != request.columns[0].format.kind)) {
+    request.columns[0] = target;
+    request.trained->target = target.name;
+    std::erase_if(request.columns, [&](const ColumnRequest& column) {
+      return !column.required && NameKey(column.name) == NameKey(target.name);
+    });
   }
   return request;
 }
@@ -142,47 +201,65 @@ std::string DescribeTask(const TableConfig& config, const Fit& fit) {
                                   : "");
 }
 
-// Rows are split before they can be encoded, so it is their numbers that are.
-class RowNumbers : public Dataset {
- public:
-  explicit RowNumbers(std::int64_t size) : size_(size) {}
-
-  std::int64_t size() const override { return size_; }
-  TensorDict Gather(const BatchRequest& request) override {
-    return {{"row", request.indices}};
+FitOptions OptionsFor(const TableConfig& config, const SplitBy& by,
+                      const Table& table) {
+  FitOptions options = {.max_categories = config.max_categories(),
+                        .exact_categories = config.exact_categories(),
+                        .left_out = ColumnsToLeaveOut(table)};
+  // No held-out group is known to the model, so the column would tell it
+  // nothing.
+  const bool uses_group = Lists(config.categorical(), by.group) ||
+                          Lists(config.numeric(), by.group);
+  for (const std::string& name :
+       {uses_group ? "" : by.group,
+        Lists(config.drop(), by.time) ? by.time : ""}) {
+    if (const auto index = FindColumn(table, name); index > 0)
+      options.left_out[*index] = LeftOut::kOnlyToSplitBy;
   }
+  return options;
+}
 
- private:
-  std::int64_t size_;
-};
+// The columns that a warm start's run knew its rows by, if the table has them
+// all. Otherwise those that may become inputs.
+std::vector<std::string> FirstIdentifyingColumns(const Table& table,
+                                                 const FitOptions& options,
+                                                 const SplitPlan& plan) {
+  std::vector<std::string> names;
+  if (plan.warm_start != nullptr)
+    names =
+        IdentifyingColumns(Restore(*plan.warm_start).value_or(FittedTable()));
+  if (!names.empty() &&
+      std::ranges::all_of(names, [&](const std::string& name) {
+        return FindColumn(table, name).has_value();
+      })) {
+    return names;
+  }
+  names.clear();
+  for (std::size_t i = 1; i < table.columns.size(); ++i) {
+    if (!options.left_out.contains(i)) names.push_back(table.columns[i].name);
+  }
+  return names;
+}
 
-std::vector<bool> MaskOf(Dataset& numbers, std::int64_t rows) {
-  constexpr std::int64_t kPiece = 1 << 14;
+std::vector<bool> MaskOf(const at::Tensor& positions, std::int64_t rows) {
   std::vector<bool> mask(rows);
-  for (std::int64_t first = 0; first < numbers.size(); first += kPiece) {
-    const at::Tensor indices =
-        at::arange(first, std::min(first + kPiece, numbers.size()));
-    const at::Tensor piece = numbers.Gather({.indices = indices}).at("row");
-    const auto row = piece.accessor<std::int64_t, 1>();
-    for (std::int64_t i = 0; i < row.size(0); ++i) mask[row[i]] = true;
-  }
+  for (const std::int64_t row : at::IntArrayRef(
+           positions.const_data_ptr<std::int64_t>(), positions.numel()))
+    mask[row] = true;
   return mask;
 }
 
 class EncodedRows : public Dataset {
  public:
-  EncodedRows(std::shared_ptr<const TableEncoder> encoder,
-              std::shared_ptr<Dataset> numbers)
-      : encoder_(std::move(encoder)), numbers_(std::move(numbers)) {}
+  explicit EncodedRows(TableEncoder encoder) : encoder_(std::move(encoder)) {}
 
-  std::int64_t size() const override { return numbers_->size(); }
+  std::int64_t size() const override { return encoder_.rows(); }
   TensorDict Gather(const BatchRequest& request) override {
-    return encoder_->Encode(numbers_->Gather(request).at("row"));
+    return encoder_.Encode(request.indices);
   }
 
  private:
-  std::shared_ptr<const TableEncoder> encoder_;
-  std::shared_ptr<Dataset> numbers_;
+  TableEncoder encoder_;
 };
 
 template <typename T>
@@ -191,7 +268,7 @@ absl::StatusOr<T> InFile(const TableConfig& config, absl::StatusOr<T> result) {
   return result;
 }
 
-class TableData : public DataModule {
+class TableData : public DataModule, public NamedInputs {
  public:
   using Config = TableConfig;
 
@@ -211,7 +288,32 @@ class TableData : public DataModule {
     return file;
   }
 
+  std::vector<std::string> InputNames(const FittedData& fitted) const override {
+    return EncodedNames(OrThrow(Restore(fitted)));
+  }
+
  private:
+  // `former` is what the plan's run fitted, if there is one.
+  static absl::StatusOr<Table> ReadFor(const Config& config,
+                                       const SplitPlan& plan,
+                                       const FittedTable& former) {
+    if (!plan.extends_fitted()) {
+      return Read(
+          config,
+          WithColumnsOf(plan.by,
+                        plan.fitted == nullptr
+                            ? FirstRequest(config)
+                            : LaterRequest(former, /*with_target=*/true)));
+    }
+    const absl::StatusOr<TableRequest> request = WarmRequest(config, former);
+    absl::StatusOr<Table> table =
+        request.ok() ? Read(config, WithColumnsOf(plan.by, *request))
+                     : request.status();
+    if (table.ok() || !std::filesystem::exists(config.path())) return table;
+    return absl::Status(table.status().code(),
+                        absl::StrCat(table.status().message(), kRefitAdvice));
+  }
+
   static absl::StatusOr<std::unique_ptr<TableData>> Load(
       const Config& config, const SplitPlan& plan) {
     Fit fit;
@@ -219,34 +321,45 @@ class TableData : public DataModule {
       ABSL_ASSIGN_OR_RETURN(fit.table, Restore(*plan.fitted));
       fit.spec = plan.fitted->spec;
     }
-    ABSL_ASSIGN_OR_RETURN(
-        Table table,
-        Read(config, plan.fitted != nullptr
-                         ? LaterRequest(fit.table, /*with_target=*/true)
-                         : FirstRequest(config)));
+    ABSL_ASSIGN_OR_RETURN(Table table, ReadFor(config, plan, fit.table));
     Report(config, table);
+    const bool fits = plan.fitted == nullptr || plan.extends_fitted();
+    const FitOptions options =
+        fits ? OptionsFor(config, plan.by, table) : FitOptions();
+    const std::vector<std::string> identifying =
+        plan.fitted != nullptr ? IdentifyingColumns(fit.table)
+                               : FirstIdentifyingColumns(table, options, plan);
+
+    std::vector<std::string> notes;
+    ABSL_ASSIGN_OR_RETURN(SampleIdentities identities,
+                          IdentifyRows(table,
+                                       {table.columns[0].name, identifying,
+                                        plan.by, config.detect_series()},
+                                       notes));
+    DataContent content = identities.content;
     const std::int64_t rows = table.cells.rows();
-    ABSL_ASSIGN_OR_RETURN(
-        DataSplits splits,
-        SplitDataset(plan, std::make_shared<RowNumbers>(rows)));
-    if (plan.fitted == nullptr) {
-      ABSL_ASSIGN_OR_RETURN(
-          fit, FitTable(table, MaskOf(*splits.train, rows),
-                        {.max_categories = config.max_categories(),
-                         .exact_categories = config.exact_categories()}));
+    ABSL_ASSIGN_OR_RETURN(const DrawnSplits drawn,
+                          DrawSplits(plan, rows, std::move(identities)));
+    if (fits) {
+      const std::vector<bool> is_training = MaskOf(drawn.train, rows);
+      ABSL_ASSIGN_OR_RETURN(fit,
+                            plan.extends_fitted()
+                                ? InheritFit(fit, table, is_training, options)
+                                : FitTable(table, is_training, options));
+      fit.table.mutable_identifying()->Assign(identifying.begin(),
+                                              identifying.end());
       Warn(config, fit.warnings);
       Note(config, {DescribeTask(config, fit)});
       Note(config, fit.notes);
+      Note(config, notes);
     }
-    const auto encoder =
-        std::make_shared<const TableEncoder>(std::move(table), fit.table);
-    ABSL_RETURN_IF_ERROR(encoder->CheckClasses());
-    fit.spec.input_shape = {encoder->input_size()};
-    for (std::shared_ptr<Dataset>* split :
-         {&splits.train, &splits.val, &splits.test}) {
-      if (*split != nullptr)
-        *split = std::make_shared<EncodedRows>(encoder, *split);
-    }
+    AddContent(table, fit.table, content);
+    TableEncoder encoder(std::move(table), fit.table);
+    ABSL_RETURN_IF_ERROR(encoder.CheckClasses());
+    fit.spec.input_shape = {encoder.input_size()};
+    DataSplits splits = TakeSplits(
+        drawn, {.train = std::make_shared<EncodedRows>(std::move(encoder))},
+        content);
     return std::make_unique<TableData>(std::move(fit), std::move(splits));
   }
 

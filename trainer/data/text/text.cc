@@ -4,11 +4,13 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "sconce/base/status.h"
 #include "sconce/base/utf8.h"
 #include "sconce/registry/registry.h"
 #include "sconce/trainer/data/arrays/rows.h"
+#include "sconce/trainer/data/hash.h"
 #include "sconce/trainer/data/mapped_file.h"
 #include "sconce/trainer/data/text/alphabet.h"
 #include "sconce/trainer/data/text/prompts.h"
@@ -38,8 +40,8 @@ Array AsTokens(std::string_view bytes, std::shared_ptr<const void> owner) {
       .shape = {std::ssize(bytes)}, .bytes = bytes, .owner = std::move(owner)};
 }
 
-// Makes the alphabet, unless there is one.
-absl::StatusOr<Array> ReadTokens(const TextConfig& config,
+// Makes the alphabet if there is none, and adds to it if it `may_grow`.
+absl::StatusOr<Array> ReadTokens(const TextConfig& config, bool may_grow,
                                  std::optional<Alphabet>& alphabet) {
   if (config.unit() == TextConfig::BYTES) {
     if (!config.encoding().empty()) {
@@ -52,8 +54,11 @@ absl::StatusOr<Array> ReadTokens(const TextConfig& config,
   ABSL_ASSIGN_OR_RETURN(const std::string text,
                         ReadText(config.path(), config.encoding()));
   absl::StatusOr<Array> tokens = [&]() -> absl::StatusOr<Array> {
-    if (!alphabet.has_value()) {
-      ABSL_ASSIGN_OR_RETURN(alphabet, Alphabet::Of(text));
+    if (!alphabet.has_value() || may_grow) {
+      const std::string known =
+          alphabet.has_value() ? alphabet->ToString() : "";
+      ABSL_ASSIGN_OR_RETURN(const Alphabet own, Alphabet::Of(text));
+      ABSL_ASSIGN_OR_RETURN(alphabet, Alphabet::Of(known + own.ToString()));
     }
     return alphabet->Encode(text);
   }();
@@ -61,7 +66,14 @@ absl::StatusOr<Array> ReadTokens(const TextConfig& config,
   return tokens;
 }
 
-class TextData : public DataModule {
+std::vector<std::string> CharactersOf(const Alphabet& alphabet) {
+  std::vector<std::string> characters(alphabet.size());
+  for (std::int64_t id = 0; id < alphabet.size(); ++id)
+    alphabet.AppendDecoded(id, characters[id]);
+  return characters;
+}
+
+class TextData : public DataModule, public NamedInputs {
  public:
   using Config = TextConfig;
   using DataModule::DataModule;
@@ -74,7 +86,12 @@ class TextData : public DataModule {
       ABSL_ASSIGN_OR_RETURN(alphabet, StoredAlphabet(config, *plan.fitted));
     }
     Corpus corpus = {.path = config.path(), .context = config.context()};
-    ABSL_ASSIGN_OR_RETURN(corpus.tokens, ReadTokens(config, alphabet));
+    ABSL_ASSIGN_OR_RETURN(corpus.tokens,
+                          ReadTokens(config, plan.extends_fitted(), alphabet));
+    if (alphabet.has_value()) {
+      for (const std::string& character : CharactersOf(*alphabet))
+        corpus.symbols.push_back(Hash(character));
+    }
     corpus.vocabulary_size = alphabet.has_value() ? alphabet->size() : 256;
     ABSL_ASSIGN_OR_RETURN(DataSplits splits, SplitIntoWindows(corpus, plan));
     auto data = std::make_unique<TextData>(corpus.spec(), std::move(splits));
@@ -85,6 +102,12 @@ class TextData : public DataModule {
   }
 
   TensorFile Preprocessing() const override { return preprocessing_; }
+
+  std::vector<std::string> InputNames(const FittedData& fitted) const override {
+    const auto found = fitted.preprocessing.metadata.find(kAlphabetKey);
+    if (found == fitted.preprocessing.metadata.end()) return {};
+    return CharactersOf(OrThrow(Alphabet::Of(found->second)));
+  }
 
  private:
   TensorFile preprocessing_;

@@ -78,13 +78,16 @@ class TokenData : public DataModule {
                      .vocabulary_size = config.vocabulary_size(),
                      .context = config.context()};
     corpus.tokens.owner = file;
-    if (plan.fitted != nullptr) {
-      corpus.vocabulary_size = plan.fitted->spec.vocabulary_size;
+    if (plan.fitted != nullptr && !plan.extends_fitted()) {
+      corpus.vocabulary_size = 0;
     } else if (!config.has_vocabulary_size()) {
       corpus.vocabulary_size = kLargestVocabulary;
       ABSL_RETURN_IF_ERROR(CatchAsStatus(
           [&] { corpus.vocabulary_size = LargestId(corpus) + 1; }));
     }
+    if (plan.fitted != nullptr)
+      corpus.vocabulary_size =
+          std::max(corpus.vocabulary_size, plan.fitted->spec.vocabulary_size);
     ABSL_ASSIGN_OR_RETURN(DataSplits splits, SplitIntoWindows(corpus, plan));
     return std::make_unique<TokenData>(corpus.spec(), std::move(splits));
   }

@@ -6,13 +6,14 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
-#include "sconce/trainer/data/arrays/rows.h"
+#include "sconce/base/status.h"
+#include "sconce/trainer/data/drawn_splits.h"
+#include "sconce/trainer/data/hash.h"
 #include "sconce/trainer/data/split_mix.h"
+#include "sconce/trainer/data/text/landmarks.h"
 
 namespace sconce::internal {
 namespace {
-
-constexpr double kDefaultTestFraction = 0.2;
 
 // The windows of `length` tokens from `begin` on.
 class Windows : public Dataset {
@@ -56,26 +57,32 @@ class Windows : public Dataset {
   std::int64_t length_;
 };
 
-}  // namespace
-
-at::Tensor Corpus::Read(const at::Tensor& starts, std::int64_t count) const {
-  at::Tensor ids = ReadRuns(tokens, starts, count).to(at::kLong);
-  const std::int64_t* const values = ids.const_data_ptr<std::int64_t>();
-  for (std::int64_t i = 0, total = ids.numel(); i < total; ++i) {
-    TORCH_CHECK(values[i] >= 0 && values[i] < vocabulary_size, path, ": token ",
-                starts[i / count].item<std::int64_t>() + i % count, " is ",
-                values[i], ", but ids must lie from 0 to ", vocabulary_size - 1,
-                "; check vocabulary_size and type");
-  }
-  return ids;
+DataContent ContentOf(const Corpus& corpus) {
+  const std::string_view bytes = corpus.tokens.bytes;
+  if (bytes.size() <= kMostBytesHashedAtStart) return {.digest = Hash(bytes)};
+  constexpr std::size_t kProbes = 64;
+  constexpr std::size_t kProbeBytes = 4096;
+  DataContent content = {.digest = bytes.size(), .files = {corpus.path}};
+  for (std::size_t i = 0; i < kProbes; ++i)
+    content.digest =
+        Hash(bytes.substr(i * (bytes.size() / kProbes), kProbeBytes),
+             content.digest);
+  return content;
 }
+
+}  // namespace
 
 absl::StatusOr<DataSplits> SplitIntoWindows(const Corpus& corpus,
                                             const SplitPlan& plan) {
   const std::int64_t total = corpus.tokens.rows();
   std::int64_t end = total;
+  if (!plan.by.group.empty() || !plan.by.time.empty())
+    return absl::InvalidArgumentError(
+        "split_by_group, split_by_time: text is always held out from its end");
+  const DataContent content = ContentOf(corpus);
+  Landmarks landmarks(corpus, plan.history);
   const auto cut =
-      [&](std::int64_t length,
+      [&](Split split, std::int64_t length,
           const char* purpose) -> absl::StatusOr<std::shared_ptr<Dataset>> {
     if (length <= corpus.context || length > end) {
       return absl::InvalidArgumentError(absl::StrCat(
@@ -84,19 +91,31 @@ absl::StatusOr<DataSplits> SplitIntoWindows(const Corpus& corpus,
           "; lower context, or change val_fraction or test_fraction"));
     }
     end -= length;
-    return std::make_shared<Windows>(corpus, end, length);
+    at::Tensor untrained;
+    ABSL_RETURN_IF_ERROR(CatchAsStatus(
+        [&] { untrained = landmarks.Record(split, end, end + length); }));
+    if (auto windows = SubsetOf(std::make_shared<Windows>(corpus, end, length),
+                                content, untrained))
+      return windows;
+    return absl::InvalidArgumentError(absl::StrCat(
+        corpus.path, ": the weights have trained on all of the text for ",
+        purpose,
+        "; add new text at its end, or change val_fraction or test_fraction"));
   };
   DataSplits splits;
-  if (const double share = plan.test_fraction.value_or(kDefaultTestFraction);
+  if (const double share =
+          plan.test_fraction.value_or(SplitPlan::kDefaultTestFraction);
       share > 0) {
-    ABSL_ASSIGN_OR_RETURN(splits.test,
-                          cut(std::llround(share * total), "the test"));
+    ABSL_ASSIGN_OR_RETURN(
+        splits.test,
+        cut(Split::kTest, std::llround(share * total), "the test"));
   }
   if (plan.val_fraction > 0) {
     ABSL_ASSIGN_OR_RETURN(
-        splits.val, cut(std::llround(plan.val_fraction * total), "validation"));
+        splits.val, cut(Split::kVal, std::llround(plan.val_fraction * total),
+                        "validation"));
   }
-  ABSL_ASSIGN_OR_RETURN(splits.train, cut(end, "training"));
+  ABSL_ASSIGN_OR_RETURN(splits.train, cut(Split::kTrain, end, "training"));
   return splits;
 }
 

@@ -1,0 +1,59 @@
+#include "sconce/trainer/data/arrays/identities.h"
+
+#include <algorithm>
+#include <string_view>
+
+#include "sconce/trainer/data/arrays/numbers.h"
+#include "sconce/trainer/data/hash.h"
+
+namespace sconce::internal {
+namespace {
+
+void AppendHashes(const SourcedArray& array, std::int64_t first,
+                  std::int64_t count, std::vector<std::uint64_t>& hashes) {
+  const std::size_t row_bytes = array.row_bytes();
+  std::string bytes(count * row_bytes, '\0');
+  array.CopyRows(first, count, bytes.data());
+  for (std::int64_t i = 0; i < count; ++i)
+    hashes.push_back(
+        Hash(std::string_view(bytes).substr(i * row_bytes, row_bytes)));
+}
+
+}  // namespace
+
+std::vector<std::uint64_t> HashRows(const SourcedArray& array) {
+  constexpr std::size_t kBytesAtOnce = 1 << 17;
+  const auto step = static_cast<std::int64_t>(
+      std::max<std::size_t>(kBytesAtOnce / array.row_bytes(), 1));
+  const bool holds_floats =
+      array.kind == ElementKind::kFloat || array.kind == ElementKind::kBFloat;
+  std::vector<std::uint64_t> hashes;
+  hashes.reserve(array.rows());
+  for (std::int64_t first = 0; first < array.rows(); first += step) {
+    const std::int64_t count = std::min(step, array.rows() - first);
+    if (holds_floats) ReadNumbers(array, at::arange(first, first + count));
+    AppendHashes(array, first, count, hashes);
+  }
+  return hashes;
+}
+
+std::vector<std::uint64_t> IdentifyRows(const SourcedArray& array,
+                                        const std::string& path,
+                                        DataContent& content) {
+  content.digest = Mix(content.digest, array.rows());
+  if (array.bytes.size() <= kMostBytesHashedAtStart) {
+    std::vector<std::uint64_t> keys = HashRows(array);
+    content.digest = Hash(keys, content.digest);
+    return keys;
+  }
+  constexpr std::int64_t kProbes = 64;
+  std::vector<std::uint64_t> probes;
+  for (std::int64_t i = 0; i < kProbes; ++i)
+    AppendHashes(array, i * (array.rows() / kProbes), 1, probes);
+  content.digest = Hash(probes, content.digest);
+  if (std::ranges::count(content.files, path) == 0)
+    content.files.push_back(path);
+  return PositionKeys(array.rows(), probes.front());
+}
+
+}  // namespace sconce::internal

@@ -1,0 +1,36 @@
+// Chooses the samples to hold out.
+
+#ifndef SCONCE_TRAINER_DATA_HOLD_OUT_H_
+#define SCONCE_TRAINER_DATA_HOLD_OUT_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "sconce/trainer/data/sample_identities.h"
+#include "sconce/trainer/data/split_plan.h"
+
+namespace sconce::internal {
+
+// The sizes to aim for.
+struct HeldOutSizes {
+  std::int64_t test = 0;
+  std::int64_t val = 0;
+};
+
+// Gives each sample a split. `identities` must have keys. The first rule that
+// applies decides:
+//
+//   1. A sample that the weights trained on is never held out.
+//   2. A group stays in one split, and so do the samples of one time.
+//   3. The latest times are held out.
+//   4. Identical samples stay in one split, unless most samples are repeats.
+//   5. Each class has its share of each split, and at least one sample.
+absl::StatusOr<std::vector<Split>> HoldOut(const SampleIdentities& identities,
+                                           HeldOutSizes sizes,
+                                           std::uint64_t seed,
+                                           const SplitHistory& history);
+
+}  // namespace sconce::internal
+
+#endif  // SCONCE_TRAINER_DATA_HOLD_OUT_H_

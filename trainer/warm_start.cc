@@ -1,0 +1,229 @@
+#include "sconce/trainer/warm_start.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <iterator>
+#include <optional>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "sconce/base/context.h"
+#include "sconce/base/files.h"
+#include "sconce/base/status.h"
+#include "sconce/checkpoint/run_result.h"
+#include "sconce/config/slot.h"
+#include "sconce/modules/find.h"
+#include "sconce/modules/skip_weights.h"
+#include "sconce/modules/weights.h"
+#include "sconce/trainer/named_axis.h"
+#include "sconce/trainer/run/fitted_file.h"
+#include "sconce/trainer/run/folder.h"
+#include "sconce/trainer/run/run_data.h"
+#include "sconce/trainer/run/samples_file.h"
+
+namespace sconce::internal {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The run that is, or that wrote, the file or folder at `weights`; or empty.
+fs::path RunOf(const std::string& weights) {
+  if (std::error_code ignored; weights.empty() || !fs::exists(weights, ignored))
+    return {};
+  fs::path path = (fs::absolute(weights) / "").lexically_normal().parent_path();
+  if (path.filename().string().starts_with("model") &&
+      path.extension() == ".safetensors")
+    path = path.parent_path();
+  if (path.parent_path().filename() == kCheckpointsName &&
+      !LooksLikeRun(LocalFileSystem(), path))
+    path = path.parent_path().parent_path();
+  return OrThrow(IsRunFolder(LocalFileSystem(), path)) ? path : fs::path();
+}
+
+// The runs behind every `weights` in `config`, whole or as "RUN:module".
+void CollectRuns(const google::protobuf::Message& config,
+                 std::set<fs::path>& runs) {
+  const auto& reflection = *config.GetReflection();
+  std::vector<const google::protobuf::FieldDescriptor*> fields;
+  reflection.ListFields(config, &fields);
+  for (const auto* const field : fields) {
+    if (field->message_type() != nullptr && field->is_repeated()) {
+      for (int i = 0; i < reflection.FieldSize(config, field); ++i)
+        CollectRuns(reflection.GetRepeatedMessage(config, field, i), runs);
+    } else if (field->message_type() != nullptr) {
+      CollectRuns(reflection.GetMessage(config, field), runs);
+    } else if (field->name() == "weights" && !field->is_repeated() &&
+               field->cpp_type() ==
+                   google::protobuf::FieldDescriptor::CPPTYPE_STRING) {
+      const std::string weights = reflection.GetString(config, field);
+      const fs::path run = RunOf(weights);
+      runs.insert(run.empty() ? RunOf(weights.substr(0, weights.rfind(':')))
+                              : run);
+    }
+  }
+  runs.erase(fs::path());
+}
+
+// The run's config is searched and not parsed, since this program may lack some
+// of its components.
+bool HadThisKindOfData(const fs::path& run_dir, const DataConfig& data) {
+  constexpr std::uint64_t kMostBytes = 64 << 20;
+  return absl::StrContains(
+      OrThrow(ReadFile(LocalFileSystem(), run_dir / kConfigName, kMostBytes)),
+      absl::StrCat("\n  [", OrThrow(SlotChoice(data))->full_name(), "] {"));
+}
+
+// A run of format version 1 has no record, which its data can give again. Null
+// if that data is gone, or has changed.
+std::shared_ptr<const SplitRecord> RecordOf(const fs::path& run_dir) {
+  FileSystem& files = LocalFileSystem();
+  if (const auto samples = ReadSamples(files, run_dir)) return samples->record;
+  RunState run;
+  const absl::Status rebuilt = CatchAsStatus([&] {
+    run.config = StoredConfig(files, run_dir).value_or(ExperimentConfig());
+    const std::optional<DataFingerprint> former =
+        LastFingerprint(files, run_dir);
+    LoadData(HistoryOfRun(files, run_dir, former), run);
+    TORCH_CHECK(!former.has_value() ||
+                HasSameSamples(*former, run.fingerprint));
+  });
+  return rebuilt.ok() ? run.split : nullptr;
+}
+
+std::vector<std::string> Numbered(std::int64_t count) {
+  std::vector<std::string> names;
+  names.reserve(count);
+  for (std::int64_t i = 0; i < count; ++i) names.push_back(absl::StrCat(i));
+  return names;
+}
+
+std::vector<std::string> OutputNames(const DataSpec& spec) {
+  if (spec.num_classes == 0) return spec.target_names;
+  return spec.class_names.empty() ? Numbered(spec.num_classes)
+                                  : spec.class_names;
+}
+
+// `named` is null if the inputs have no names but their numbers.
+std::vector<std::string> InputNames(const NamedInputs* named,
+                                    const FittedData& fitted) {
+  std::vector<std::string> names =
+      named != nullptr ? named->InputNames(fitted) : std::vector<std::string>();
+  return names.empty() ? Numbered(fitted.spec.vocabulary_size) : names;
+}
+
+DataSpec WithOneMoreOutput(DataSpec spec) {
+  if (spec.num_classes > 0) ++spec.num_classes;
+  for (auto* const names : {&spec.class_names, &spec.target_names}) {
+    if (!names->empty()) names->emplace_back();
+  }
+  for (auto* const values : {&spec.target_means, &spec.target_deviations}) {
+    if (!values->empty()) values->push_back(1);
+  }
+  if (!spec.class_counts.empty()) spec.class_counts.push_back(1);
+  return spec;
+}
+
+DataSpec WithOneMoreInput(DataSpec spec) {
+  ++(spec.vocabulary_size > 0 ? spec.vocabulary_size : spec.input_shape.at(0));
+  return spec;
+}
+
+// Empty if the config fixes the size that `spec` changes.
+TensorDict TensorsFor(const ExperimentConfig& config, const DataSpec& spec) {
+  const SkipWeights skip;
+  TensorDict tensors;
+  CatchAsStatus([&] {
+    tensors = StateDict(*BuildModel(config, spec));
+  }).IgnoreError();
+  return tensors;
+}
+
+}  // namespace
+
+DataHistory WarmStartHistory(const ExperimentConfig& config, Console& console) {
+  DataHistory history;
+  InContext("model.weights", [&] {
+    std::set<fs::path> runs;
+    CollectRuns(config.model(), runs);
+    const fs::path whole = RunOf(config.model().weights());
+    const auto former = std::make_shared<SplitRecord>();
+    for (const fs::path& run : runs) {
+      if ((history.warm_start == nullptr || run == whole) &&
+          HadThisKindOfData(run, config.data())) {
+        history.warm_start = ReadFittedData(LocalFileSystem(), run);
+        if (run == whole && !config.data().refit_preprocessing())
+          history.fitted = history.warm_start;
+      }
+      const std::shared_ptr<const SplitRecord> record = RecordOf(run);
+      if (record == nullptr) {
+        console.Warn(absl::StrCat(run.string(),
+                                  ": is of a release that kept no record of "
+                                  "its samples, and its data is "
+                                  "gone or has changed, so a held-out sample "
+                                  "may be one that it trained on"));
+        continue;
+      }
+      std::ranges::copy(record->keys, std::back_inserter(former->keys));
+      std::ranges::copy(record->splits, std::back_inserter(former->splits));
+      std::ranges::copy(record->trained_before,
+                        std::back_inserter(former->trained_before));
+      history.split.former = former;
+    }
+    if (whole.empty() && config.data().refit_preprocessing())
+      console.Warn(
+          "data.refit_preprocessing is idle, since model.weights names no "
+          "whole run");
+  });
+  return history;
+}
+
+std::shared_ptr<Model> BuildNewModel(const ExperimentConfig& config,
+                                     const DataModule& data) {
+  const std::string& weights = config.model().weights();
+  const fs::path run = RunOf(weights);
+  const auto former =
+      run.empty() ? nullptr : ReadFittedData(LocalFileSystem(), run);
+  const DataSpec& spec = data.spec();
+  if (former == nullptr) return BuildModel(config, spec);
+
+  const auto* const named = HadThisKindOfData(run, config.data())
+                                ? dynamic_cast<const NamedInputs*>(&data)
+                                : nullptr;
+  const NamedAxis inputs(InputNames(named, *former),
+                         InputNames(named, {spec, data.Preprocessing()}));
+  const NamedAxis outputs(OutputNames(former->spec), OutputNames(spec));
+  const TensorDict wider = inputs.has_changed()
+                               ? TensorsFor(config, WithOneMoreInput(spec))
+                               : TensorDict();
+  const TensorDict taller = outputs.has_changed()
+                                ? TensorsFor(config, WithOneMoreOutput(spec))
+                                : TensorDict();
+
+  ExperimentConfig without_weights = config;
+  without_weights.mutable_model()->clear_weights();
+  std::shared_ptr<Model> model = BuildModel(without_weights, spec);
+  InContext(absl::StrCat("model: weights: ", weights), [&] {
+    TensorFile file = OrThrow(ReadNamedWeights(weights));
+    const TensorDict fresh = StateDict(*model);
+    // A new input starts with no effect, so that the model computes what it
+    // did.
+    inputs.Rearrange(fresh, wider, /*new_are_zero=*/spec.vocabulary_size == 0,
+                     file.tensors);
+    outputs.Rearrange(fresh, taller, /*new_are_zero=*/false, file.tensors);
+    if (spec.target_means != former->spec.target_means ||
+        spec.target_deviations != former->spec.target_deviations) {
+      for (const char* const name : {"target_mean", "target_deviation"}) {
+        if (fresh.contains(name) && file.tensors.contains(name))
+          file.tensors.Set(name, fresh.at(name).clone());
+      }
+    }
+    OrThrow(LoadWeightsFrom(*model, file, Strictness::kStrict));
+  });
+  return model;
+}
+
+}  // namespace sconce::internal
