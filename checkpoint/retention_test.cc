@@ -16,16 +16,21 @@ using Steps = std::vector<ScoredStep>;
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 constexpr double kInf = std::numeric_limits<double>::infinity();
 
-TEST(RetentionTest, NanRanksWorstInBothDirections) {
+TEST(RetentionTest, NanNeverRanks) {
   const Steps steps = {{1, kNan}, {2, 0.5}, {3, 0.4}, {4, kInf}, {5, -kInf}};
-  EXPECT_THAT(RankSteps(steps, {}), ElementsAre(5, 3, 2, 4, 1));
+  EXPECT_THAT(RankSteps(steps, {}), ElementsAre(5, 3, 2, 4));
   EXPECT_THAT(RankSteps(steps, {.higher_is_better = true}),
-              ElementsAre(4, 2, 3, 5, 1));
+              ElementsAre(4, 2, 3, 5));
 }
 
-TEST(RetentionTest, ANewcomerMustBeStrictlyBetter) {
+TEST(RetentionTest, TheLaterOfEqualScoresWins) {
   const Steps steps = {{2, -0.0}, {1, 0.0}, {3, 0.0}, {4, 0.0}};
-  EXPECT_THAT(StepsToDelete(steps, {}), ElementsAre(2));
+  EXPECT_THAT(RankSteps(steps, {}), ElementsAre(4, 3, 2, 1));
+}
+
+TEST(RetentionTest, KeepsTheResultWhateverItsScore) {
+  const Steps steps = {{1, 0.9}, {2, 0.1}, {3, 0.8}, {4}, {5}};
+  EXPECT_THAT(StepsToDelete(steps, {}, {.result = 1}), ElementsAre(3));
 }
 
 TEST(RetentionTest, OneWithoutAScoreIsNotRanked) {

@@ -88,14 +88,26 @@ TEST_F(StoreTest, AReusedFolderLosesNeitherTheNewestNorTheResumed) {
 TEST_F(StoreTest, AFirstNanDoesNotStayBest) {
   ASSERT_OK(SaveAndWait(store_, 1, std::nan("")));
   ASSERT_OK(SaveAndWait(store_, 2, 0.5));
-  EXPECT_THAT(StepsOf(store_.Best().value().paths), ElementsAre(2, 1));
+  EXPECT_THAT(StepsOf(store_.Best().value().paths), ElementsAre(2));
   ASSERT_OK(SaveAndWait(store_, 3, 0.4));
   EXPECT_THAT(Steps(), ElementsAre(3, 2));
 
   // The scores are in the folder, so a later process ranks with them.
   CheckpointStore later(files_, folder_);
-  for (const int step : {4, 5, 6}) ASSERT_OK(SaveAndWait(later, step, 0.4));
-  EXPECT_THAT(StepsOf(later.Best().value().paths), ElementsAre(3, 5, 6));
+  for (const int step : {4, 5, 6}) ASSERT_OK(SaveAndWait(later, step, 0.45));
+  EXPECT_THAT(StepsOf(later.Best().value().paths), ElementsAre(3, 6, 5));
+}
+
+TEST_F(StoreTest, ASaveCostsNoMoreWithManyCheckpointsKept) {
+  CheckpointStore store(files_, folder_, {.top_k = 1000});
+  std::vector<std::int64_t> costs;
+  for (int step = 1; step <= 40; ++step) {
+    const std::int64_t before = files_.operations();
+    ASSERT_OK(SaveAndWait(store, step, 1.0 / step));
+    costs.push_back(files_.operations() - before);
+  }
+  EXPECT_EQ(Steps().size(), 40);
+  EXPECT_EQ(costs[39], costs[19]);
 }
 
 TEST_F(StoreTest, BestNamesOneWhoseScoreIsLostAndChangesNothing) {

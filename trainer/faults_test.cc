@@ -190,7 +190,7 @@ TEST(FaultsTest, NanNamesItsStepAndNeverReplacesAGoodCheckpoint) {
   }
 }
 
-TEST(FaultsTest, NanCanBeAllowedAndThenRanksWorst) {
+TEST(FaultsTest, NanCanBeAllowedAndThenNeverRanks) {
   const fs::path run_dir = NewTestFolder();
   const RunSummary summary = OrThrow(FitQuietly(
       TestConfig({"model.nan_loss_at=6", "trainer.terminate_on_nan=false"}),

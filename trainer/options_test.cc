@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
+#include <numbers>
 #include <set>
 #include <sstream>
 #include <string>
@@ -259,8 +260,8 @@ TEST(OptionsTest, AccumulationMayChangeByEpoch) {
            "batches: 7}]",
            "schedule=cosine"});
   EXPECT_THAT(run.Validations(), ElementsAre(7, 10, 11));
-  EXPECT_THAT(ReadTestFile(run.dir / "config.txtpb"),
-              HasSubstr("total_steps: 11"));
+  EXPECT_NEAR(LoggedValues(run.dir, "lr").back(),
+              0.01 * (1 + std::cos(std::numbers::pi * 10 / 11)), 1e-12);
 }
 
 TEST(OptionsTest, AMetricIsTheSameAtAnyBatchSize) {

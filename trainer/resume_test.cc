@@ -163,14 +163,41 @@ TEST_F(ResumeTest, AFinishedRunOnlyPrintsItsSummary) {
   EXPECT_EQ(ReadTestFile(run_dir / "summary.json"), summary);
 }
 
-TEST_F(ResumeTest, RaisedLimitsGoOnWithTheFirstSchedule) {
+TEST_F(ResumeTest, RaisedLimitsStretchTheSchedule) {
   ASSERT_OK(Fit());
   EXPECT_EQ(OrThrow(Fit({"trainer.max_epochs=5"})).step, 20);
-  EXPECT_THAT(out.str(),
-              AllOf(HasSubstr("trainer.max_epochs: 3 -> 5"),
-                    HasSubstr("warning: schedule.total_steps is 12")));
-  ExpectSameResults(
-      run_dir, Unbroken({"trainer.max_epochs=5", "schedule.total_steps=12"}));
+  EXPECT_THAT(out.str(), AllOf(HasSubstr("trainer.max_epochs: 3 -> 5"),
+                               HasSubstr("schedule.total_steps: 12 -> 20")));
+  const std::vector<Metrics> lines = ReadMetricLines(run_dir);
+  const std::vector<Metrics> unbroken =
+      ReadMetricLines(Unbroken({"trainer.max_epochs=5"}));
+  ASSERT_EQ(lines.size(), unbroken.size());
+  for (std::size_t i = 0; i < lines.size(); ++i) {
+    if (lines[i].at("step") > kTestSteps)
+      EXPECT_EQ(lines[i].at("lr"), unbroken[i].at("lr"));
+  }
+}
+
+TEST_F(ResumeTest, RaisedLimitsKeepAGivenLengthUnlessNothingWouldBeLearnt) {
+  ASSERT_OK(Fit());
+  const Overrides held = {"trainer.max_epochs=5", "schedule.total_steps=12"};
+  ASSERT_OK(Fit(held));
+  ExpectSameResults(run_dir, Unbroken(held));
+
+  run_dir = NewTestFolder();
+  ASSERT_OK(Fit({"schedule.floor=0", "trainer.max_epochs=6"}));
+  EXPECT_THAT(Fit({"schedule.floor=0", "trainer.max_epochs=8",
+                   "schedule.total_steps=24"}),
+              FailsWith(AllOf(HasSubstr("schedule.total_steps is 24"),
+                              HasSubstr("set it to 32"))));
+}
+
+TEST_F(ResumeTest, KeepsTopKUnlessItIsGivenAgain) {
+  StopAt(5, {"checkpoint.top_k=-1", "checkpoint.every_n_steps=1"});
+  ASSERT_OK(Fit({"checkpoint.every_n_steps=1"}));
+  EXPECT_EQ(CheckpointNames(run_dir).size(), kTestSteps);
+  ASSERT_OK(Fit({"checkpoint.top_k=0", "trainer.max_epochs=5"}));
+  EXPECT_EQ(CheckpointNames(run_dir).size(), 2);
 }
 
 TEST_F(ResumeTest, ALimitBelowTheCheckpointFinishesTheRun) {
@@ -324,8 +351,8 @@ TEST_F(ResumeTest, ALiveRunKeepsOthersOut) {
 
 TEST_F(ResumeTest, RefusesAFolderFromANewerRelease) {
   StopAt(5);
-  WriteTestFile(run_dir / "format_version", "2\n");
-  EXPECT_THAT(Fit(), FailsWith(HasSubstr("format version 2")));
+  WriteTestFile(run_dir / "format_version", "3\n");
+  EXPECT_THAT(Fit(), FailsWith(HasSubstr("format version 3")));
 }
 
 }  // namespace

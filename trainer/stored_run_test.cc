@@ -15,7 +15,9 @@
 #include "sconce/base/status.h"
 #include "sconce/checkpoint/any_weights.h"
 #include "sconce/config/load.h"
+#include "sconce/trainer/run/config_changes.h"
 #include "sconce/trainer/test_experiment.h"
+#include "sconce/trainer/test_experiment.pb.h"
 
 namespace sconce {
 namespace {
@@ -73,11 +75,19 @@ TEST(StoredRunTest, EachStoredRunEndsAsAnUnbrokenOneDoes) {
                     ReadTestFile(entry));
     }
     const bool has_all_parts = stored.path().string().ends_with("all_parts");
+    const bool is_version_1 = ReadTestFile(run_dir / "format_version") == "1\n";
     EXPECT_EQ(OrThrow(ReadAnyWeights(run_dir)).metadata.at("step"),
-              has_all_parts ? "8" : "7");
+              has_all_parts ? "8" : "4");
     const fs::path reference = NewTestFolder();
-    ASSERT_OK(FitQuietly(has_all_parts ? ConfigWithAllParts() : StoredConfig(),
-                         {.run_dir = reference}));
+    ExperimentConfig unbroken =
+        has_all_parts ? ConfigWithAllParts() : StoredConfig();
+    if (is_version_1) {
+      unbroken.mutable_data()
+          ->MutableExtension(test::noisy)
+          ->set_version_1_split(true);
+      internal::MigrateStoredConfig(unbroken);
+    }
+    ASSERT_OK(FitQuietly(unbroken, {.run_dir = reference}));
     const std::vector<Metrics> expected = ReadMetricLines(reference);
     ExperimentConfig config;
     ASSERT_OK(LoadConfig({.files = {run_dir / "config.txtpb"}}, &config));

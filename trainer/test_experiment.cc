@@ -120,8 +120,13 @@ class NoisyData : public DataModule {
 
   NoisyData(const Config& config, const SplitPlan& plan)
       : DataModule({.input_shape = {4}, .num_classes = 3},
-                   OrThrow(SplitDataset(
-                       plan, std::make_shared<NoisyPoints>(config)))) {}
+                   Split(config, plan)) {}
+
+ private:
+  static DataSplits Split(const Config& config, SplitPlan plan) {
+    plan.history.is_version_1 |= config.version_1_split();
+    return OrThrow(SplitDataset(plan, std::make_shared<NoisyPoints>(config)));
+  }
 };
 
 SCONCE_REGISTER(Model, BusyModel);
@@ -161,6 +166,10 @@ ExperimentConfig TestConfig(const std::vector<std::string>& overrides) {
   ExperimentConfig config;
   OrThrow(LoadConfig({.texts = {{"test", kText}}, .overrides = overrides},
                      &config));
+  // It validates on six samples, and its tests need them to choose the result.
+  if (config.trainer().enable_checkpointing() &&
+      !config.checkpoint().has_min_val_samples())
+    config.mutable_checkpoint()->set_min_val_samples(0);
   return config;
 }
 

@@ -69,7 +69,8 @@ TEST_F(TrainerTest, OneSeedGivesOneResultAndTheStoredConfigRepeatsIt) {
   const fs::path first = run_dir;
   ExperimentConfig stored;
   ASSERT_OK(LoadConfig({.files = {first / "config.txtpb"}}, &stored));
-  EXPECT_EQ(stored.schedule().total_steps(), kTestSteps);
+  // The length follows the limits, which may be raised.
+  EXPECT_FALSE(stored.schedule().has_total_steps());
   const fs::path second = NewTestFolder();
   ASSERT_OK(FitQuietly(stored, {.run_dir = second}));
   ExpectSameResults(second, first);
@@ -148,17 +149,18 @@ TEST_F(TrainerTest, RunsWithoutValidationOrTestData) {
   EXPECT_THAT(SavedSteps(), ElementsAre(12, 18));
 }
 
-TEST_F(TrainerTest, TestsTheBestCheckpointAndKeepsTheLastWeights) {
+TEST_F(TrainerTest, TestsAndHandsOverTheBestCheckpoint) {
   const RunSummary summary =
       Fit({"checkpoint.monitor=val/model/gain", "checkpoint.mode=min",
            "trainer.max_epochs=4"});
   EXPECT_THAT(SavedSteps(), ElementsAre(4, 12, 16));
   EXPECT_EQ(summary.tested_step, 4);
   EXPECT_EQ(summary.metrics.at("test/model/updates"), 4);
+  EXPECT_EQ(summary.metrics.at("val/model/updates"), 4);
   EXPECT_TRUE(
-      Weights()
+      Weights("model.safetensors")
           .at("body.0.weight")
-          .equal(Weights("checkpoints/step_000000016").at("body.0.weight")));
+          .equal(Weights("checkpoints/step_000000004").at("body.0.weight")));
   const Metrics stopped_there =
       Fit({"trainer.max_steps=4", "schedule.total_steps=16"}).metrics;
   EXPECT_EQ(summary.metrics.at("test/loss"), stopped_there.at("test/loss"));

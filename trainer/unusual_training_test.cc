@@ -53,9 +53,9 @@ void ExpectExactResuming(const Overrides& overrides) {
 }
 
 TEST(UnusualTrainingTest, ACustomStepUpdatesOnlyTheNamedOptimizersParameters) {
-  const fs::path both = Fitted({"model=duel", kCritic});
+  const fs::path both = Fitted({"model=duel", kCritic, "checkpoint.top_k=0"});
   const fs::path critic_alone =
-      Fitted({"model=duel", kCritic, "optimizer.lr=0"});
+      Fitted({"model=duel", kCritic, "checkpoint.top_k=0", "optimizer.lr=0"});
   EXPECT_TRUE(at::equal(WeightIn(both, "critic.weight"),
                         WeightIn(critic_alone, "critic.weight")));
   EXPECT_FALSE(at::equal(WeightIn(both, "main.weight"),

@@ -54,9 +54,9 @@ TEST_F(OwnFilesTest, TheTestOfAnotherFileScoresAllOfIt) {
               HasSubstr("Samples: 4\n"));
   EXPECT_THAT(Train({"validate", run, "data.path=" + Table("c.csv", 40)}),
               HasSubstr("Samples: 40\n"));
-  EXPECT_THAT(Train({"test", run, "data.path=" + Table("c.csv", 40),
+  EXPECT_THAT(Train({"test", run, "data.path=" + Table("d.csv", 200),
                      "data.test_fraction=0.5"}),
-              HasSubstr("Samples: 20\n"));
+              HasSubstr("Samples: 100\n"));
 }
 
 TEST_F(OwnFilesTest, AClassifierRefusesQuantities) {

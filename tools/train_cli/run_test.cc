@@ -62,8 +62,7 @@ TEST_F(TrainCommandTest, LearnsTheDigitsAndEvaluatesThemAgain) {
   };
   ASSERT_EQ(Train({"test", "--run_dir", "runs/digits-1"}), 0) << errors;
   EXPECT_THAT(out, shown("test/loss"));
-  ASSERT_EQ(Train({"validate", "--run_dir=runs/digits-1", "--checkpoint=last"}),
-            0);
+  ASSERT_EQ(Train({"validate", "--run_dir=runs/digits-1"}), 0);
   EXPECT_THAT(out, shown("val/loss"));
   ASSERT_EQ(Train({"validate", "model.weights=runs/digits-1"}), 0) << errors;
   EXPECT_THAT(out, shown("val/loss"));
@@ -84,6 +83,11 @@ TEST_F(TrainCommandTest, WeightsInARunAreEvaluatedWithItsConfig) {
     EXPECT_EQ(errors, "");
   }
   ASSERT_EQ(Train({"test", "--run_dir=run", "seed=6"}), 0);
+  EXPECT_THAT(out,
+              HasSubstr(internal::FormatMetrics(
+                  {{"test/loss", SummaryOf("run").metrics.at("test/loss")}})));
+  // Away from its run, a checkpoint does not say which samples it trained on.
+  ASSERT_EQ(Train({"test", "--checkpoint=copy", "seed=6"}), 0);
   EXPECT_THAT(errors, HasSubstr("another split"));
 }
 

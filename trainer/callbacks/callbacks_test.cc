@@ -152,9 +152,9 @@ TEST(FreezeTest, SparesBatchNormsUnlessToldAndRefusesMistakes) {
 }
 
 TEST(EmaTest, ValidatesAndEndsWithTheAverageButTrainsWithout) {
-  const ExperimentConfig config =
-      CountingConfig({With("ema { decay: 0.75 update_every_n_steps: 2 "
-                           "update_starting_at_step: 3 }")});
+  const ExperimentConfig config = CountingConfig(
+      {With("ema { decay: 0.75 warmup: false update_every_n_steps: 2 "
+            "update_starting_at_step: 3 }")});
   const Watched run = Fit(config);
   EXPECT_TRUE(at::equal(run.seen.back(), Fit(CountingConfig()).Final()));
   at::Tensor average = run.seen[5];
@@ -164,6 +164,55 @@ TEST(EmaTest, ValidatesAndEndsWithTheAverageButTrainsWithout) {
   EXPECT_EQ(OrThrow(Engine().Validate(config, {run.dir, "last"}))
                 .metrics.at("val/loss"),
             LoggedValues(run.dir, "val/loss").back());
+}
+
+TEST(EmaTest, ByDefaultForgetsTheFirstWeightsOfAShortRun) {
+  const Watched run =
+      Fit(CountingConfig({With("ema {}"), "checkpoint.top_k=0"}));
+  at::Tensor average = run.seen[1];
+  for (int n = 1; n < 21; ++n)
+    average = at::lerp(run.seen[n + 1], average, (1.0 + n) / (10.0 + n));
+  EXPECT_TRUE(at::allclose(run.Final(), average));
+}
+
+TEST(SwaTest, IsTheResultThoughACheckpointScoresBetterOrTheRunStopsEarly) {
+  // The gain only rises, so the first validation is the best.
+  const Overrides best_first = {"checkpoint.monitor=val/model/gain",
+                                "checkpoint.mode=min", "trainer.max_epochs=9"};
+  for (const auto& [stop, steps] :
+       {std::pair("", 36),
+        {", {early_stopping { monitor: 'val/model/gain' mode: MIN patience: 2 "
+         "}}",
+         12}}) {
+    Overrides overrides = best_first;
+    overrides.push_back(
+        absl::StrCat("trainer.callbacks=[{swa { start_epoch: 2 }}", stop, "]"));
+    const ExperimentConfig config = TestConfig(overrides);
+    const Watched run = Fit(config, "body.0.weight");
+    at::Tensor sum = at::zeros_like(run.seen[0]);
+    for (int step = 4; step <= steps; step += 4) sum += run.seen.at(step);
+    EXPECT_TRUE(at::allclose(run.Final("body.0.weight"), sum / (steps / 4),
+                             1e-4, 1e-6));
+    const RunSummary summary =
+        OrThrow(FitQuietly(config, {.run_dir = run.dir}));
+    EXPECT_EQ(summary.result_step, steps);
+    EXPECT_EQ(
+        OrThrow(Engine().Validate(config, {run.dir})).metrics.at("val/loss"),
+        summary.metrics.at("val/loss"));
+  }
+}
+
+TEST(EarlyStoppingTest, ANewBestBeforeTheMinimaUndoesTheWait) {
+  const auto session = OrThrow(Session::Create(
+      CountingConfig({"data=own_loop", "trainer.max_epochs=-1",
+                      "trainer.enable_checkpointing=false",
+                      "trainer.max_steps=9", "trainer.min_steps=4",
+                      With("early_stopping { patience: 1 }")}),
+      {.run_dir = NewTestFolder(), .out = nullptr}));
+  const std::vector<double> scores = {3, 4, 4, 2, 1, 5, 0, 0, 0};
+  for (std::size_t i = 0; session->Next(); ++i)
+    session->Report({{"val/loss", scores[i]}});
+  EXPECT_EQ(OrThrow(session->Finish()).step, 6);
 }
 
 TEST(SwaTest, AnnealsTheRateAndEndsWithTheMeanOfTheLastEpochs) {
@@ -200,7 +249,7 @@ TEST(AveragingTest, RaisedLimitsGoOnFromTheTrainingWeights) {
 TEST(AveragingTest, AReplacedLayerStartsItsAverageAfresh) {
   const Watched run =
       Fit(CountingConfig(
-              {With("ema {}"),
+              {With("ema {}"), "checkpoint.top_k=0",
                "surgery=[{step: 20 path: 'head' replace { linear {} }}]"}),
           "head.weight");
   EXPECT_TRUE(at::equal(run.Final("head.weight"), run.seen.back()));

@@ -92,9 +92,10 @@ TEST(ResumeTest, AStoredRunOfTwoRanksEndsAsAnUnbrokenOneDoes) {
   const char* const outputs = std::getenv("TEST_UNDECLARED_OUTPUTS_DIR");
   const Path reference = (outputs != nullptr ? outputs : folder) / "run";
   FitOnRanks(2, config, reference, SignalAfter(4, 0));
-  std::filesystem::copy(reference, folder / "whole",
-                        std::filesystem::copy_options::recursive);
-  FitOnRanks(2, config, folder / "whole");
+  FitOnRanks(2,
+             BusyConfig({R"(optimizer.groups=[{match: "body.0.bias" lr: 0}])",
+                         "data.version_1_split=true"}),
+             folder / "whole");
 
   const Path stored = "trainer/distributed/testdata/run_v1_two_ranks";
   for (const auto& entry :

@@ -97,7 +97,7 @@ TEST_F(ReportTest, IsWrittenAtTheFirstLineAndAtTheEnd) {
   report.Add({.step = 2}, {{"train/loss", 0.375}});
   EXPECT_EQ(files.operations(), before);
   report.SetConfusionMatrix("test", torch::tensor({{4321, 0}, {1, 2}}));
-  report.Finish({.step = 2, .metrics = {{"test/f1", 0.625}}, .tested_step = 1});
+  report.Finish({.step = 2, .metrics = {{"test/f1", 0.625}}, .result_step = 1});
   EXPECT_THAT(Html(), AllOf(HasSubstr(">Finished<"), HasSubstr("0.375"),
                             HasSubstr("0.625"), HasSubstr(">4321<"),
                             HasSubstr("of step 1."), Not(HasSubstr("refresh")),

@@ -24,8 +24,6 @@ constexpr std::string_view kFreeOnResume[] = {
     "checkpoint.every_n_steps",
     "checkpoint.top_k",
     "checkpoint.weights_only",
-    // The data's fingerprint tells whether it only moved.
-    "data.path",
     "data.prefetch",
     "data.skip_corrupt",
     "data.workers",
@@ -155,6 +153,9 @@ std::vector<ConfigChange> BreakingChanges(ExperimentConfig before,
     // The optimizer's state fits no other kind.
     if (change.path == "optimizer") return false;
     return Covers(kFreeOnResume, change.path) ||
+           // The data's fingerprint tells whether its files only moved.
+           (change.path.starts_with("data.") &&
+            change.path.ends_with("path")) ||
            change.path.ends_with(".schedule.total_steps") ||
            WeightsMovedOrWent(change) ||
            (continuation == Continuation::kBranch &&

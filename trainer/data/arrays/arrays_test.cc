@@ -291,10 +291,10 @@ TEST_F(ArraysTest, NamesWhatIsAmbiguousOrWrong) {
   EXPECT_THAT(Load({{"x", y}, {"y", Npy(x)}}, "task: CLASSIFICATION"),
               FailsWith(HasSubstr("argmax")));
   const std::string holed = Npy(at::tensor({1.F, 2.F, NAN, 4.F}));
-  EXPECT_THAT(Load({{"x", y}, {"y", holed}}, "task: CLASSIFICATION"),
+  EXPECT_THAT(Load({{"x", y}, {"y", Npy(at::tensor({1.F, 2.F, 2.5F, 4.F}))}},
+                   "task: CLASSIFICATION"),
               FailsWith(HasSubstr("row 2 is not a whole number")));
-  const auto data = OrThrow(Load({{"x", holed}, {"y", y}}));
-  EXPECT_THAT(CatchAsStatus([&] { Train(data); }),
+  EXPECT_THAT(Load({{"x", holed}, {"y", y}}),
               FailsWith(HasSubstr("data: \"x\": row 2 holds NaN")));
 }
 

@@ -263,16 +263,26 @@ TEST_F(ImagesTest, NamesOrSkipsCorruptFilesAndEmptyClasses) {
               FailsWith(HasSubstr("a/1.png: has 6 x 4 pixels")));
   const std::string jpeg = Jpeg(Noise(40, 40, 3));
   Write({"b/cut.jpg"}, jpeg.substr(0, jpeg.size() - 200));
-  EXPECT_THAT(
-      CatchAsStatus([&] { GatherAll(*OrThrow(Load())->splits().train); }),
-      FailsWith(AllOf(HasSubstr("b/cut.jpg"), HasSubstr("truncated"))));
+  EXPECT_THAT(Load(),
+              FailsWith(AllOf(HasSubstr("b/cut.jpg"), HasSubstr("truncated"))));
+  std::filesystem::remove(root / "b/cut.jpg");
   Write({"c/notes.txt"});
   EXPECT_THAT(Load(), FailsWith(HasSubstr("c: this class has no")));
+  Write({"b/cut.jpg"}, jpeg.substr(0, jpeg.size() - 200));
   Write({"a/page.png"}, "<html>");
   EXPECT_THAT(Load(), FailsWith(HasSubstr("a/page.png: holds neither")));
   const auto data = OrThrow(Load("skip_corrupt: true"));
   EXPECT_EQ(data->splits().train->size(), 2);
   EXPECT_THAT(data->spec().class_names, ElementsAre("a", "b"));
+}
+
+TEST_F(ImagesTest, ARunAmongTheImagesIsNoClass) {
+  Write({"a/1.png", "b/1.png", "own/logged/1.png", "runs/run-1/logged/1.png"});
+  Write({"own/format_version", "runs/run-1/format_version", "runs/run-2/lock"},
+        "2\n");
+  const auto data = OrThrow(Load());
+  EXPECT_THAT(data->spec().class_names, ElementsAre("a", "b"));
+  EXPECT_EQ(data->splits().train->size(), 2);
 }
 
 TEST_F(ImagesTest, ResizesAsLibTorchDoesWithinRounding) {

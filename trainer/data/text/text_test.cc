@@ -192,10 +192,9 @@ TEST_F(TextTest, RefusesBadTokenFiles) {
               FailsWith(HasSubstr("must be integers")));
   EXPECT_THAT(Load("tokens", NpyBytes("|i1", "(2,)", "a\xff"), "context: 1"),
               FailsWith(HasSubstr("corpus: token 1 is -1")));
-  const auto data = OrThrow(Load("tokens", NpyBytes("|u1", "(3,)", "\1\2\5"),
-                                 "context: 1 vocabulary_size: 5"));
-  EXPECT_THAT([&] { GatherAll(*data->splits().train); },
-              ThrowsMessage<c10::Error>(HasSubstr("corpus: token 2 is 5")));
+  EXPECT_THAT(Load("tokens", NpyBytes("|u1", "(3,)", "\1\2\5"),
+                   "context: 1 vocabulary_size: 5"),
+              FailsWith(HasSubstr("corpus: token 2 is 5")));
 }
 
 }  // namespace

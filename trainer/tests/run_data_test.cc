@@ -1,0 +1,228 @@
+// A run knows its data, and hands what it learnt of it to a warm start.
+
+#include <array>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
+#include "sconce/base/status.h"
+#include "sconce/checkpoint/any_weights.h"
+#include "sconce/trainer/run/fitted_file.h"
+#include "sconce/trainer/test_experiment.h"
+#include "sconce/trainer/tests/table_runs.h"
+
+namespace sconce {
+namespace {
+
+namespace fs = std::filesystem;
+using ::testing::AllOf;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+class RunDataTest : public TableRunTest {
+ public:
+  // Each class lies in a band of "a" of its own.
+  void WriteClasses(const std::vector<std::string>& names,
+                    int rows = 400) const {
+    WriteTestFile(data, CsvOf("a,y", 0, rows, [&](int i) {
+                    const int band = i % std::ssize(names);
+                    return absl::StrCat(3 * band + Noise(i), ",", names[band]);
+                  }));
+  }
+
+  std::shared_ptr<const FittedData> Fitted(const std::string& run) const {
+    return internal::ReadFittedData(LocalFileSystem(), root / run);
+  }
+
+  Overrides Text(const std::string& file, Overrides more = {}) const {
+    more.insert(
+        more.begin(),
+        {"model={gpt2 { layers: 1 width: 8 heads: 1 }}", "trainer.max_steps=2",
+         "data={text { context: 16 path: '" + (root / file).string() + "' }}"});
+    return more;
+  }
+};
+
+std::string Letters(int seed, int count,
+                    const std::string& alphabet = "bcdefghi") {
+  std::string text;
+  for (int i = 0; i < count; ++i)
+    text += alphabet[static_cast<int>((Noise(i, seed) + 1) * 4)];
+  return text;
+}
+
+TEST_F(RunDataTest, AnyEditIsRefusedWithTheCommandForANewRun) {
+  WriteClasses({"no", "yes"});
+  const std::string original = ReadTestFile(data);
+  ASSERT_OK(Fit("run", {"trainer.max_epochs=1"}));
+  const auto refusal =
+      FailsWith(AllOf(HasSubstr("data.csv"),
+                      HasSubstr("model.weights=" + (root / "run").string())));
+  for (std::size_t from = 0; from < original.size();
+       from += original.size() / 7) {
+    WriteTestFile(data, std::string(original).replace(
+                            original.find("yes", from), 3, "no"));
+    EXPECT_THAT(Fit("run", {"trainer.max_epochs=1"}), refusal);
+    EXPECT_THAT(Fit("run"), refusal);
+    if (from > original.size() * 3 / 4) break;
+  }
+  WriteClasses({"rejected", "approved"});
+  EXPECT_THAT(Fit("run"), refusal);
+
+  WriteTestFile(root / "moved.csv",
+                absl::StrReplaceAll(original, {{"\n", "\r\n"}}));
+  EXPECT_OK(Fit("run", {"data.path=" + (root / "moved.csv").string()}));
+}
+
+TEST_F(RunDataTest, AWarmStartKeepsTheScalingUnlessItRefits) {
+  const auto write = [&](int begin, double shift) {
+    WriteTestFile(data, CsvOf("a,y", begin, begin + 400, [&](int i) {
+                    const double a =
+                        shift == 0 ? 2 * Noise(i) : shift + Noise(i) / 2;
+                    return absl::StrCat(a, ",", 100 + 10 * a);
+                  }));
+  };
+  write(0, 0);
+  ASSERT_OK(Fit("first"));
+  write(400, 1);
+  const Overrides idle = {From("first"), "optimizer.lr=0",
+                          "trainer.max_epochs=1"};
+  EXPECT_GT(OrThrow(Fit("second", idle)).metrics.at("test/r2"), 0.95);
+  EXPECT_EQ(Predict("second", "a\n1.5\n"), Predict("first", "a\n1.5\n"));
+
+  ASSERT_OK(Fit("refitted", {From("first"), "data.refit_preprocessing=true"}));
+  EXPECT_NEAR(Fitted("refitted")->spec.target_means[0], 110, 1);
+  EXPECT_NEAR(OrThrow(ReadAnyWeights(root / "refitted"))
+                  .tensors.at("target_mean")
+                  .item<double>(),
+              110, 1);
+}
+
+TEST_F(RunDataTest, HeadRowsFollowClassNames) {
+  WriteClasses({"cat", "dog", "eel"});
+  ASSERT_OK(Fit("first"));
+  const at::Tensor head =
+      OrThrow(ReadAnyWeights(root / "first")).tensors.at("layers.1.weight");
+  WriteClasses({"cat", "dog", "eel", "ant"});
+  const Overrides idle = {From("first"), "optimizer.lr=0",
+                          "trainer.max_epochs=1"};
+  ASSERT_OK(Fit("kept", idle));
+  EXPECT_THAT(Fitted("kept")->spec.class_names,
+              ElementsAre("cat", "dog", "eel", "ant"));
+  EXPECT_TRUE(OrThrow(ReadAnyWeights(root / "kept"))
+                  .tensors.at("layers.1.weight")
+                  .slice(0, 0, 3)
+                  .equal(head));
+
+  Overrides refit = idle;
+  refit.emplace_back("data.refit_preprocessing=true");
+  ASSERT_OK(Fit("sorted", refit));
+  EXPECT_TRUE(OrThrow(ReadAnyWeights(root / "sorted"))
+                  .tensors.at("layers.1.weight")
+                  .slice(0, 1)
+                  .equal(head));
+  EXPECT_GT(OrThrow(Fit("learnt", {From("first")})).metrics.at("test/accuracy"),
+            0.95);
+
+  WriteClasses({"rose", "tulip"}, 800);
+  ASSERT_OK(Fit("other", {From("first")}));
+  EXPECT_THAT(Fitted("other")->spec.class_names, ElementsAre("rose", "tulip"));
+}
+
+TEST_F(RunDataTest, ANewCategoryGetsAnInputThatChangesNothingYet) {
+  const auto write = [&](int colours) {
+    WriteTestFile(data, CsvOf("colour,z,y", 0, 100 * colours, [&](int i) {
+                    return absl::StrCat(
+                        std::array{"red", "green", "blue"}[i / 100], ",",
+                        Noise(i), ",", i / 100 + Noise(i));
+                  }));
+  };
+  write(2);
+  ASSERT_OK(Fit("first"));
+  write(3);
+  ASSERT_OK(
+      Fit("second", {From("first"), "optimizer.lr=0", "trainer.max_epochs=1"}));
+  const auto inputs = [&](const char* run) {
+    return OrThrow(ReadAnyWeights(root / run)).tensors.at("layers.0.weight");
+  };
+  const at::Tensor before = inputs("first");
+  EXPECT_TRUE(inputs("second").equal(at::cat(
+      {before.slice(1, 0, 2), at::zeros({16, 1}), before.slice(1, 2)}, 1)));
+  EXPECT_THAT(Fit("third", {From("first"), "data.drop=[z]"}),
+              FailsWith(HasSubstr("data.refit_preprocessing")));
+}
+
+TEST_F(RunDataTest, NewCharactersGetFreshRowsAndTrainedTextIsNotHeldOut) {
+  const std::string old = Letters(1, 4000);
+  WriteTestFile(root / "old.txt", old);
+  ASSERT_OK(Fit("first", Text("old.txt")));
+  WriteTestFile(root / "more.txt", old + Letters(2, 4000, "abcdefgh"));
+  ASSERT_OK(Fit("second", Text("more.txt", {From("first"), "optimizer.lr=0"})));
+  const auto embedding = [&](const char* run) {
+    return OrThrow(ReadAnyWeights(root / run))
+        .tensors.at("transformer.wte.weight");
+  };
+  EXPECT_TRUE(embedding("second").slice(0, 1).equal(embedding("first")));
+
+  WriteTestFile(root / "trained.txt", old.substr(0, 2500));
+  EXPECT_THAT(Fit("third", Text("trained.txt", {From("first")})),
+              FailsWith(HasSubstr("trained on all of the text")));
+  // Half of the 1,600 characters at the end were trained on.
+  WriteTestFile(root / "mixed.txt", Letters(3, 7200) + old.substr(0, 800));
+  const Overrides mixed = Text("mixed.txt", {From("first")});
+  ASSERT_OK(Fit("fourth", mixed));
+  EXPECT_NEAR(OrThrow(Engine().Test(Config(mixed), {root / "fourth"})).samples,
+              47, 4);
+}
+
+TEST_F(RunDataTest, ASeriesIsHeldOutFromItsEnd) {
+  WriteTestFile(data, CsvOf("day,y", 0, 280, [](int i) {
+                  return absl::StrFormat("2024-%02d-%02d,%d", 1 + i / 28,
+                                         1 + i % 28, i);
+                }));
+  const auto trained = [&](const std::string& run, const std::string& option) {
+    OrThrow(Fit(run, {"model=witness", "trainer.max_epochs=1", option}));
+    return OrThrow(ReadAnyWeights(root / run)).tensors.at("seen");
+  };
+  EXPECT_EQ(trained("series", "seed=1").slice(0, 0, 196).sum().item<int>(),
+            196);
+  EXPECT_LT(trained("random", "data.detect_series=false")
+                .slice(0, 0, 196)
+                .sum()
+                .item<int>(),
+            160);
+}
+
+TEST_F(RunDataTest, SplitsByAColumnOfGroupsOrTimes) {
+  WriteTestFile(data, CsvOf("patient,visit,a,y", 0, 200, [](int i) {
+                  return absl::StrCat("p", i / 10, ",", i % 10, ",", Noise(i),
+                                      ",", i);
+                }));
+  const auto trained = [&](const std::string& run, Overrides options) {
+    options.insert(options.begin(), {"model=witness", "trainer.max_epochs=1"});
+    OrThrow(Fit(run, options));
+    options.emplace_back("trainer.max_epochs=2");
+    OrThrow(Fit(run, options));
+    return OrThrow(ReadAnyWeights(root / run))
+        .tensors.at("seen")
+        .slice(0, 0, 200)
+        .view({20, 10});
+  };
+  const at::Tensor by_group =
+      trained("groups", {"data.split_by_group=Patient"});
+  EXPECT_EQ(by_group.sum(1).eq(10).sum().item<int>(), 14);
+  EXPECT_EQ(by_group.sum(1).eq(0).sum().item<int>(), 6);
+  EXPECT_THAT(Predict("groups", "visit,a\n1,0.5\n"), Not(testing::IsEmpty()));
+  const at::Tensor by_time =
+      trained("times", {"data.split_by_time=visit", "data.drop=[visit]"});
+  EXPECT_TRUE(by_time.sum(0).equal(at::arange(10).lt(7).to(at::kFloat) * 20));
+  EXPECT_THAT(Fit("bad", {"data.split_by_group=ward"}),
+              FailsWith(HasSubstr("data.split_by_group")));
+}
+
+}  // namespace
+}  // namespace sconce
