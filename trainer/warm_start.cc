@@ -133,7 +133,9 @@ DataSpec WithOneMoreInput(DataSpec spec) {
 }
 
 // Empty if the config fixes the size that `spec` changes.
-TensorDict TensorsFor(const ExperimentConfig& config, const DataSpec& spec) {
+TensorDict TensorsFor(ExperimentConfig config, const DataSpec& spec) {
+  // Its class weights are for the true number of classes.
+  config.mutable_model()->clear_loss();
   const SkipWeights skip;
   TensorDict tensors;
   CatchAsStatus([&] {
