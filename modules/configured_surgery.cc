@@ -11,6 +11,7 @@
 #include "sconce/modules/find.h"
 #include "sconce/modules/history.pb.h"
 #include "sconce/modules/layer.h"
+#include "sconce/modules/layers/transformer_parts.h"
 #include "sconce/modules/patterns.h"
 #include "sconce/modules/surgery.h"
 
@@ -45,10 +46,15 @@ LayerSizes SizesOf(torch::nn::Module& module) {
                      nn::ConvTranspose3dImpl>(module)) {
     return *sizes;
   }
-  // A linear layer has a weight of [outputs, inputs].
+  // A linear layer has a weight of [outputs, inputs]; GPT-2's are transposed.
   const auto parameters = module.named_parameters(/*recurse=*/false);
   const at::Tensor* const weight = parameters.find("weight");
   if (weight == nullptr || weight->dim() < 2) return {};
+  const auto* const projection =
+      dynamic_cast<internal::transformer::Projection*>(&module);
+  if (projection != nullptr && !projection->parts().outputs_first) {
+    return {weight->size(0), weight->size(1)};
+  }
   return {weight->size(1), weight->size(0)};
 }
 

@@ -4,6 +4,7 @@
 
 #include "sconce/config/load.h"
 #include "sconce/modules/find.h"
+#include "sconce/modules/layers/transformer_parts.h"
 #include "sconce/modules/testing.h"
 
 namespace sconce::test {
@@ -62,6 +63,18 @@ TEST_F(ConfiguredSurgeryTest, RefusesABadConfig) {
               FailsWith(HasSubstr("0, 1, 1.0, 1.1")));
   EXPECT_THAT(Apply("path: '1.1' replace { [sconce.linear] {} }"),
               FailsWith("1.1: in_features must be set here"));
+}
+
+TEST_F(ConfiguredSurgeryTest, AProjectionInEitherLayoutGivesItsWidths) {
+  using Layout = internal::transformer::Projection::Layout;
+  Sequential net(
+      std::make_shared<internal::transformer::Projection>(
+          at::ones({2, 6}), at::Tensor(), Layout::kInputsFirst),
+      std::make_shared<internal::transformer::Projection>(at::ones({3, 6})));
+  ASSERT_OK(ApplySurgery(net, OrThrow(ParseConfig<SurgeryConfig>(
+                                  "path: '?' replace { linear {} }"))));
+  EXPECT_THAT(StateDict(net).at("0.weight").sizes(), ElementsAre(6, 2));
+  EXPECT_THAT(net.forward(at::ones({1, 2})).sizes(), ElementsAre(1, 3));
 }
 
 }  // namespace

@@ -186,5 +186,27 @@ TEST_F(HistoryTest, ABadHistoryIsAnError) {
               FailsWith(HasSubstr("cannot be replaced")));
 }
 
+TEST_F(HistoryTest, AFailedLoadUndoesItsSurgery) {
+  Apply("path: '0.0' set { option: 'stride' value: 1 }");
+  Apply("path: '1' replace { [sconce.conv2d] { kernel_size: 3 } }");
+  TensorFile file = WeightsOf(*model_, 0, 9);
+  const std::string good = Write(file);
+  file.tensors.Set("1.bias", at::zeros({5}));
+
+  const auto loaded = NewModel();
+  ASSERT_OK(SetOption(*loaded, "0.0", "stride", {3}));
+  const at::Tensor output = loaded->forward(input_);
+  const TensorFile before = WeightsOf(*loaded, 0, 0);
+  EXPECT_THAT(LoadWeights(*loaded, Write(file)),
+              FailsWith(HasSubstr("1.bias")));
+  EXPECT_TRUE(loaded->forward(input_).equal(output));
+  EXPECT_EQ(WeightsOf(*loaded, 0, 0).metadata, before.metadata);
+  for (const auto& [name, tensor] : StateDict(*loaded))
+    EXPECT_TRUE(tensor.is_same(before.tensors.at(name))) << name;
+
+  ASSERT_OK(LoadWeights(*loaded, good));
+  EXPECT_TRUE(Agree(*loaded, *model_));
+}
+
 }  // namespace
 }  // namespace sconce::test

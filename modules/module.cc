@@ -98,9 +98,12 @@ std::shared_ptr<TapPoint> Module::AddTapPoint(const std::string& name) {
 void Module::HoldNonModule(const std::string& name,
                            std::shared_ptr<torch::nn::Module> module) {
   TORCH_CHECK(module != nullptr, "the non-module ", name, " is null");
-  TORCH_CHECK(!named_children().contains(name) &&
-                  records().non_modules.emplace(name, std::move(module)).second,
-              "the name ", name, " is taken");
+  TORCH_CHECK(
+      !named_children().contains(name) && !records().non_modules.contains(name),
+      "the name ", name, " is taken");
+  // A teacher's dropout would add noise, and its batch norms would drift.
+  module->eval();
+  records().non_modules.emplace(name, std::move(module));
 }
 
 }  // namespace sconce

@@ -184,8 +184,13 @@ TEST_F(NonModuleTest, StaysOutOfParametersAndSavedWeights) {
   EXPECT_TRUE(WeightsOf(root_, 0, 0).tensors.empty());
 }
 
-TEST_F(NonModuleTest, KeepsItsModeAndItsStep) {
-  teacher_->eval();
+TEST_F(NonModuleTest, TrainsOnlyIfItsOwnerSaysSo) {
+  teacher_->train();
+  root_.eval();
+  EXPECT_TRUE(teacher_->is_training());
+}
+
+TEST_F(NonModuleTest, StaysInEvalModeAndKeepsItsStep) {
   root_.train();
   UpdateTree(root_, 1, 1);
   EXPECT_FALSE(teacher_->is_training());

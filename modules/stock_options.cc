@@ -18,9 +18,14 @@ namespace {
 namespace nn = torch::nn;
 
 using Values = std::vector<double>;
-// Each setter throws for values that it cannot take.
-using Setters =
-    std::map<std::string, std::function<void(const Values&)>, std::less<>>;
+
+struct Setters {
+  // Each throws for values that it cannot take.
+  std::map<std::string, std::function<void(const Values&)>, std::less<>>
+      by_name;
+  // Puts back the options that the module had when these were listed.
+  std::function<void()> undo = [] {};
+};
 
 template <std::size_t kDimensions>
 torch::ExpandingArray<kDimensions> Sizes(const Values& values, int least) {
@@ -49,7 +54,8 @@ void AddWindow(nn::Module& module, Setters& setters) {
   auto* const layer = dynamic_cast<Impl*>(&module);
   if (layer == nullptr) return;
   auto* const options = &layer->options;
-  setters["stride"] = [=](const Values& values) {
+  setters.undo = [options, saved = *options] { *options = saved; };
+  setters.by_name["stride"] = [=](const Values& values) {
     const auto stride = Sizes<kDimensions>(values, 1);
     if constexpr (requires { options->padding_mode(); }) {
       TORCH_CHECK(
@@ -66,17 +72,17 @@ void AddWindow(nn::Module& module, Setters& setters) {
       return;
     }
   }
-  setters["padding"] = [=](const Values& values) {
+  setters.by_name["padding"] = [=](const Values& values) {
     options->padding(Sizes<kDimensions>(values, 0));
   };
   if constexpr (requires { options->dilation(); }) {
-    setters["dilation"] = [=](const Values& values) {
+    setters.by_name["dilation"] = [=](const Values& values) {
       options->dilation(Sizes<kDimensions>(values, 1));
     };
   }
   if constexpr (requires { options->transposed(); }) {
     if (!options->transposed()) return;
-    setters["output_padding"] = [=](const Values& values) {
+    setters.by_name["output_padding"] = [=](const Values& values) {
       options->output_padding(Sizes<kDimensions>(values, 0));
     };
   }
@@ -93,7 +99,10 @@ void AddOption(nn::Module& module, Setters& setters, const char* name,
                Set set) {
   const auto add = [&](auto* layer) {
     if (layer == nullptr) return;
-    setters[name] = [=](const Values& values) { set(layer->options, values); };
+    setters.undo = [layer, saved = layer->options] { layer->options = saved; };
+    setters.by_name[name] = [=](const Values& values) {
+      set(layer->options, values);
+    };
   };
   (add(dynamic_cast<Impls*>(&module)), ...);
 }
@@ -137,7 +146,7 @@ Setters SettersOf(nn::Module& module) {
 
 absl::Status SetStockOption(nn::Module& module, std::string_view option,
                             const Values& values) {
-  const Setters setters = SettersOf(module);
+  const auto setters = SettersOf(module).by_name;
   if (const auto found = setters.find(option); found != setters.end()) {
     return WithContext(CatchAsStatus([&] { found->second(values); }), option);
   }
@@ -146,6 +155,10 @@ absl::Status SetStockOption(nn::Module& module, std::string_view option,
   return absl::NotFoundError(
       absl::StrCat(module.name(), " has no option \"", option,
                    "\"; it has: ", known.empty() ? "none" : known));
+}
+
+std::function<void()> SaveStockOptions(nn::Module& module) {
+  return SettersOf(module).undo;
 }
 
 }  // namespace sconce::internal

@@ -3,6 +3,7 @@
 
 #include <torch/nn/module.h>
 
+#include <functional>
 #include <string_view>
 #include <vector>
 
@@ -14,6 +15,10 @@ namespace sconce::internal {
 // The error is NotFound if the module lacks the option.
 absl::Status SetStockOption(torch::nn::Module& module, std::string_view option,
                             const std::vector<double>& values);
+
+// Returns a function that gives `module` back the options that SetStockOption
+// can change, as they are now. `module` must outlive it.
+std::function<void()> SaveStockOptions(torch::nn::Module& module);
 
 }  // namespace sconce::internal
 

@@ -37,7 +37,8 @@ absl::Status SetOption(Module& root, std::string_view pattern,
                        const std::vector<double>& values);
 
 // A frozen parameter gets no gradient and no update, and keeps its optimizer
-// state. Batch norms go on updating their statistics.
+// state. A frozen batch norm uses its statistics, and training leaves them
+// alone.
 absl::Status Freeze(torch::nn::Module& root, std::string_view pattern = "*");
 absl::Status Unfreeze(torch::nn::Module& root, std::string_view pattern = "*");
 

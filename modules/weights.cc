@@ -14,6 +14,7 @@
 #include "sconce/modules/history.h"
 #include "sconce/modules/modes.h"
 #include "sconce/modules/published_files.h"
+#include "sconce/modules/rollback.h"
 #include "sconce/modules/tree.h"
 #include "sconce/modules/updateable.h"
 
@@ -140,9 +141,17 @@ absl::StatusOr<LoadReport> LoadWeights(torch::nn::Module& module,
 absl::StatusOr<LoadReport> internal::LoadWeightsFrom(torch::nn::Module& module,
                                                      const TensorFile& file,
                                                      Strictness strictness) {
-  auto report = CatchAsStatus([&] { return Load(module, file, strictness); });
-  ABSL_RETURN_IF_ERROR(report.status());
-  ABSL_RETURN_IF_ERROR(LoadSkippedNonModules(module));
+  // A file without a past replays only step 0, and is checked before any tensor
+  // is copied, so a large published model needs no second copy.
+  const Rollback rollback(module, /*with_values=*/PointOf(file).step > 0 ||
+                                      file.metadata.contains(kHistoryKey));
+  auto report = CatchAsStatus([&]() -> absl::StatusOr<LoadReport> {
+    ABSL_ASSIGN_OR_RETURN(LoadReport loaded, Load(module, file, strictness));
+    ABSL_RETURN_IF_ERROR(LoadSkippedNonModules(module));
+    return loaded;
+  });
+  // The first error is the one to report.
+  if (!report.ok()) CatchAsStatus([&] { rollback.Restore(); }).IgnoreError();
   return report;
 }
 

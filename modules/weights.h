@@ -18,8 +18,8 @@ namespace sconce {
 // Before loading, it gives `module` the shapes that the weights have: it
 // replays UpdateStep for the last step that they took, and redoes their
 // surgery. After loading, it replays UpdateStep with the file's epoch and step,
-// or 0 for a file without them. If the tensors do not fit, none is copied, but
-// what was replayed stays.
+// or 0 for a file without them. After an error, the module's tensors, options
+// and children are as before; docs/components.md names the two exceptions.
 absl::StatusOr<LoadReport> LoadWeights(
     torch::nn::Module& module, std::string_view weights,
     Strictness strictness = Strictness::kStrict);

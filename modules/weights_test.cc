@@ -203,5 +203,14 @@ TEST_F(WeightsTest, AThirdRunInheritsTheShapeFromTheFirst) {
       SameState(*Build(From(path + ":0.0", kGrid)), ModuleAt(*source_, "0.0")));
 }
 
+TEST_F(WeightsTest, AFailedLoadUndoesWhatItReplayed) {
+  TensorFile file = Trained(25);
+  file.tensors.Set("extra", at::zeros({1}));
+  const auto root = Build(model_);
+  EXPECT_THAT(LoadWeights(*root, Write(file)), FailsWith(HasSubstr("extra")));
+  EXPECT_TRUE(SameState(*root, *Build(model_)));
+  EXPECT_EQ(GridAt(*root, "0.0").last_update, "0/0 load");
+}
+
 }  // namespace
 }  // namespace sconce::test
