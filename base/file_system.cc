@@ -23,6 +23,50 @@ absl::Status SystemError(std::string_view verb, const Path& path,
                              absl::StrCat(path.string(), ": cannot ", verb));
 }
 
+// Whether writing to `path` would change a file that has another name.
+bool IsLink(const Path& path) {
+  struct stat info = {};
+  return lstat(path.c_str(), &info) == 0 &&
+         (S_ISLNK(info.st_mode) ||
+          (S_ISREG(info.st_mode) && info.st_nlink > 1));
+}
+
+// Puts a copy of what the link at `path` leads to in its place.
+absl::Status ReplaceWithCopy(const Path& path) {
+  const Path copy =
+      path.parent_path() / ("." + path.filename().string() + ".sconce-partial");
+  std::error_code error;
+  std::filesystem::remove(copy, error);
+  std::filesystem::copy_file(path, copy, error);
+  if (error) return SystemError("replace this link", path, error.value());
+  // A power cut must not leave an empty copy in the link's place.
+  const int fd = open(copy.c_str(), O_RDONLY | O_CLOEXEC);
+  if (fd < 0) return SystemError("open", copy);
+  const bool moved =
+      fdatasync(fd) == 0 && rename(copy.c_str(), path.c_str()) == 0;
+  const int code = errno;
+  close(fd);
+  return moved ? absl::OkStatus()
+               : SystemError("replace this link", path, code);
+}
+
+// Gives the file `successor` the mode and group of the file `former`, as far as
+// this user and the file system allow.
+void HandOnMode(const Path& former, const Path& successor) {
+  struct stat old = {};
+  struct stat info = {};
+  if (stat(former.c_str(), &old) != 0 || !S_ISREG(old.st_mode) ||
+      lstat(successor.c_str(), &info) != 0 || !S_ISREG(info.st_mode)) {
+    return;
+  }
+  const bool same_group =
+      info.st_gid == old.st_gid ||
+      chown(successor.c_str(), info.st_uid, old.st_gid) == 0;
+  // Another group must not gain what was meant for the former one.
+  chmod(successor.c_str(),
+        old.st_mode & (S_IRWXU | S_IRWXO | (same_group ? S_IRWXG : 0)));
+}
+
 // Owns a file descriptor.
 class Descriptor {
  public:
@@ -144,11 +188,15 @@ class Local final : public FileSystem {
 
   absl::StatusOr<std::unique_ptr<WritableFile>> Create(
       const Path& path) override {
+    if (IsLink(path) && unlink(path.c_str()) != 0) {
+      return SystemError("replace this link", path);
+    }
     return OpenForWriting(path, O_TRUNC);
   }
 
   absl::StatusOr<std::unique_ptr<WritableFile>> OpenForAppending(
       const Path& path) override {
+    if (IsLink(path)) ABSL_RETURN_IF_ERROR(ReplaceWithCopy(path));
     return OpenForWriting(path, O_APPEND);
   }
 
@@ -158,6 +206,7 @@ class Local final : public FileSystem {
   }
 
   absl::Status Rename(const Path& from, const Path& to) override {
+    HandOnMode(to, from);
     if (rename(from.c_str(), to.c_str()) == 0) return absl::OkStatus();
     const int code = errno;
     return SystemError(absl::StrCat("rename to ", to.string()), from, code);
@@ -184,8 +233,9 @@ class Local final : public FileSystem {
  private:
   static absl::StatusOr<std::unique_ptr<WritableFile>> OpenForWriting(
       const Path& path, int flags) {
-    ABSL_ASSIGN_OR_RETURN(Descriptor file,
-                          Descriptor::Open(path, O_WRONLY | O_CREAT | flags));
+    ABSL_ASSIGN_OR_RETURN(
+        Descriptor file,
+        Descriptor::Open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | flags));
     return std::make_unique<LocalWritableFile>(std::move(file));
   }
 };

@@ -1,11 +1,37 @@
 #include "sconce/base/files.h"
 
+#include <cstddef>
 #include <memory>
+#include <system_error>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 
 namespace sconce {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A name that no user's file has. It is the same each time, so that what a kill
+// leaves goes with the next write.
+fs::path DraftOf(const fs::path& path) {
+  constexpr std::size_t kMostBytes = 200;
+  return path.parent_path() /
+         absl::StrCat(".", path.filename().string().substr(0, kMostBytes),
+                      ".sconce-partial");
+}
+
+// Keeps a private file's successor private while it is written.
+void RestrictLike(const fs::path& former, const fs::path& draft) {
+  std::error_code ignored;
+  const fs::file_status status = fs::status(former, ignored);
+  if (!fs::is_regular_file(status)) return;
+  fs::permissions(
+      draft, (status.permissions() & fs::perms::all) | fs::perms::owner_write,
+      ignored);
+}
+
+}  // namespace
 
 absl::StatusOr<std::string> ReadFile(FileSystem& files,
                                      const std::filesystem::path& path,
@@ -24,9 +50,10 @@ absl::StatusOr<std::string> ReadFile(FileSystem& files,
 absl::Status WriteFileAtomically(
     FileSystem& files, const std::filesystem::path& path,
     absl::FunctionRef<absl::Status(WritableFile&)> write) {
-  const std::filesystem::path partial = path.string() + ".partial";
+  const std::filesystem::path partial = DraftOf(path);
   absl::Status written = [&]() -> absl::Status {
     ABSL_ASSIGN_OR_RETURN(const auto file, files.Create(partial));
+    RestrictLike(path, partial);
     ABSL_RETURN_IF_ERROR(write(*file));
     ABSL_RETURN_IF_ERROR(file->Sync());
     ABSL_RETURN_IF_ERROR(file->Close());

@@ -53,10 +53,27 @@ absl::StatusOr<std::string> PlainText(std::string_view bytes) {
 using Path = std::filesystem::path;
 
 constexpr std::string_view kBaseField = "base";
+constexpr size_t kMaxFileBytes = 2 * kMaxPrintedBytes;
 
 std::string TooLargeMessage() {
   return absl::StrCat("is larger than the limit of ", kMaxConfigBytes,
                       " bytes");
+}
+
+bool IsTooLarge(std::string_view text) {
+  return text.size() >
+         (text.starts_with(kLargeConfigLine) ? kMaxFileBytes : kMaxConfigBytes);
+}
+
+// Reads no more than the first line of a file that is too large.
+absl::StatusOr<std::string> ReadConfigFile(const Path& path) {
+  ABSL_ASSIGN_OR_RETURN(const auto file,
+                        LocalFileSystem().OpenForReading(path));
+  std::string head(kLargeConfigLine.size(), '\0');
+  const bool is_large = file->size() > kMaxConfigBytes &&
+                        file->ReadAt(0, head).ok() && head == kLargeConfigLine;
+  return ReadFile(LocalFileSystem(), path,
+                  is_large ? kMaxFileBytes : kMaxConfigBytes);
 }
 
 // The same for every name of one file.
@@ -96,8 +113,7 @@ class Loader {
 
   absl::Status MergeFile(const Path& name) {
     const Path file = ResolvePath(name.string(), working_folder_);
-    ABSL_ASSIGN_OR_RETURN(const std::string bytes,
-                          ReadFile(LocalFileSystem(), file, kMaxConfigBytes));
+    ABSL_ASSIGN_OR_RETURN(const std::string bytes, ReadConfigFile(file));
     return MergeFileBytes(file, bytes);
   }
 
@@ -148,9 +164,8 @@ class Loader {
   absl::Status Merge(std::string_view bytes, Source named) {
     Source& source = sources_.emplace_back(std::move(named));
     const absl::StatusOr<std::string> text =
-        bytes.size() > kMaxConfigBytes
-            ? absl::InvalidArgumentError(TooLargeMessage())
-            : PlainText(bytes);
+        IsTooLarge(bytes) ? absl::InvalidArgumentError(TooLargeMessage())
+                          : PlainText(bytes);
     if (!text.ok()) {
       return absl::InvalidArgumentError(
           absl::StrCat(source.name, ": ", text.status().message()));
@@ -207,7 +222,7 @@ class Loader {
     // Merging a shared base again would undo what was built on it since.
     if (merged_files_.contains(identity)) return absl::OkStatus();
     if (++base_count_ > kMaxBaseFiles) return TooManyBases(base, source);
-    const auto bytes = ReadFile(LocalFileSystem(), file, kMaxConfigBytes);
+    const auto bytes = ReadConfigFile(file);
     if (!bytes.ok()) {
       return source.Error(base.line,
                           absl::StrCat("base: ", bytes.status().message()));

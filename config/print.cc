@@ -1,9 +1,15 @@
 #include "sconce/config/print.h"
 
+#include "absl/strings/str_cat.h"
+#include "sconce/config/config_limits.h"
 #include "sconce/config/printer.h"
 
 namespace sconce {
 
-std::string PrintConfig(const Message& config) { return PrintFields(config); }
+std::string PrintConfig(const Message& config) {
+  const std::string text = PrintFields(config);
+  return text.size() > kMaxConfigBytes ? absl::StrCat(kLargeConfigLine, text)
+                                       : text;
+}
 
 }  // namespace sconce

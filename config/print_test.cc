@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "google/protobuf/util/message_differencer.h"
 #include "sconce/base/testing.h"
 #include "sconce/config/diff.h"
@@ -136,6 +137,43 @@ TEST(PrintTest, LoadsBackToAnEqualConfig) {
       ASSERT_TRUE(MessageDifferencer::Equals(Raw(text), config));
     }
   }
+}
+
+TEST(PrintTest, APathInAFolderWithAnyNameLoadsBack) {
+  for (const std::string name : {"caf\xe9", "a\nb\r\x1b", "'\"\\${x}",
+                                 "\xff"
+                                 "1"}) {
+    const auto config = LoadRequest({.overrides = {"data.path=x" + name + "y"},
+                                     .working_folder = "/" + name});
+    ASSERT_OK(config);
+    const auto again = Load({PrintConfig(*config)});
+    ASSERT_OK(again);
+    EXPECT_EQ(again->data().path(), absl::StrCat("/", name, "/x", name, "y"));
+  }
+}
+
+TEST(PrintTest, AConfigThatGrowsPastTheLimitOfAFileLoadsBack) {
+  std::string text = "kinds { doubles: [1";
+  while (text.size() < 900'000) text += ",1e14";
+  const auto config = Load({text + "] }"});
+  ASSERT_OK(config);
+  const std::string printed = PrintConfig(*config);
+  ASSERT_GT(printed.size(), 2 << 20);
+  const auto path = NewTestFolder() / "config.txtpb";
+  WriteTestFile(path, printed);
+  for (const auto& again : {Load({printed}), LoadRequest({.files = {path}})}) {
+    ASSERT_OK(again);
+    EXPECT_TRUE(PrintConfig(*again) == printed);
+  }
+}
+
+TEST(PrintTest, WhatWouldNotLoadBackIsNotValid) {
+  TestConfig config;
+  config.set_name("caf\xe9");
+  EXPECT_THAT(ValidateConfig(config), FailsWith(testing::HasSubstr("UTF-8")));
+  config.set_name(std::string(16 << 20, 'x'));
+  EXPECT_THAT(ValidateConfig(config),
+              FailsWith(testing::HasSubstr("limit of 16777216")));
 }
 
 }  // namespace

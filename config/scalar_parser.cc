@@ -171,6 +171,14 @@ absl::StatusOr<Scalar> ParseString(const Node& node,
     }
     return Scalar(bytes);
   }
+  // A folder may have any name. Resolving a path, or a shell's completion, puts
+  // it in without a chance of a typing mistake.
+  const bool is_exact = node.text.starts_with('/') ||
+                        (bare && absl::StrContains(source.name, node.text));
+  if (RulesOf(field).path() && is_exact && !node.text.empty() &&
+      !absl::StrContains(node.text, '\0')) {
+    return Scalar(ResolvePath(node.text, source.folder).string());
+  }
   if (!internal::IsUtf8(node.text)) {
     return Expected("UTF-8 text", node, bare ? "" : "; save the file as UTF-8");
   }

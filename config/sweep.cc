@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <initializer_list>
 #include <set>
 #include <string_view>
 #include <utility>
@@ -47,7 +48,7 @@ absl::Status CheckSweep(const SweepConfig& sweep) {
           absl::StrCat("passes the limit of ", kMaxSweepRuns, " combinations"));
     }
   }
-  return absl::OkStatus();
+  return SweepMode(sweep).status();
 }
 
 // FNV-1a. Folders outlive the program, so the hash must never change.
@@ -99,7 +100,9 @@ std::pair<Standing, double> ScoreOf(const SweepConfig& sweep,
   if (found == result.metrics->end()) return {Standing::kNoMetric, 0};
   const double value = found->second;
   if (std::isnan(value)) return {Standing::kNan, 0};
-  return {Standing::kRanked, sweep.mode() == SweepConfig::MAX ? -value : value};
+  const bool highest_first =
+      SweepMode(sweep).value_or(SweepConfig::MIN) == SweepConfig::MAX;
+  return {Standing::kRanked, highest_first ? -value : value};
 }
 
 std::vector<std::string> TableRow(const SweepConfig& sweep,
@@ -135,6 +138,30 @@ std::vector<std::string> TableRow(const SweepConfig& sweep,
 }
 
 }  // namespace
+
+absl::StatusOr<SweepConfig::Mode> SweepMode(const SweepConfig& sweep) {
+  if (sweep.has_mode()) return sweep.mode();
+  std::string_view name = sweep.metric();
+  name.remove_prefix(name.rfind('/') + 1);
+  const auto is_one_of = [&](std::initializer_list<std::string_view> names) {
+    return std::ranges::count(names, name) > 0;
+  };
+  const bool is_top_k =
+      name.starts_with("top_") &&
+      std::ranges::all_of(name.substr(4), absl::ascii_isdigit);
+  if (is_top_k ||
+      is_one_of({"accuracy", "precision", "recall", "f1", "auroc", "r2"})) {
+    return SweepConfig::MAX;
+  }
+  const bool is_loss = (name.starts_with("loss_") || name.ends_with("_loss")) &&
+                       !name.starts_with("neg");
+  if (is_loss || is_one_of({"loss", "rmse", "mae", "perplexity"})) {
+    return SweepConfig::MIN;
+  }
+  return absl::InvalidArgumentError(
+      absl::StrCat("set sweep.mode to MIN or MAX, to say which end of ",
+                   Excerpt(sweep.metric()), " is best"));
+}
 
 absl::StatusOr<std::vector<SweepRun>> ExpandSweep(const SweepConfig& sweep) {
   ABSL_RETURN_IF_ERROR(ValidateConfig(sweep));

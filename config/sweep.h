@@ -22,13 +22,17 @@ struct SweepRun {
   std::vector<std::string> overrides;
 };
 
+// Which end of the metric is best: `sweep.mode()` if that is set, and else what
+// the name of a loss or a built-in metric implies. Any other name is an error.
+absl::StatusOr<SweepConfig::Mode> SweepMode(const SweepConfig& sweep);
+
 // Every combination, with the last axis varying fastest. Refuses a repeated
-// path or value, and more than 10,000 combinations.
+// path or value, more than 10,000 combinations, and what SweepMode refuses.
 absl::StatusOr<std::vector<SweepRun>> ExpandSweep(const SweepConfig& sweep);
 
 struct SweepResult {
   SweepRun run;
-  // The run's final metrics by name, or why it failed.
+  // The metrics of the run's result by name, or why it failed.
   absl::StatusOr<std::map<std::string, double>> metrics;
 };
 

@@ -101,5 +101,28 @@ TEST(SweepTest, RanksRunsWithBadOnesLast) {
   EXPECT_EQ(order, "decba");
 }
 
+TEST(SweepTest, TakesItsDirectionFromAKnownMetricAndGuessesNoOther) {
+  const auto best = [](const std::string& metric,
+                       const std::string& more = "") {
+    const SweepConfig sweep = *ParseConfig<SweepConfig>(
+        "axis { path: 'a' values: '1' } metric: '" + metric + "' " + more);
+    if (const auto runs = ExpandSweep(sweep); !runs.ok())
+      return std::string(runs.status().message());
+    return RankSweep(sweep, {{{"nan"}, Metrics{{metric, std::nan("")}}},
+                             {{"low"}, Metrics{{metric, 0.25}}},
+                             {{"high"}, Metrics{{metric, 0.75}}}})
+        .front()
+        .run.folder;
+  };
+  for (const char* name : {"val/accuracy", "test/r2", "val/top_5", "val/f1"})
+    EXPECT_EQ(best(name), "high") << name;
+  for (const char* name : {"val/loss", "val/rmse", "val/model/kl_loss"})
+    EXPECT_EQ(best(name), "low") << name;
+  for (const char* name : {"val/return", "val/neg_loss", "val/top_5_error"})
+    EXPECT_THAT(best(name), HasSubstr("set sweep.mode")) << name;
+  EXPECT_EQ(best("val/return", "mode: MAX"), "high");
+  EXPECT_EQ(best("val/accuracy", "mode: MIN"), "low");
+}
+
 }  // namespace
 }  // namespace sconce

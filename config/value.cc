@@ -9,6 +9,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "sconce/base/terminal_text.h"
 
 namespace sconce {
 namespace {
@@ -35,7 +36,8 @@ std::string Quoted(std::string_view text, bool keep_utf8) {
       quoted += absl::CEscape(std::string_view(&c, 1));
     }
   }
-  return quoted + '"';
+  // A path may hold bytes that are not UTF-8.
+  return internal::EscapeForTerminal(quoted) + '"';
 }
 
 // The zero of the field's type.

@@ -1,5 +1,6 @@
 #include "sconce/config/violation.h"
 
+#include <algorithm>
 #include <cmath>
 #include <string>
 #include <type_traits>
@@ -7,7 +8,11 @@
 #include <variant>
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "sconce/base/utf8.h"
+#include "sconce/config/config_limits.h"
+#include "sconce/config/printer.h"
 #include "sconce/config/slot.h"
 #include "sconce/config/spellings.pb.h"
 #include "sconce/config/value.h"
@@ -39,12 +44,27 @@ bool IsInBounds(Number number, const FieldRules& rules) {
          (!rules.has_less_than() || value < bound(rules.less_than()));
 }
 
+// A program can set a string that would not load again once it is printed.
+std::string UnmetNeedOfText(const std::string& text,
+                            const FieldDescriptor& field) {
+  if (field.type() == FieldDescriptor::TYPE_BYTES) return "";
+  if (!RulesOf(field).path()) return internal::IsUtf8(text) ? "" : "UTF-8 text";
+  const bool is_plain =
+      internal::IsUtf8(text) && std::ranges::none_of(text, absl::ascii_iscntrl);
+  return is_plain || text.starts_with('/')
+             ? ""
+             : "an absolute path, or UTF-8 text without control characters";
+}
+
 // What `value` must be but is not; or empty.
 std::string UnmetNeed(const Scalar& value, const FieldDescriptor& field) {
   if (const auto* type = field.enum_type()) {
     return type->FindValueByNumber(std::get<std::int32_t>(value)) != nullptr
                ? ""
                : absl::StrCat("a value of ", type->name());
+  }
+  if (const auto* text = std::get_if<std::string>(&value)) {
+    return UnmetNeedOfText(*text, field);
   }
   return std::visit(
       [&]<typename T>(const T& held) -> std::string {
@@ -153,7 +173,12 @@ std::optional<Violation> CheckMessage(const Message& config,
 }  // namespace
 
 std::optional<Violation> FindViolation(const Message& config) {
-  return CheckMessage(config, FieldPath());
+  std::optional<Violation> found = CheckMessage(config, FieldPath());
+  if (found || PrintFields(config).size() <= kMaxPrintedBytes) return found;
+  return Violation{FieldPath(), absl::InvalidArgumentError(absl::StrCat(
+                                    "the resolved config is larger than the "
+                                    "limit of ",
+                                    kMaxPrintedBytes, " bytes"))};
 }
 
 void AddMessageRule(const Message& (*prototype)(),

@@ -67,6 +67,12 @@ kill -INT "$launcher" "${ranks[@]}"
 expect_exit 130
 expect_once "Stopped by signal 2"
 
+# `timeout` signals its child, and then the child's group.
+start echoed
+kill -INT "$launcher" "$launcher" "${ranks[@]}"
+expect_exit 130
+expect_once "Stopped by signal 2"
+
 start killed
 kill -KILL "${ranks[1]}"
 expect_exit 1
@@ -88,6 +94,27 @@ expect_once "cannot go on with seed"
 "$train" --run_dir=sweep "${two[@]}" trainer.max_steps=2 \
   'sweep={axis { path: "trainer.devices" values: ["1", "2"] }}' >output 2>&1 || fail "the sweep failed"
 expect_once "Ranks: 2"
+
+"$train" --run_dir=refused/sweep "${two[@]}" data=idx data.path=nowhere \
+  'sweep={axis { path: "seed" values: "1" }}' >output 2>&1 && fail "missing data was accepted"
+(($? == 2)) || fail "a sweep's bad input does not exit with 2"
+[[ ! -e refused ]] || fail "a sweep's bad input left a folder"
+
+# This launcher does not say that its ranks share a machine, and names an interface.
+ranks=()
+for rank in 0 1; do
+  RANK=$rank WORLD_SIZE=2 MASTER_ADDR=127.0.0.1 MASTER_PORT=$((10000 + $$ % 5000)) GLOO_SOCKET_IFNAME=elsewhere \
+    "$train" --run_dir=bare trainer.accelerator=cpu trainer.max_epochs=-1 >>output 2>&1 &
+  ranks+=($!)
+done
+launcher=${ranks[0]}
+until [[ -s bare/metrics.jsonl ]]; do
+  kill -0 "$launcher" || fail "the run ended"
+  sleep 0.05
+done
+expect_loopback_only
+kill -TERM "$launcher"
+expect_exit 143
 
 export SLURM_NTASKS=2 SLURM_NNODES=1 SLURM_NODELIST=localhost SLURM_JOB_ID=$$
 SLURM_PROCID=1 SLURM_LOCALID=1 "$train" --run_dir=slurm "${two[@]}" trainer.max_epochs=2 &

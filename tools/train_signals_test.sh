@@ -65,5 +65,26 @@ expect_exit 137
 
 # A limit on file size stands in for a full disk.
 status=0
-(ulimit -f 8 && "$train" --run_dir=full trainer.max_epochs=2 trainer.enable_progress_bar=false) >output 2>&1 || status=$?
+(ulimit -f 200 && "$train" --run_dir=full model.hidden=2048 trainer.max_epochs=2 trainer.enable_progress_bar=false) >output 2>&1 ||
+  status=$?
 if ((status != 1)) || ! grep -q 'could not save' output; then fail "a failed save gave status $status"; fi
+
+status=0
+"$train" --run_dir=closed trainer.max_steps=1 <&- >&- 2>&- || status=$?
+((status == 1)) || fail "a closed output gave status $status"
+[[ -f closed/summary.json && ! -s closed/lock ]] || fail "a closed output harmed the run"
+"$train" --version >/dev/full 2>output && fail "a full output was no failure"
+
+# The pipe is full before the run starts, and this shell never reads it.
+mkfifo pipe
+exec 3<>pipe
+dd if=/dev/zero of=pipe bs=4096 oflag=nonblock 2>/dev/null || true
+"$train" --run_dir=stalled "${endless[@]}" >pipe 2>&1 &
+pid=$!
+until [[ -f stalled/config.txtpb ]]; do
+  kill -0 "$pid" || fail "the run ended"
+  sleep 0.02
+done
+kill -TERM "$pid"
+expect_exit 143
+[[ -f stalled/summary.json ]] || fail "a stalled reader cost the run its stop"

@@ -20,6 +20,10 @@ struct Interrupts {
 //   a second SIGINT                    exits at once, with status 130
 //   SIGUSR2                            saves
 //   SIGPIPE, SIGXFSZ                   are ignored, so the write fails instead
+//
+// A SIGINT that a program sends within half a second of the first is taken for
+// its echo. After a signal to stop, a standard output or error that stays full
+// for a second is given up: writes to it fail, and so cannot block the save.
 Interrupts& HandleSignals();
 
 }  // namespace sconce

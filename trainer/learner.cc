@@ -13,6 +13,7 @@
 #include "absl/memory/memory.h"
 #include "absl/status/status_macros.h"
 #include "sconce/modules/autocast.h"
+#include "sconce/modules/frozen_batch_norms.h"
 #include "sconce/modules/kernels/mode.h"
 #include "sconce/modules/kernels/step/backward.h"
 #include "sconce/modules/logger.h"
@@ -249,9 +250,12 @@ Loss Learner::StepOver(std::span<const SizedBatch> window, std::int64_t epoch,
     forward_->Pass(outputs);
     return model_->ComputeLoss(batch, outputs);
   };
-  Loss loss = custom_step_ != nullptr
-                  ? Detached(custom_step_->TrainStep(update))
-                  : update.Run(optimizers_.members(), usual_loss);
+  Loss loss = [&] {
+    const internal::FrozenBatchNorms frozen(*model_);
+    return custom_step_ != nullptr
+               ? Detached(custom_step_->TrainStep(update))
+               : update.Run(optimizers_.members(), usual_loss);
+  }();
   if (scaler_.has_value()) scaler_->Adjust();
   UpdateTreeEnd(*model_, epoch, global_step);
   if (parallel_ != nullptr) parallel_->ShareBuffers();

@@ -15,6 +15,7 @@
 #include "sconce/base/status.h"
 #include "sconce/checkpoint/any_weights.h"
 #include "sconce/config/load.h"
+#include "sconce/modules/find.h"
 #include "sconce/trainer/run/config_changes.h"
 #include "sconce/trainer/test_experiment.h"
 #include "sconce/trainer/test_experiment.pb.h"
@@ -49,6 +50,21 @@ RunOptions WithNotes(const fs::path& run_dir, std::vector<std::string>* notes) {
   RunOptions options = {.run_dir = run_dir};
   options.state.Add("notes", notes);
   return options;
+}
+
+// The release that stored run_v1 left its frozen batch norm on batch statistics
+// in step 7. These make an unbroken run take that one step in the same way.
+std::vector<std::shared_ptr<Callback>> AsInVersion1() {
+  const auto tap = std::make_shared<TapHandle>();
+  const auto attach = [tap](RunHandle& run) {
+    auto* const norm = OrThrow(FindModule(run.model(), "body.1"));
+    *tap = OrThrow(run.monitor().AddTap(
+        "body.0", {.on_result = [norm](std::string_view, at::Tensor&) {
+          norm->train();
+        }}));
+  };
+  return {AfterStep(6, attach),
+          AfterStep(7, [tap](RunHandle&) { tap->Remove(); })};
 }
 
 TEST(StoredRunTest, WritesTheCurrentFormat) {
@@ -87,7 +103,9 @@ TEST(StoredRunTest, EachStoredRunEndsAsAnUnbrokenOneDoes) {
           ->set_version_1_split(true);
       internal::MigrateStoredConfig(unbroken);
     }
-    ASSERT_OK(FitQuietly(unbroken, {.run_dir = reference}));
+    RunOptions options = {.run_dir = reference};
+    if (is_version_1 && !has_all_parts) options.callbacks = AsInVersion1();
+    ASSERT_OK(FitQuietly(unbroken, options));
     const std::vector<Metrics> expected = ReadMetricLines(reference);
     ExperimentConfig config;
     ASSERT_OK(LoadConfig({.files = {run_dir / "config.txtpb"}}, &config));

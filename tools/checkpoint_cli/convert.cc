@@ -18,6 +18,7 @@
 #include "absl/strings/strip.h"
 #include "sconce/base/file_system.h"
 #include "sconce/base/status.h"
+#include "sconce/checkpoint/checkpoint.h"
 #include "sconce/checkpoint/formats/element_types.h"
 #include "sconce/checkpoint/formats/file_format.h"
 #include "sconce/checkpoint/formats/names.h"
@@ -26,6 +27,7 @@
 #include "sconce/tools/checkpoint_cli/input.h"
 #include "sconce/tools/checkpoint_cli/text.h"
 #include "sconce/tools/checkpoint_cli/values.h"
+#include "sconce/trainer/run/folder.h"
 
 namespace sconce {
 namespace {
@@ -94,15 +96,23 @@ bool MayBePartOf(const Path& input, const Path& file) {
   return false;
 }
 
+// One of a newer format counts too.
+bool IsCheckpoint(const Path& folder) {
+  const auto info = ReadCheckpointInfo(LocalFileSystem(), folder);
+  return info.ok() || absl::IsUnimplemented(info.status());
+}
+
 absl::Status CheckOutput(const Path& input, const Path& output, bool force) {
   const auto refuse = [&](std::string_view cause) {
     return absl::InvalidArgumentError(
         absl::StrCat(output.string(), ": ", cause));
   };
-  // The output is written under this name first.
-  const bool spoils_input = AreSame(input, output.string() + ".partial");
-  if (spoils_input || (PathExists(output) && MayBePartOf(input, output))) {
+  if (PathExists(output) && MayBePartOf(input, output)) {
     return refuse("writing it could destroy the input; choose another name");
+  }
+  ABSL_RETURN_IF_ERROR(internal::CheckSparesRunFiles(output));
+  if (IsCheckpoint(FolderOf(output))) {
+    return refuse("lies in a checkpoint's folder; choose another output");
   }
   if (PathExists(output / "")) return refuse("is a folder");
   if (PathExists(output) && !force) {

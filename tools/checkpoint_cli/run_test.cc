@@ -265,7 +265,7 @@ TEST_F(CheckpointToolTest, ConvertReplacesOnlyWhenForcedAndNeverItsInput) {
 
 TEST_F(CheckpointToolTest, AFailedWriteExitsWithOne) {
   Write("a.pt", {{{"w", one_}}});
-  fs::create_directories(folder_ / "b.pt.partial" / "in the way");
+  fs::create_directories(folder_ / ".b.pt.sconce-partial" / "in the way");
   EXPECT_EQ(Run("convert a.pt b.pt"), 1);
   EXPECT_THAT(err_, HasSubstr("b.pt"));
 
@@ -274,6 +274,21 @@ TEST_F(CheckpointToolTest, AFailedWriteExitsWithOne) {
   const std::vector<std::string> arguments = {"inspect", "a.pt"};
   EXPECT_EQ(RunCheckpointTool(arguments, folder_, closed, err), 1);
   EXPECT_THAT(err.str(), HasSubstr("cannot write the output"));
+}
+
+TEST_F(CheckpointToolTest, ConvertWritesIntoNoCheckpointAndOverNoRunsFile) {
+  Save(1);
+  Write("a.pt", {{{"w", one_}}});
+  const std::string step = "run/checkpoints/step_000000001";
+  for (const char* name : {"/model.safetensors", "/new.pt"}) {
+    ExpectBadInput(absl::StrCat("convert a.pt ", step, name, " --force"),
+                   "a checkpoint's folder");
+  }
+  EXPECT_EQ(Run("verify " + step), 0);
+  WriteTestFile(folder_ / "run/format_version", "1");
+  ExpectBadInput("convert a.pt run/model.safetensors --force",
+                 "belongs to the run");
+  EXPECT_EQ(Run("convert a.pt run/exported.pt"), 0);
 }
 
 }  // namespace

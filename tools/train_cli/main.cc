@@ -5,11 +5,12 @@
 #include <filesystem>
 #include <iostream>
 #include <string>
-#include <string_view>
 #include <system_error>
 #include <vector>
 
 #include "absl/strings/match.h"
+#include "sconce/base/standard_streams.h"
+#include "sconce/base/terminal_text.h"
 #include "sconce/tools/train_cli/run.h"
 #include "sconce/tools/version/version.h"
 #include "sconce/trainer/distributed/distributed.h"
@@ -44,7 +45,7 @@ class PlainLines : public google::LogSink {
               << (rank > 0 ? "rank " + std::to_string(rank) + ": " : "")
               << (severity == google::GLOG_WARNING ? "warning: " : "")
               << (severity > google::GLOG_WARNING ? "error: " : "")
-              << std::string_view(message, length) << '\n';
+              << sconce::internal::EscapeForTerminal({message, length}) << '\n';
   }
 };
 
@@ -62,11 +63,13 @@ void SetUpLogging(const char* program) {
 }  // namespace
 
 int main(int argc, char** argv) {
+  sconce::internal::ReserveStandardDescriptors();
   sconce::TuneProcessForTraining();
   SetUpLogging(argv[0]);
   ReturnToUsersFolder();
   const std::vector<std::string> arguments(argv + 1, argv + argc);
-  if (sconce::internal::PrintVersionIfAsked(arguments, std::cout)) return 0;
+  if (sconce::internal::PrintVersionIfAsked(arguments, std::cout))
+    return sconce::internal::FailIfOutputWasLost(0, std::cout, std::cerr);
   const int status = sconce::train_cli::Run(
       arguments,
       {.out = std::cout, .errors = std::cerr, .listen = sconce::HandleSignals});

@@ -64,7 +64,7 @@ TEST_F(OwnFilesTest, AClassifierRefusesQuantities) {
       Train({run, "model={lstm { num_classes: 1 }}",
              "data={table { target: 'y' path: '" + Table("a.csv", 50) + "' }}"},
             kBadInput),
-      HasSubstr("targets are quantities"));
+      HasSubstr("targets are not classes"));
 }
 
 TEST_F(OwnFilesTest, ArraysOfIdsTrainASequenceClassifier) {

@@ -1,9 +1,14 @@
 #include "sconce/tools/train_cli/run.h"
 
+#include <unistd.h>
+
 #include <filesystem>
+#include <iostream>
 #include <string_view>
 
+#include "sconce/base/standard_streams.h"
 #include "sconce/base/status.h"
+#include "sconce/base/terminal_text.h"
 #include "sconce/config/help.h"
 #include "sconce/config/load.h"
 #include "sconce/config/print.h"
@@ -59,7 +64,7 @@ int ShowHelp(const ExperimentConfig& config, const std::string& path,
              const Surroundings& surroundings) {
   const auto help = ConfigHelp(config, path == "." ? "" : path);
   if (!help.ok()) return surroundings.Fail(help.status(), kBadInput);
-  surroundings.out << *help;
+  surroundings.out << internal::EscapeForTerminal(*help);
   return kDone;
 }
 
@@ -85,8 +90,13 @@ SavedWeights WeightsOf(const CommandLine& line) {
 // Only predictions go to `out`.
 int Predict(Engine& engine, const ExperimentConfig& config,
             const CommandLine& line, const Surroundings& surroundings) {
-  const auto result =
-      engine.Predict(config, WeightsOf(line), {line.output, &surroundings.out});
+  // A file or a pipe gets the names as they are.
+  internal::EscapingStream terminal(surroundings.out);
+  const bool on_terminal =
+      &surroundings.out == &std::cout && isatty(STDOUT_FILENO) != 0;
+  const auto result = engine.Predict(
+      config, WeightsOf(line),
+      {line.output, on_terminal ? &terminal : &surroundings.out});
   if (!result.ok()) {
     return surroundings.Fail(
         result.status(),
@@ -128,10 +138,8 @@ int Evaluate(Engine& engine, const ExperimentConfig& config,
   return kDone;
 }
 
-}  // namespace
-
-int Run(std::span<const std::string> arguments,
-        const Surroundings& surroundings) {
+int RunCommand(std::span<const std::string> arguments,
+               const Surroundings& surroundings) {
   const auto line = ParseCommandLine(arguments);
   if (!line.ok()) return surroundings.Fail(line.status(), kBadInput);
   if (line->help == "") {
@@ -171,17 +179,27 @@ int Run(std::span<const std::string> arguments,
     return Predict(**engine, config, *line, surroundings);
   }
   if (line->command != Command::kFit) {
-    surroundings.out << "Config:  "
-                     << (request->files.empty()
-                             ? request->texts.back().name
-                             : request->files.back().string())
-                     << '\n';
-    return Evaluate(**engine, config, *line, surroundings);
+    internal::EscapingStream out(surroundings.out);
+    out << "Config:  "
+        << (request->files.empty() ? request->texts.back().name
+                                   : request->files.back().string())
+        << '\n';
+    return Evaluate(**engine, config, *line, {out, surroundings.errors});
   }
   if (config.has_sweep()) {
     return RunSweep(*request, config, line->run_dir, surroundings);
   }
   return Fit(**engine, config, line->run_dir, surroundings);
+}
+
+}  // namespace
+
+int Run(std::span<const std::string> arguments,
+        const Surroundings& surroundings) {
+  internal::EscapingStream errors(surroundings.errors);
+  const int status =
+      RunCommand(arguments, {surroundings.out, errors, surroundings.listen});
+  return internal::FailIfOutputWasLost(status, surroundings.out, errors);
 }
 
 }  // namespace train_cli

@@ -13,6 +13,7 @@
 #include "sconce/base/status.h"
 #include "sconce/base/testing.h"
 #include "sconce/trainer/logging/console.h"
+#include "sconce/trainer/run/folder.h"
 #include "sconce/trainer/run/summary_file.h"
 
 namespace sconce::train_cli {
@@ -166,7 +167,7 @@ TEST_F(TrainCommandTest, BadInputExitsWith2AndMakesNoRun) {
   EXPECT_EQ(Train({"model.in_features=3",
                    R"(sweep.axis=[{path: "seed" values: "1"}])"}),
             2);
-  EXPECT_TRUE(fs::is_empty("runs"));
+  EXPECT_FALSE(fs::exists("runs"));
 }
 
 TEST_F(TrainCommandTest, AFailureExitsWith1AndASignalWithItsNumber) {
@@ -196,12 +197,74 @@ TEST_F(TrainCommandTest, ASweepRanksItsRunsAndResumes) {
                     HasSubstr("0.001 <b>")));
 
   Arguments misspelt = sweep("'0.3'");
-  misspelt.emplace_back("sweep.metric=val/los");
+  misspelt.emplace_back("sweep={metric: 'val/los' mode: MIN}");
   EXPECT_EQ(Train(misspelt), 1);
   EXPECT_THAT(errors, HasSubstr("val/loss"));
 
   EXPECT_EQ(Train({"--run_dir=sweep"}), 2);
   EXPECT_THAT(errors, HasSubstr(".sweep"));
+}
+
+constexpr char kTwoRates[] =
+    "sweep={axis { path: 'optimizer.lr' values: ['1e-7', '0.01'] }}";
+
+TEST_F(TrainCommandTest, ASweepPutsTheHighestAccuracyFirst) {
+  ASSERT_EQ(Train({"--run_dir=sweep", "trainer.max_steps=30", kTwoRates,
+                   "sweep.metric=val/accuracy"}),
+            0)
+      << errors;
+  const std::string ranking = ReadTestFile("sweep/ranking.txt");
+  EXPECT_LT(ranking.find("lr=0.01"), ranking.find("lr=1e-7"));
+  EXPECT_EQ(Train({"--run_dir=other", kTwoRates, "sweep.metric=val/score"}), 2);
+  EXPECT_THAT(errors, HasSubstr("sweep.mode"));
+  EXPECT_FALSE(fs::exists("other"));
+}
+
+TEST_F(TrainCommandTest, ASweepSparesAUsersFilesAndAnotherSweep) {
+  for (const char* name : {"report.html", "ranking.txt"}) {
+    const fs::path folder = NewTestFolder();
+    WriteTestFile(folder / name, "mine");
+    EXPECT_EQ(Train({"--run_dir=" + folder.string(), kTwoRates}), 2);
+    EXPECT_THAT(errors, HasSubstr(name));
+    EXPECT_EQ(ReadTestFile(folder / name), "mine");
+    EXPECT_THAT(*LocalFileSystem().List(folder), testing::ElementsAre(name));
+  }
+  const auto held =
+      OrThrow(internal::RunFolder::OpenForSweep(LocalFileSystem(), "busy"));
+  EXPECT_EQ(Train({"--run_dir=busy", kTwoRates}), 2);
+  EXPECT_THAT(errors, HasSubstr("another process"));
+}
+
+TEST_F(TrainCommandTest, LostOutputIsAFailureButLosesNoWork) {
+  for (const Arguments& arguments :
+       {Arguments{"--run_dir=run", "trainer.max_steps=2"},
+        Arguments{"test", "--run_dir=run"},
+        Arguments{"predict", "--run_dir=run"}, Arguments{"--print_config"},
+        Arguments{"--help"}}) {
+    std::ostream closed(nullptr);
+    std::ostringstream said;
+    EXPECT_EQ(train_cli::Run(arguments, {closed, said}), 1) << arguments[0];
+    EXPECT_THAT(said.str(), HasSubstr("standard output cannot be written"));
+  }
+  EXPECT_EQ(SummaryOf("run").step, 2);
+}
+
+TEST_F(TrainCommandTest, RunsInAFolderWithAnyNameAndPrintsItEscaped) {
+  const std::string name = "caf\xe9 \"'\\\n\x1b[31m";
+  fs::create_directory(name);
+  fs::current_path(name);
+  const std::string run = "--run_dir=" + fs::absolute("run").string();
+  for (const Arguments& arguments :
+       {Arguments{run, "trainer.max_epochs=1"},
+        Arguments{run, "trainer.max_epochs=2"}, Arguments{"test", run},
+        Arguments{"predict", run},
+        Arguments{run + "2", kTwoRates, "trainer.max_steps=1"}}) {
+    ASSERT_EQ(Train(arguments), 0) << errors;
+    EXPECT_THAT(out + errors,
+                AllOf(HasSubstr("\\033[31m"), Not(HasSubstr("\x1b"))));
+  }
+  EXPECT_EQ(Train({"--config=missing"}), 2);
+  EXPECT_THAT(errors, HasSubstr("caf\\351"));
 }
 
 }  // namespace

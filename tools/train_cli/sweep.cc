@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <string>
-#include <system_error>
 #include <utility>
 #include <vector>
 
@@ -11,9 +10,10 @@
 #include "absl/strings/str_join.h"
 #include "sconce/base/files.h"
 #include "sconce/base/status.h"
-#include "sconce/config/print.h"
+#include "sconce/base/terminal_text.h"
 #include "sconce/config/sweep.h"
 #include "sconce/tools/train_cli/ranks.h"
+#include "sconce/tools/train_cli/sweep_folder.h"
 #include "sconce/trainer/distributed/distributed.h"
 #include "sconce/trainer/engine.h"
 #include "sconce/trainer/logging/console.h"
@@ -49,38 +49,28 @@ absl::StatusOr<std::vector<PlannedRun>> PlanRuns(const ConfigRequest& request,
   return planned;
 }
 
-absl::StatusOr<Path> ChooseFolder(const ExperimentConfig& config, Path given) {
-  FileSystem& files = LocalFileSystem();
-  if (given.empty()) {
-    return internal::MakeNumberedFolder(
-        files, config.trainer().default_root_dir(), config.name());
-  }
-  ABSL_ASSIGN_OR_RETURN(const bool is_run, internal::IsRunFolder(files, given));
-  if (!is_run) return given;
-  return absl::AlreadyExistsError(absl::StrCat(
-      given.string(), ": holds a single run; choose another --run_dir"));
-}
-
-// Keeps a single run from being started in the sweep's folder.
-absl::Status Mark(const Path& folder, const SweepConfig& sweep) {
-  return WriteFileAtomically(LocalFileSystem(), folder / internal::kSweepName,
-                             PrintConfig(sweep));
-}
-
+// Sets `started` unless the ranks refuse their input.
 absl::StatusOr<RunSummary> SummaryOfRanks(const ExperimentConfig& config,
                                           const Path& run_dir,
-                                          const Surroundings& surroundings) {
+                                          const Surroundings& surroundings,
+                                          bool& started) {
   if (config.trainer().fast_dev_run() > 0) {
     return absl::InvalidArgumentError(
         "trainer.fast_dev_run: its ranks would write no result for the sweep; "
         "set trainer.devices=1");
   }
   const int status = FitOnRanks(config, run_dir, surroundings);
+  if (status == kBadInput)
+    return absl::InvalidArgumentError("its ranks refused their input");
+  started = true;
   if (status > kFirstSignalStatus)
     return RunSummary{.signal = status - kFirstSignalStatus};
-  if (status != kDone) return absl::AbortedError("its ranks failed");
-  return internal::ReadSummary(LocalFileSystem(),
-                               run_dir / internal::kSummaryName);
+  auto summary = internal::ReadSummary(LocalFileSystem(),
+                                       run_dir / internal::kSummaryName);
+  // Ranks that cannot print fail only after they have finished their run.
+  if (status == kDone || (summary.ok() && !surroundings.out.good()))
+    return summary;
+  return absl::AbortedError("its ranks failed");
 }
 
 absl::Status CheckHasMetric(const Metrics& metrics, const std::string& name) {
@@ -98,7 +88,8 @@ absl::Status Report(const SweepConfig& sweep,
                     std::ostream& out) {
   const std::string table = RankedSweepTable(sweep, results);
   out << '\n' << table;
-  return WriteFileAtomically(LocalFileSystem(), folder / "ranking.txt", table);
+  return WriteFileAtomically(LocalFileSystem(), folder / internal::kRankingName,
+                             table);
 }
 
 }  // namespace
@@ -109,36 +100,44 @@ int RunSweep(const ConfigRequest& request, const ExperimentConfig& config,
   if (!planned.ok()) {
     return surroundings.Fail(WithContext(planned.status(), "sweep"), kBadInput);
   }
-  const auto root = ChooseFolder(config, folder);
-  if (!root.ok()) return surroundings.Fail(root.status(), kBadInput);
+  const auto held = SweepFolder::Open(config, folder);
+  if (!held.ok()) return surroundings.Fail(held.status(), kBadInput);
+  const Path& root = held->path();
 
   internal::Console console(&surroundings.out);
-  internal::SweepReport page(LocalFileSystem(), *root, config, planned->size(),
+  if (!held->locked()) {
+    console.Warn(
+        "this file system has no locks, so nothing keeps a second process out "
+        "of the sweep's folder");
+  }
+  internal::EscapingStream out(surroundings.out);
+  internal::SweepReport page(LocalFileSystem(), root, config, planned->size(),
                              console);
   bool any_started = false;
   std::size_t finished = 0;
   std::vector<SweepResult> results;
   for (const auto& [run, run_config] : *planned) {
-    surroundings.out << "\n== " << results.size() + 1 << " of "
-                     << planned->size() << ": "
-                     << absl::StrJoin(run.overrides, " ") << '\n';
+    out << "\n== " << results.size() + 1 << " of " << planned->size() << ": "
+        << absl::StrJoin(run.overrides, " ") << '\n'
+        << std::flush;
     const auto summary = [&]() -> absl::StatusOr<RunSummary> {
       ABSL_ASSIGN_OR_RETURN(const auto engine, Engine::For(run_config));
       ABSL_ASSIGN_OR_RETURN(const bool launches,
                             MustLaunchRanks(run_config.trainer()));
-      if (!launches) {
-        ABSL_RETURN_IF_ERROR(engine->PrepareFit(
-            run_config, {.run_dir = *root / run.folder,
-                         .interrupts = surroundings.interrupts(),
-                         .out = &surroundings.out}));
+      if (launches) {
+        // Bad input must not cost an earlier sweep its report.
+        if (any_started || held->is_new())
+          page.Write(results, &run, PageState::kRunning);
+        return SummaryOfRanks(run_config, root / run.folder, surroundings,
+                              any_started);
       }
+      ABSL_RETURN_IF_ERROR(engine->PrepareFit(
+          run_config, {.run_dir = root / run.folder,
+                       .interrupts = surroundings.interrupts(),
+                       .out = &surroundings.out}));
       any_started = true;
-      ABSL_RETURN_IF_ERROR(MakeFolders(LocalFileSystem(), *root));
-      ABSL_RETURN_IF_ERROR(Mark(*root, config.sweep()));
       page.Write(results, &run, PageState::kRunning);
-      return launches
-                 ? SummaryOfRanks(run_config, *root / run.folder, surroundings)
-                 : engine->Fit();
+      return engine->Fit();
     }();
     if (!summary.ok()) {
       surroundings.Fail(summary.status(), kFailed);
@@ -147,8 +146,8 @@ int RunSweep(const ConfigRequest& request, const ExperimentConfig& config,
     }
     if (summary->signal != 0) {
       page.Write(results, &run, PageState::kStopped);
-      surroundings.out << "To go on with the whole sweep, use --run_dir="
-                       << root->string() << '\n';
+      out << "To go on with the whole sweep, use --run_dir=" << root.string()
+          << '\n';
       return kFirstSignalStatus + summary->signal;
     }
     const absl::Status ranks =
@@ -160,14 +159,12 @@ int RunSweep(const ConfigRequest& request, const ExperimentConfig& config,
     }
   }
   if (!any_started) {
-    std::error_code ignored;
-    if (folder.empty()) std::filesystem::remove(*root, ignored);
+    held->RemoveIfNew();
     return kBadInput;
   }
   page.Write(results, nullptr,
              finished > 0 ? PageState::kFinished : PageState::kFailed);
-  const absl::Status reported =
-      Report(config.sweep(), results, *root, surroundings.out);
+  const absl::Status reported = Report(config.sweep(), results, root, out);
   if (!reported.ok()) return surroundings.Fail(reported, kFailed);
   return finished == results.size() ? kDone : kFailed;
 }

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "sconce/base/logging.h"
 #include "sconce/base/status.h"
 #include "sconce/modules/find.h"
 #include "sconce/modules/patterns.h"
@@ -42,6 +43,12 @@ class FreezeBySteps : public Callback {
     TORCH_CHECK(chosen > 0,
                 "it would freeze nothing; set match, or train_bn to false");
     TORCH_CHECK(chosen < all.size(), "it would leave no parameter to train");
+    if (run.total_steps.has_value() &&
+        config_.from_step() >= *run.total_steps) {
+      LOG(WARNING) << "freeze is idle, since its from_step is "
+                   << config_.from_step() << " and the run ends at step "
+                   << *run.total_steps;
+    }
   }
 
   // Frozen parameters are saved as such, with the model.

@@ -7,13 +7,17 @@
 #include <span>
 #include <string_view>
 
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "sconce/base/file_system.h"
 
 namespace sconce::internal {
 
+struct Mapping;
+
 // A file whose pages are read when they are touched, so that it may be larger
-// than memory. Nobody may shorten it meanwhile.
+// than memory. If it shrinks meanwhile, what is gone reads as zeros and does
+// not end the process, so call CheckMappedBytes after reading from `bytes`.
 class MappedFile final : public ReadableFile {
  public:
   // Errors name the path.
@@ -30,10 +34,16 @@ class MappedFile final : public ReadableFile {
   absl::Status ReadAt(std::uint64_t offset, std::span<char> out) const override;
 
  private:
-  explicit MappedFile(std::string_view bytes) : bytes_(bytes) {}
+  MappedFile(std::string_view bytes, const std::filesystem::path& path);
 
   std::string_view bytes_;
+  // Null for an empty file.
+  Mapping* mapping_ = nullptr;
 };
+
+// Fails, naming the file, if `bytes` lie in a MappedFile that has shrunk. It
+// makes no system call, and passes bytes from anywhere else.
+absl::Status CheckMappedBytes(std::string_view bytes);
 
 }  // namespace sconce::internal
 

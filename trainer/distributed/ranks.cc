@@ -49,7 +49,8 @@ BackendPointer NewGloo(const Meeting& meeting, const RankPlace& place,
                        std::chrono::milliseconds timeout) {
   using Gloo = c10d::ProcessGroupGloo;
   const auto options = Gloo::Options::create(timeout);
-  const char* const names = std::getenv("GLOO_SOCKET_IFNAME");
+  const char* const names =
+      meeting.on_loopback ? nullptr : std::getenv("GLOO_SOCKET_IFNAME");
   for (const std::string_view name : absl::StrSplit(
            absl::NullSafeStringView(names), ',', absl::SkipEmpty())) {
     options->devices.push_back(StartYielding(
@@ -110,8 +111,7 @@ class Ranks::Connections {
  public:
   Connections(const RankPlace& place, std::chrono::milliseconds timeout)
       : place_(place), timeout_(timeout), meeting_(Meet(place, timeout)) {
-    if (place.local_size == place.size)
-      setenv("NCCL_SOCKET_IFNAME", "lo", /*replace=*/0);
+    if (meeting_.on_loopback) setenv("NCCL_SOCKET_IFNAME", "lo", /*replace=*/1);
   }
 
   // NCCL would otherwise warn, and abort its communicators.
@@ -134,7 +134,7 @@ class Ranks::Connections {
         c10::make_intrusive<c10d::PrefixStore>(
             absl::StrCat(channel, "/", c10::DeviceTypeName(device.type())),
             meeting_.store),
-        meeting_.address};
+        meeting_.address, meeting_.on_loopback};
     if (device.is_cpu()) {
       Guard([&] { backend = NewGloo(own, place_, timeout_); });
     } else {

@@ -18,6 +18,7 @@
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "sconce/base/context.h"
@@ -30,10 +31,6 @@ using Clock = std::chrono::steady_clock;
 using StorePointer = c10::intrusive_ptr<c10d::Store>;
 
 constexpr char kLoopback[] = "127.0.0.1";
-
-bool AllAreLocal(const RankPlace& place) {
-  return place.local_size == place.size;
-}
 
 // A datagram socket is routed when it connects, and sends nothing.
 std::string AddressTowards(const std::string& host, int port) {
@@ -65,12 +62,31 @@ std::string AddressTowards(const std::string& host, int port) {
   return addresses.begin()->second;
 }
 
-std::string OwnAddress(const RankPlace& place) {
-  if (AllAreLocal(place)) return kLoopback;
-  if (!place.host.empty()) return AddressTowards(place.host, place.port);
+std::string HostName() {
   std::array<char, NI_MAXHOST> name = {};
   gethostname(name.data(), name.size() - 1);
   return name.data();
+}
+
+// Debian resolves a machine's own name to 127.0.1.1, though other machines
+// reach it by that name. Any other way to name loopback can only mean one
+// machine.
+bool MeetsOnLoopback(const RankPlace& place) {
+  if (place.local_size == place.size) return true;
+  if (place.host.empty()) return false;
+  const auto first_label = [](const std::string& name) {
+    return absl::AsciiStrToLower(name.substr(0, name.find('.')));
+  };
+  const std::string label = first_label(place.host);
+  if (label != "localhost" && label == first_label(HostName())) return false;
+  const std::string own = AddressTowards(place.host, place.port);
+  return own.starts_with("127.") || own.starts_with("::ffff:127.") ||
+         own == "::1";
+}
+
+std::string OwnAddress(const RankPlace& place) {
+  return place.host.empty() ? HostName()
+                            : AddressTowards(place.host, place.port);
 }
 
 // TCPStore would listen on every interface.
@@ -95,7 +111,8 @@ StorePointer Connect(const RankPlace& place,
                      std::chrono::milliseconds timeout) {
   if (!place.store_file.empty())
     return c10::make_intrusive<c10d::FileStore>(place.store_file, place.size);
-  const bool on_loopback = !place.launcher_hosts_store && AllAreLocal(place);
+  const bool on_loopback =
+      !place.launcher_hosts_store && MeetsOnLoopback(place);
   c10d::TCPStoreOptions options = {
       .port = static_cast<std::uint16_t>(place.port),
       .isServer = !place.launcher_hosts_store && place.rank == 0,
@@ -177,12 +194,14 @@ std::string AskForTheAttempt(c10d::Store& store, int rank,
 
 Meeting Meet(const RankPlace& place, std::chrono::milliseconds timeout) {
   const Clock::time_point deadline = Clock::now() + timeout;
-  const std::string address = OwnAddress(place);
+  const bool on_loopback = MeetsOnLoopback(place);
+  const std::string address = on_loopback ? kLoopback : OwnAddress(place);
   const StorePointer store = SharedStore(place, timeout);
   const std::string attempt =
       place.rank == 0 ? NameTheAttempt(*store, place.size, deadline)
                       : AskForTheAttempt(*store, place.rank, deadline);
-  return {c10::make_intrusive<c10d::PrefixStore>(attempt, store), address};
+  return {c10::make_intrusive<c10d::PrefixStore>(attempt, store), address,
+          on_loopback};
 }
 
 }  // namespace sconce::internal

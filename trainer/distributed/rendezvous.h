@@ -12,8 +12,11 @@ namespace sconce::internal {
 struct Meeting {
   // Shared by all ranks, and with no key of an earlier attempt.
   c10::intrusive_ptr<c10d::Store> store;
-  // Where the others can reach this rank: loopback, if all are on one machine.
+  // Where the others can reach this rank.
   std::string address;
+  // Whether all are on one machine, by the launcher's count or because they
+  // meet at a loopback address. They must then listen nowhere else.
+  bool on_loopback = false;
 };
 
 // Returns once this rank and rank 0 have found each other. Throws, naming who

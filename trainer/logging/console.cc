@@ -5,14 +5,16 @@
 
 #include <cmath>
 #include <cstddef>
-#include <fstream>
 #include <iostream>
 #include <mutex>
 #include <utility>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "sconce/base/file_system.h"
 #include "sconce/base/logging.h"
+#include "sconce/base/standard_streams.h"
+#include "sconce/base/terminal_text.h"
 
 namespace sconce::internal {
 
@@ -23,31 +25,38 @@ class Console::LogFile : public google::LogSink {
 
   void Open(const std::filesystem::path& path) {
     const std::scoped_lock lock(mutex_);
-    file_.open(path, std::ios::app);
-    file_ << std::exchange(early_lines_, "") << std::flush;
+    file_ = LocalFileSystem().OpenForAppending(path).value_or(nullptr);
+    Write(std::exchange(early_lines_, ""));
   }
 
   void send(google::LogSeverity severity, const char* /*full_filename*/,
             const char* file, int line, const google::LogMessageTime& time,
             const char* message, std::size_t length) override {
-    const std::string text =
-        ToString(severity, file, line, time, message, length) + "\n";
+    const std::string text = EscapeForTerminal(ToString(
+                                 severity, file, line, time, message, length)) +
+                             "\n";
     const std::scoped_lock lock(mutex_);
-    if (file_.is_open()) {
-      file_ << text << std::flush;
+    Write(text);
+  }
+
+ private:
+  void Write(std::string_view text) {
+    if (file_ != nullptr) {
+      file_->Append(text).IgnoreError();
     } else {
       early_lines_ += text;
     }
   }
 
- private:
   std::mutex mutex_;
-  std::ofstream file_;
+  std::unique_ptr<WritableFile> file_;
   std::string early_lines_;
 };
 
 Console::Console(std::ostream* out)
-    : out_(out), log_(std::make_unique<LogFile>()) {}
+    : out_(out), log_(std::make_unique<LogFile>()) {
+  ReserveStandardDescriptors();
+}
 
 Console::~Console() { ClearTransient(); }
 
@@ -56,14 +65,15 @@ void Console::OpenLog(const std::filesystem::path& path) { log_->Open(path); }
 void Console::Say(std::string_view line) {
   LOG_TO_SINK_BUT_NOT_TO_LOGFILE(log_.get(), INFO) << line;
   ClearTransient();
-  if (out_ != nullptr) *out_ << line << '\n' << std::flush;
+  if (out_ != nullptr) *out_ << EscapeForTerminal(line) << '\n' << std::flush;
 }
 
 void Console::Warn(std::string_view line) {
   LOG_TO_SINK_BUT_NOT_TO_LOGFILE(log_.get(), WARNING) << line;
   ClearTransient();
   if (out_ == nullptr) return;
-  (out_ == &std::cout ? std::cerr : *out_) << "warning: " << line << '\n';
+  (out_ == &std::cout ? std::cerr : *out_)
+      << "warning: " << EscapeForTerminal(line) << '\n';
 }
 
 void Console::LogError(std::string_view line) {
@@ -82,7 +92,7 @@ int Console::terminal_width() const {
 
 void Console::ShowTransient(std::string_view line) {
   if (out_ == nullptr) return;
-  *out_ << '\r' << line << "\x1b[K" << std::flush;
+  *out_ << '\r' << EscapeForTerminal(line) << "\x1b[K" << std::flush;
   showing_transient_ = true;
 }
 

@@ -12,7 +12,8 @@
 namespace sconce::internal {
 
 // What a run tells its user. Each line also goes to the run's log file, with
-// all that the process logs through glog meanwhile.
+// all that the process logs through glog meanwhile. Control characters are
+// escaped in both.
 class Console {
  public:
   // `out` may be null. If it is std::cout, warnings go to std::cerr.

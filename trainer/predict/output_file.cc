@@ -60,17 +60,14 @@ absl::Status Refusal(const fs::path& output, std::string_view cause) {
 absl::Status CheckSparesData(const fs::path& output, const DataConfig& data) {
   std::vector<fs::path> inputs;
   ListPaths(data, inputs);
-  for (const fs::path& written :
-       {output, fs::path(output.string() + ".partial")}) {
-    if (!Exists(written)) continue;
-    for (const fs::path& holder : PathAndParents(written)) {
-      for (const fs::path& input : inputs) {
-        if (std::error_code ignored; !fs::equivalent(holder, input, ignored))
-          continue;
-        return Refusal(output,
-                       absl::StrCat("would replace data of ", input.string(),
-                                    "; choose another output"));
-      }
+  if (!Exists(output)) return absl::OkStatus();
+  for (const fs::path& holder : PathAndParents(output)) {
+    for (const fs::path& input : inputs) {
+      if (std::error_code ignored; !fs::equivalent(holder, input, ignored))
+        continue;
+      return Refusal(output,
+                     absl::StrCat("would replace data of ", input.string(),
+                                  "; choose another output"));
     }
   }
   return absl::OkStatus();
@@ -89,7 +86,8 @@ absl::Status CheckSparesRuns(const fs::path& output) {
                    "could be a file of the run; in a run's folder, use a name "
                    "that starts with \"predict\"");
   }
-  return absl::OkStatus();
+  // The run's file, or its checkpoints/, may be a link that leads out of it.
+  return CheckSparesRunFiles(output);
 }
 
 }  // namespace sconce::internal

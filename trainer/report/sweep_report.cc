@@ -97,12 +97,14 @@ void SweepReport::Write(const std::vector<SweepResult>& results,
         {{"Runs ended", absl::StrCat(results.size(), " of ", planned_runs_)},
          {"Failed", absl::StrCat(failed)},
          {"Best " + sweep.metric(),
-          best == nullptr ? "–" : FormatValue(*best)}});
+          best == nullptr || std::isnan(*best) ? "–" : FormatValue(*best)}});
     return Page{
         .title = "Sweep of " + config_.name(),
         .subtitle = absl::StrCat(
             folder_.string(), " · ranked by the ",
-            sweep.mode() == SweepConfig::MAX ? "highest " : "lowest ",
+            SweepMode(sweep).value_or(SweepConfig::MIN) == SweepConfig::MAX
+                ? "highest "
+                : "lowest ",
             sweep.metric()),
         .state = state,
         .html = absl::StrCat(

@@ -40,6 +40,24 @@ absl::StatusOr<std::filesystem::path> MakeNumberedFolder(
     FileSystem& files, const std::filesystem::path& root,
     const std::string& name);
 
+// Held with flock by the process that runs in a folder.
+inline constexpr char kLockName[] = "lock";
+// A sweep's table of its runs.
+inline constexpr char kRankingName[] = "ranking.txt";
+
+// Fails if the file system of `folder` cannot rename a folder in it, as some
+// mounts of object stores cannot. Every checkpoint is published that way.
+absl::Status CheckRenamesFolders(FileSystem& files,
+                                 const std::filesystem::path& folder);
+
+// Refuses an `output` that is, or lies in, something that a run or a sweep
+// writes.
+absl::Status CheckSparesRunFiles(const std::filesystem::path& output);
+
+// Refuses an `output` in the folder of any run but `own_run`.
+absl::Status CheckSparesOtherRuns(const std::filesystem::path& output,
+                                  const std::filesystem::path& own_run);
+
 // A run's folder, which no other process or object can hold while this lives.
 // The kernel drops the lock when the process ends, however it ends.
 class RunFolder {
@@ -49,8 +67,13 @@ class RunFolder {
       FileSystem& files, const std::filesystem::path& path);
 
   // Makes `path` a run's folder. Refuses one with files that a run would
-  // replace.
+  // replace, or whose file system cannot rename folders.
   static absl::StatusOr<std::unique_ptr<RunFolder>> Start(
+      FileSystem& files, const std::filesystem::path& path);
+
+  // Holds `path` for a sweep, and makes it if need be. Unless a sweep has
+  // marked it, refuses one with files that a sweep would replace.
+  static absl::StatusOr<std::unique_ptr<RunFolder>> OpenForSweep(
       FileSystem& files, const std::filesystem::path& path);
 
   ~RunFolder();

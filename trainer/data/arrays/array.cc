@@ -3,6 +3,10 @@
 #include <algorithm>
 #include <cstring>
 #include <span>
+#include <stdexcept>
+#include <string>
+
+#include "sconce/trainer/data/mapped_file.h"
 
 namespace sconce::internal {
 namespace {
@@ -31,6 +35,9 @@ void Array::CopyRows(std::int64_t first, std::int64_t count, char* out) const {
     }
   } else {
     std::memcpy(out, &bytes[first * size], count * size);
+  }
+  if (const absl::Status read = CheckMappedBytes(bytes); !read.ok()) {
+    throw std::runtime_error(std::string(read.message()));
   }
   if (!big_endian || kind == ElementKind::kBytes) return;
   const std::size_t word = kind == ElementKind::kCharacters ? 4 : element_bytes;
