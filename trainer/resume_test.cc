@@ -337,7 +337,7 @@ TEST_F(ResumeTest, WeightsAloneAreRefusedButAStopSavesAll) {
 
 TEST_F(ResumeTest, AFinishedRunWithoutCheckpointsIsNotStartedAgain) {
   ASSERT_OK(Fit({"trainer.enable_checkpointing=false"}));
-  EXPECT_THAT(Fit({"trainer.max_epochs=4"}),
+  EXPECT_THAT(Fit({"trainer.max_epochs=4", "checkpoint.min_val_samples=30"}),
               FailsWith(HasSubstr("no checkpoint")));
   ExpectSameResults(run_dir, Unbroken({"trainer.enable_checkpointing=false"}));
 }

@@ -54,8 +54,8 @@ TEST(HoldOutTest, GivesEachClassItsShareAndARareOneASampleOfEachSplit) {
     auto found = SplitsBy(
         classes, OrThrow(HoldOut({.keys = Distinct(203), .classes = classes},
                                  {41, 21}, seed, {})));
-    EXPECT_EQ(found[2],
-              (std::multiset{Split::kTrain, Split::kVal, Split::kTest}));
+    for (const Split split : {Split::kTrain, Split::kVal, Split::kTest})
+      EXPECT_EQ(found[2].count(split), 1);
     EXPECT_EQ(found[1].count(Split::kTest), 10);
     EXPECT_EQ(found[0].count(Split::kTest), 30);
     EXPECT_EQ(found[1].count(Split::kVal), 5);

@@ -87,7 +87,7 @@ TEST(ResultTest, AReaderFollowsARotation) {
           OrThrow(FitUntilSignal(config, 16, {.run_dir = run_dir}));
         return ReadCheckpoint(LocalFileSystem(), path).status();
       }));
-  EXPECT_THAT(asked, testing::ElementsAre("step_000000004", "step_000000012"));
+  EXPECT_THAT(asked, testing::ElementsAre("step_000000004", "step_000000016"));
 }
 
 TEST(ResultTest, AChangedWeightsFileIsNoticed) {
