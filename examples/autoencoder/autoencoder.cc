@@ -77,7 +77,8 @@ class Autoencoder : public Model, public Configurable<AutoencoderConfig> {
         image.size(0);
     logger().Scalar("teacher_weight", teacher_weight_);
     logger().Scalar("disagreement", disagreement);
-    return {at::mse_loss(image, original) + teacher_weight_ * disagreement, {}};
+    return {.value =
+                at::mse_loss(image, original) + teacher_weight_ * disagreement};
   }
 
   TensorDict ComputeMetrics(const TensorDict& batch,

@@ -82,7 +82,8 @@ TEST(HoldOutTest, KeepsGroupsTogetherAndNamesTooFewOfThem) {
   EXPECT_NEAR(std::ranges::count(splits, Split::kTest), 20, 5);
   EXPECT_THAT(HoldOut({.keys = Distinct(100),
                        .groups = Made(100, [](int i) { return i % 2; })},
-                      {20, 10}, 1, {}),
+                      {20, 10}, 1, {})
+                  .status(),
               FailsWith(HasSubstr("val_fraction: the data has 2 groups")));
 }
 
@@ -124,7 +125,8 @@ TEST(HoldOutTest, NeverHoldsOutWhatTheWeightsTrainedOn) {
               std::max<std::int64_t>(105 - sizes.test - sizes.val, 70));
   }
   EXPECT_THAT(HoldOut({.keys = Distinct(100)}, {20, 10}, 1,
-                      After(Distinct(100), Splits(100, Split::kTrain), false)),
+                      After(Distinct(100), Splits(100, Split::kTrain), false))
+                  .status(),
               FailsWith(HasSubstr("have trained on 100 of these 100")));
 }
 
