@@ -113,6 +113,16 @@ absl::StatusOr<CheckpointInfo> StepFolders::Examine(std::int64_t step) const {
   return info;
 }
 
+bool StepFolders::HoldsOtherFiles(std::int64_t step) const {
+  const auto info = ReadInfo(step);
+  const auto names = files_.List(PathOf(step));
+  if (!info.ok() || !names.ok()) return false;
+  // File managers and network file systems leave hidden files of their own.
+  const auto visible = std::ranges::count_if(
+      *names, [](const std::string& name) { return !name.starts_with('.'); });
+  return std::cmp_greater(visible, info->parts.size() + 1);
+}
+
 absl::Status StepFolders::Rotate(const RetentionPolicy& policy,
                                  const RunPosition& position,
                                  KnownScores& known) const {
@@ -139,6 +149,7 @@ absl::Status StepFolders::Rotate(const RetentionPolicy& policy,
   }
   for (const auto& [step, score] : whole) known[step] = score;
   for (const std::int64_t step : StepsToDelete(whole, policy, position)) {
+    if (HoldsOtherFiles(step)) continue;
     ABSL_RETURN_IF_ERROR(RemoveFolderAtomically(files_, PathOf(step)));
   }
   return absl::OkStatus();

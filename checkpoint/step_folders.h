@@ -49,9 +49,10 @@ class StepFolders {
   // and is no checkpoint, and writes.
   absl::Status Write(const Checkpoint& checkpoint) const;
 
-  // Deletes what the policy does not keep. One that is visibly damaged or of a
-  // newer version is left alone, and takes no whole one's place. Of many
-  // checkpoints, it examines only the newest and those that `known` lacks.
+  // Deletes what the policy does not keep, unless someone has put a file in it.
+  // One that is visibly damaged or of a newer version is left alone, and takes
+  // no whole one's place. Of many checkpoints, it examines only the newest and
+  // those that `known` lacks.
   absl::Status Rotate(const RetentionPolicy& policy,
                       const RunPosition& position, KnownScores& known) const;
 
@@ -60,6 +61,7 @@ class StepFolders {
 
  private:
   absl::StatusOr<std::vector<std::string>> Names() const;
+  bool HoldsOtherFiles(std::int64_t step) const;
   // Checks the manifest and the sizes of the files.
   absl::StatusOr<CheckpointInfo> Examine(std::int64_t step) const;
 

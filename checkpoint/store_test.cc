@@ -98,6 +98,13 @@ TEST_F(StoreTest, AFirstNanDoesNotStayBest) {
   EXPECT_THAT(StepsOf(later.Best().value().paths), ElementsAre(3, 6, 5));
 }
 
+TEST_F(StoreTest, KeepsACheckpointThatSomeonePutAFileIn) {
+  ASSERT_OK(SaveAndWait(store_, 1));
+  ASSERT_OK(files_.Create(store_.PathOf(1) / "notes.txt"));
+  for (const int step : {2, 3, 4, 5}) ASSERT_OK(SaveAndWait(store_, step));
+  EXPECT_THAT(Steps(), ElementsAre(5, 4, 1));
+}
+
 TEST_F(StoreTest, ASaveCostsNoMoreWithManyCheckpointsKept) {
   CheckpointStore store(files_, folder_, {.top_k = 1000});
   std::vector<std::int64_t> costs;

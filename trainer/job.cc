@@ -117,6 +117,7 @@ void Job::Prepare(const std::filesystem::path& run_dir) {
     files_.HoldsCheckpoints(run_dir_ / kCheckpointsName);
     folder_ = OrThrow(RunFolder::Reopen(files_, run_dir_));
     CheckCheckpointsLink(run_dir_);
+    CheckOwnsCheckpoints(files_, run_dir_);
   }
   internal::Start start;
   if (leads) {

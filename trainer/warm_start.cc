@@ -14,7 +14,6 @@
 #include "sconce/base/context.h"
 #include "sconce/base/files.h"
 #include "sconce/base/status.h"
-#include "sconce/checkpoint/run_result.h"
 #include "sconce/config/slot.h"
 #include "sconce/modules/find.h"
 #include "sconce/modules/skip_weights.h"
@@ -24,25 +23,12 @@
 #include "sconce/trainer/run/folder.h"
 #include "sconce/trainer/run/run_data.h"
 #include "sconce/trainer/run/samples_file.h"
+#include "sconce/trainer/run/trained_model.h"
 
 namespace sconce::internal {
 namespace {
 
 namespace fs = std::filesystem;
-
-// The run that is, or that wrote, the file or folder at `weights`; or empty.
-fs::path RunOf(const std::string& weights) {
-  if (std::error_code ignored; weights.empty() || !fs::exists(weights, ignored))
-    return {};
-  fs::path path = (fs::absolute(weights) / "").lexically_normal().parent_path();
-  if (path.filename().string().starts_with("model") &&
-      path.extension() == ".safetensors")
-    path = path.parent_path();
-  if (path.parent_path().filename() == kCheckpointsName &&
-      !LooksLikeRun(LocalFileSystem(), path))
-    path = path.parent_path().parent_path();
-  return OrThrow(IsRunFolder(LocalFileSystem(), path)) ? path : fs::path();
-}
 
 // The runs behind every `weights` in `config`, whole or as "RUN:module".
 void CollectRuns(const google::protobuf::Message& config,
@@ -60,9 +46,10 @@ void CollectRuns(const google::protobuf::Message& config,
                field->cpp_type() ==
                    google::protobuf::FieldDescriptor::CPPTYPE_STRING) {
       const std::string weights = reflection.GetString(config, field);
-      const fs::path run = RunOf(weights);
-      runs.insert(run.empty() ? RunOf(weights.substr(0, weights.rfind(':')))
-                              : run);
+      const fs::path run = RunThatWrote(weights);
+      runs.insert(run.empty()
+                      ? RunThatWrote(weights.substr(0, weights.rfind(':')))
+                      : run);
     }
   }
   runs.erase(fs::path());
@@ -151,7 +138,7 @@ DataHistory WarmStartHistory(const ExperimentConfig& config, Console& console) {
   InContext("model.weights", [&] {
     std::set<fs::path> runs;
     CollectRuns(config.model(), runs);
-    const fs::path whole = RunOf(config.model().weights());
+    const fs::path whole = RunThatWrote(config.model().weights());
     const auto former = std::make_shared<SplitRecord>();
     for (const fs::path& run : runs) {
       if ((history.warm_start == nullptr || run == whole) &&
@@ -186,7 +173,7 @@ DataHistory WarmStartHistory(const ExperimentConfig& config, Console& console) {
 std::shared_ptr<Model> BuildNewModel(const ExperimentConfig& config,
                                      const DataModule& data) {
   const std::string& weights = config.model().weights();
-  const fs::path run = RunOf(weights);
+  const fs::path run = RunThatWrote(weights);
   const auto former =
       run.empty() ? nullptr : ReadFittedData(LocalFileSystem(), run);
   const DataSpec& spec = data.spec();

@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "sconce/base/context.h"
+#include "sconce/base/files.h"
 #include "sconce/base/status.h"
 #include "sconce/registry/registry.h"
 #include "sconce/trainer/run/folder.h"
@@ -20,6 +21,9 @@ namespace fs = std::filesystem;
 fs::path Normal(const fs::path& path) {
   return (fs::absolute(path) / "").lexically_normal().parent_path();
 }
+
+// In a folder of checkpoints behind a link, it holds the path of their run.
+constexpr char kOwnerName[] = ".run";
 
 }  // namespace
 
@@ -59,14 +63,33 @@ FileSystem& RunFiles::For(const Path& path) const {
 void LinkCheckpoints(FileSystem& files, const fs::path& run_dir,
                      const TrainerConfig& config) {
   const fs::path link = run_dir / kCheckpointsName;
-  if (config.weights_save_path().empty() || fs::exists(link)) return;
-  InContext("trainer.weights_save_path", [&] {
-    const fs::path target =
-        OrThrow(MakeNumberedFolder(files, config.weights_save_path(),
-                                   Normal(run_dir).filename().string()));
-    fs::create_directory_symlink(fs::absolute(target), link);
-    OrThrow(files.SyncFolder(run_dir));
-  });
+  if (!config.weights_save_path().empty() && !fs::exists(link)) {
+    InContext("trainer.weights_save_path", [&] {
+      const fs::path target =
+          OrThrow(MakeNumberedFolder(files, config.weights_save_path(),
+                                     Normal(run_dir).filename().string()));
+      fs::create_directory_symlink(fs::absolute(target), link);
+      OrThrow(files.SyncFolder(run_dir));
+    });
+  }
+  if (fs::is_symlink(link))
+    OrThrow(WriteFileAtomically(files, link / kOwnerName,
+                                fs::canonical(run_dir).string()));
+}
+
+void CheckOwnsCheckpoints(FileSystem& files, const fs::path& run_dir) {
+  constexpr std::uint64_t kMostBytes = 1 << 16;
+  const fs::path link = run_dir / kCheckpointsName;
+  if (!fs::is_symlink(link)) return;
+  const fs::path owner =
+      ReadFile(files, link / kOwnerName, kMostBytes).value_or(run_dir);
+  std::error_code ignored;
+  TORCH_CHECK(fs::equivalent(owner, run_dir, ignored) ||
+                  !fs::equivalent(owner / kCheckpointsName, link, ignored),
+              link.string(), ": leads to the checkpoints of the run ",
+              owner.string(),
+              ", which this one would delete; replace the link with a copy of "
+              "that folder");
 }
 
 void CheckCheckpointsLink(const fs::path& run_dir) {

@@ -63,13 +63,17 @@ class RunFiles : public FileSystem {
 };
 
 // With weights_save_path, makes the run's checkpoints/ a link to a new folder
-// there, unless it exists.
+// there, unless it exists. A folder behind a link is marked as this run's.
 void LinkCheckpoints(FileSystem& files, const std::filesystem::path& run_dir,
                      const TrainerConfig& config);
 
 // Refuses a link that leads nowhere, which would look like a run without
 // checkpoints.
 void CheckCheckpointsLink(const std::filesystem::path& run_dir);
+
+// Refuses a link to the checkpoints of another run, as a copy of that run has.
+void CheckOwnsCheckpoints(FileSystem& files,
+                          const std::filesystem::path& run_dir);
 
 }  // namespace sconce::internal
 

@@ -57,6 +57,22 @@ void CheckIsRun(const Path& run_dir) {
       absl::StrCat(run_dir.string(), ": is not a run's folder")));
 }
 
+Path RunThatWrote(const std::string& weights) {
+  if (std::error_code ignored;
+      weights.empty() || !std::filesystem::exists(weights, ignored))
+    return {};
+  Path path = (std::filesystem::absolute(weights) / "")
+                  .lexically_normal()
+                  .parent_path();
+  if (path.filename().string().starts_with("model") &&
+      path.extension() == ".safetensors")
+    path = path.parent_path();
+  if (path.parent_path().filename() == kCheckpointsName &&
+      !LooksLikeRun(LocalFileSystem(), path))
+    path = path.parent_path().parent_path();
+  return OrThrow(IsRunFolder(LocalFileSystem(), path)) ? path : Path();
+}
+
 Path RunHolding(const Path& weights) {
   const Path parent = weights.has_parent_path() ? weights.parent_path() : ".";
   for (const Path& folder : {weights, parent, RunDirOf(weights)}) {
@@ -97,6 +113,8 @@ TrainedModel::TrainedModel(ExperimentConfig config, const Path& run_dir,
     run_dir_ = run;
   } else if (is_path) {
     Read(checkpoint);
+    // Another run's weights need that run's preprocessing.
+    if (const Path own = RunThatWrote(checkpoint); !own.empty()) run_dir_ = own;
   }
   TORCH_CHECK(!source().empty(),
               "there are no weights to evaluate; give --run_dir, "

@@ -22,6 +22,9 @@ namespace sconce::internal {
 // Throws unless `run_dir` is a run's folder.
 void CheckIsRun(const std::filesystem::path& run_dir);
 
+// The run whose folder, checkpoint or model.safetensors `weights` is, or empty.
+std::filesystem::path RunThatWrote(const std::string& weights);
+
 // The run whose folder is or holds `weights`, or empty.
 std::filesystem::path RunHolding(const std::filesystem::path& weights);
 

@@ -110,6 +110,19 @@ TEST(NothingIsLostTest, ARunThatStartsAgainKeepsItsOnlyWeights) {
   EXPECT_EQ(StepOf(run_dir / "model_step_7.safetensors"), "7");
 }
 
+TEST(NothingIsLostTest, ACopyOfARunDoesNotRotateItsCheckpoints) {
+  const fs::path root = NewTestFolder();
+  const ExperimentConfig config =
+      TestConfig({"trainer.weights_save_path=" + (root / "far").string()});
+  ASSERT_OK(FitUntilSignal(config, 5, {.run_dir = root / "run"}));
+  fs::copy(root / "run", root / "copy",
+           fs::copy_options::recursive | fs::copy_options::copy_symlinks);
+  EXPECT_THAT(FitQuietly(config, {.run_dir = root / "copy"}),
+              FailsWith(HasSubstr("leads to the checkpoints of the run")));
+  fs::rename(root / "run", root / "moved");
+  EXPECT_OK(FitQuietly(config, {.run_dir = root / "moved"}));
+}
+
 TEST(NothingIsLostTest, AFailingStepFirstSaves) {
   const fs::path run_dir = NewTestFolder();
   EXPECT_FALSE(

@@ -95,6 +95,8 @@ TEST_F(RunDataTest, AWarmStartKeepsTheScalingUnlessItRefits) {
   EXPECT_EQ(Predict("second", "a\n1.5\n"), Predict("first", "a\n1.5\n"));
 
   ASSERT_OK(Fit("refitted", {From("first"), "data.refit_preprocessing=true"}));
+  EXPECT_EQ(Predict("refitted", "a\n1.5\n", root / "first/model.safetensors"),
+            Predict("first", "a\n1.5\n"));
   EXPECT_NEAR(Fitted("refitted")->spec.target_means[0], 110, 1);
   EXPECT_NEAR(OrThrow(ReadAnyWeights(root / "refitted"))
                   .tensors.at("target_mean")
