@@ -208,7 +208,11 @@ void Job::StartFolder() {
         files_, run_.config.trainer().default_root_dir(), run_.config.name()));
     files_.HoldsCheckpoints(run_dir_ / kCheckpointsName);
   }
-  folder_ = OrThrow(RunFolder::Start(files_, run_dir_));
+  const TrainerConfig& config = run_.config.trainer();
+  const bool holds_checkpoints = config.enable_checkpointing() &&
+                                 config.weights_save_path().empty() &&
+                                 !files_.has_storage_plugin();
+  folder_ = OrThrow(RunFolder::Start(files_, run_dir_, holds_checkpoints));
 }
 
 void Job::NoteResuming(const ResumePoint& resume) {

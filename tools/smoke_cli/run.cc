@@ -16,6 +16,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "sconce/base/files.h"
 #include "sconce/base/status.h"
 #include "sconce/tools/smoke_cli/checks.h"
 #include "sconce/tools/smoke_cli/command_line.h"
@@ -88,7 +89,10 @@ absl::StatusOr<std::set<std::string>> Choose(const Zoo& zoo,
 absl::Status Write(const fs::path& typed_in, const std::string& path,
                    const std::string& text) {
   if (path.empty()) return absl::OkStatus();
-  std::ofstream file(typed_in / path);
+  // A stream, such as /dev/stdout, is no file to replace.
+  if (!path.starts_with("/dev/") && !path.starts_with("/proc/"))
+    return WriteFileAtomically(LocalFileSystem(), typed_in / path, text);
+  std::ofstream file(path);
   file << text;
   file.close();
   return file ? absl::OkStatus() : absl::ErrnoToStatus(errno, path);

@@ -235,6 +235,14 @@ TEST(SwaTest, RecomputesBatchStatisticsOverOneEpoch) {
   EXPECT_EQ(run.Final("body.1.num_batches_tracked").item<int>(), 4);
 }
 
+TEST(SwaTest, LeavesAFrozenNormsStatistics) {
+  const Watched run =
+      Fit(TestConfig({With("swa {}"),
+                      "surgery=[{step: 3 path: 'body.1' freeze: true}]"}),
+          "body.1.running_mean");
+  EXPECT_TRUE(at::equal(run.Final("body.1.running_mean"), run.seen[3]));
+}
+
 TEST(AveragingTest, RaisedLimitsGoOnFromTheTrainingWeights) {
   const std::string both =
       "trainer.callbacks=[{swa { start_epoch: 2 }}, {ema { decay: 0.5 }}]";

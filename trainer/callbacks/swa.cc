@@ -10,6 +10,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "sconce/base/logging.h"
 #include "sconce/modules/find.h"
+#include "sconce/modules/frozen_batch_norms.h"
 #include "sconce/registry/registry.h"
 #include "sconce/trainer/callback.h"
 #include "sconce/trainer/callbacks/batch_norms.h"
@@ -34,9 +35,10 @@ std::int64_t FirstEpoch(const SwaConfig& config,
       0);
 }
 
-// Makes them the plain means over an epoch. Norms kept in eval mode keep
-// theirs.
+// Makes them the plain means over an epoch. Norms that are frozen or in eval
+// mode keep theirs.
 void RecomputeBatchStatistics(RunHandle& run) {
+  const internal::FrozenBatchNorms frozen(run.model());
   std::vector<std::pair<torch::nn::BatchNormOptions*, std::optional<double>>>
       momenta;
   internal::ForEachBatchNorm(run.model(), [&](auto& norm) {

@@ -221,14 +221,14 @@ absl::StatusOr<std::unique_ptr<RunFolder>> RunFolder::Reopen(FileSystem& files,
   return folder;
 }
 
-absl::StatusOr<std::unique_ptr<RunFolder>> RunFolder::Start(FileSystem& files,
-                                                            const Path& path) {
+absl::StatusOr<std::unique_ptr<RunFolder>> RunFolder::Start(
+    FileSystem& files, const Path& path, bool holds_checkpoints) {
   ABSL_RETURN_IF_ERROR(MakeFolders(files, path));
   auto folder = absl::WrapUnique(new RunFolder(path));
   ABSL_RETURN_IF_ERROR(folder->Lock());
   // Under the lock, since another run may have come and gone meanwhile.
   ABSL_RETURN_IF_ERROR(CheckRunReplacesNothing(files, path));
-  ABSL_RETURN_IF_ERROR(CheckRenamesFolders(files, path));
+  if (holds_checkpoints) ABSL_RETURN_IF_ERROR(CheckRenamesFolders(files, path));
   ABSL_RETURN_IF_ERROR(WriteFileAtomically(files, path / kVersionName,
                                            absl::StrCat(kFormatVersion, "\n")));
   return folder;

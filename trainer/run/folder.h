@@ -67,9 +67,10 @@ class RunFolder {
       FileSystem& files, const std::filesystem::path& path);
 
   // Makes `path` a run's folder. Refuses one with files that a run would
-  // replace, or whose file system cannot rename folders.
+  // replace or, if it is to hold the checkpoints, that cannot rename folders.
   static absl::StatusOr<std::unique_ptr<RunFolder>> Start(
-      FileSystem& files, const std::filesystem::path& path);
+      FileSystem& files, const std::filesystem::path& path,
+      bool holds_checkpoints = true);
 
   // Holds `path` for a sweep, and makes it if need be. Unless a sweep has
   // marked it, refuses one with files that a sweep would replace.

@@ -11,6 +11,7 @@
 #include "sconce/trainer/evaluation.h"
 #include "sconce/trainer/monitored.h"
 #include "sconce/trainer/random_state.h"
+#include "sconce/trainer/run/folder.h"
 #include "sconce/trainer/run/saved_model.h"
 
 namespace sconce::internal {
@@ -189,6 +190,9 @@ absl::Status Saver::SaveStep(Occasion occasion, const Metrics& line) {
 
 absl::Status Saver::SaveNamed() {
   for (const auto& [name, folder] : std::exchange(requests_, {})) {
+    if (!folder.empty())
+      ABSL_RETURN_IF_ERROR(
+          CheckSparesOtherRuns(folder / name, RunDirOf(store_.PathOf(0))));
     ABSL_ASSIGN_OR_RETURN(
         const std::filesystem::path path,
         store_.SaveAs(CaptureRun(run_, /*weights_only=*/false), name, folder,

@@ -68,6 +68,7 @@ void LinkCheckpoints(FileSystem& files, const fs::path& run_dir,
       const fs::path target =
           OrThrow(MakeNumberedFolder(files, config.weights_save_path(),
                                      Normal(run_dir).filename().string()));
+      OrThrow(CheckRenamesFolders(files, target));
       fs::create_directory_symlink(fs::absolute(target), link);
       OrThrow(files.SyncFolder(run_dir));
     });

@@ -23,6 +23,8 @@ class RunFiles : public FileSystem {
   // Makes `folder` one of checkpoints. Call it before other threads use this.
   void HoldsCheckpoints(const Path& folder);
 
+  bool has_storage_plugin() const { return storage_ != nullptr; }
+
   absl::StatusOr<FileKind> KindOf(const Path& path) override {
     return For(path).KindOf(path);
   }

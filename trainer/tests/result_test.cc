@@ -123,6 +123,18 @@ TEST(NothingIsLostTest, ACopyOfARunDoesNotRotateItsCheckpoints) {
   EXPECT_OK(FitQuietly(config, {.run_dir = root / "moved"}));
 }
 
+TEST(NothingIsLostTest, ANamedCheckpointStaysOutOfAnotherRun) {
+  const fs::path other = NewTestFolder();
+  ASSERT_OK(FitUntilSignal(TestConfig(), 1, {.run_dir = other}));
+  const auto request = AfterStep(2, [&](RunHandle& run) {
+    run.RequestCheckpoint("mine", other / "checkpoints");
+  });
+  EXPECT_FALSE(FitQuietly(TestConfig(),
+                          {.run_dir = NewTestFolder(), .callbacks = {request}})
+                   .ok());
+  EXPECT_THAT(CheckpointNames(other), testing::ElementsAre("step_000000001"));
+}
+
 TEST(NothingIsLostTest, AFailingStepFirstSaves) {
   const fs::path run_dir = NewTestFolder();
   EXPECT_FALSE(
