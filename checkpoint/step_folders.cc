@@ -113,13 +113,16 @@ absl::StatusOr<CheckpointInfo> StepFolders::Examine(std::int64_t step) const {
   return info;
 }
 
-bool StepFolders::HoldsOtherFiles(std::int64_t step) const {
+absl::StatusOr<bool> StepFolders::HoldsOtherFiles(std::int64_t step) const {
+  ABSL_ASSIGN_OR_RETURN(const Path folder, LocateFolder(files_, PathOf(step)));
+  ABSL_ASSIGN_OR_RETURN(const auto names, files_.List(folder));
   const auto info = ReadInfo(step);
-  const auto names = files_.List(PathOf(step));
-  if (!info.ok() || !names.ok()) return false;
+  // One that was damaged since it was examined is left alone too.
+  if (absl::IsDataLoss(info.status())) return true;
+  ABSL_RETURN_IF_ERROR(info.status());
   // File managers and network file systems leave hidden files of their own.
   const auto visible = std::ranges::count_if(
-      *names, [](const std::string& name) { return !name.starts_with('.'); });
+      names, [](const std::string& name) { return !name.starts_with('.'); });
   return std::cmp_greater(visible, info->parts.size() + 1);
 }
 
@@ -149,7 +152,8 @@ absl::Status StepFolders::Rotate(const RetentionPolicy& policy,
   }
   for (const auto& [step, score] : whole) known[step] = score;
   for (const std::int64_t step : StepsToDelete(whole, policy, position)) {
-    if (HoldsOtherFiles(step)) continue;
+    ABSL_ASSIGN_OR_RETURN(const bool is_shared, HoldsOtherFiles(step));
+    if (is_shared) continue;
     ABSL_RETURN_IF_ERROR(RemoveFolderAtomically(files_, PathOf(step)));
   }
   return absl::OkStatus();

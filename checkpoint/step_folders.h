@@ -61,7 +61,7 @@ class StepFolders {
 
  private:
   absl::StatusOr<std::vector<std::string>> Names() const;
-  bool HoldsOtherFiles(std::int64_t step) const;
+  absl::StatusOr<bool> HoldsOtherFiles(std::int64_t step) const;
   // Checks the manifest and the sizes of the files.
   absl::StatusOr<CheckpointInfo> Examine(std::int64_t step) const;
 
