@@ -2,8 +2,8 @@
 # Usage: tools/package/check.sh [BAZEL_FLAG...]
 #
 # Builds both archives and unpacks them elsewhere. With an empty environment, and with the checkout
-# and the build's cache hidden, each must train the digits and pass the smoke test. Hiding them
-# takes bubblewrap or unshare, and a kernel that allows user namespaces.
+# and the build's cache hidden, each must train the digits, read Parquet and pass the smoke test.
+# Hiding them takes bubblewrap or unshare, and a kernel that allows user namespaces.
 set -euo pipefail
 
 root=$(readlink -f "$(dirname "${BASH_SOURCE[0]}")/../..")
@@ -52,6 +52,8 @@ check_tools() {
   expect 'test/accuracy (0\.9[4-9]|1\.0)' "${@:2}" "$1/bin/train" --run_dir="$run" \
     --config="$1/examples/digits.txtpb"
   expect max_steps "${@:2}" "$1/bin/train" trainer.{accelerator=cpu,devices=2,max_steps=5}
+  expect max_steps "${@:2}" "$1/bin/train" --config="$1/examples/table.txtpb" data.path=rows.parquet \
+    data.target=y trainer.max_steps=5
   expect 'weight' "${@:2}" "$1/bin/checkpoint" inspect "$run"
   expect ' passed, 0 failed' "${@:2}" "$1/bin/smoke"
   for license in sconce/LICENSE 'libprotobuf-*/LICENSE' 'libstdcxx-*/COPYING3'; do
@@ -70,6 +72,7 @@ for name in sconce sconce-thin; do
 done
 (($(stat --format=%s "$archives/sconce-thin.tar.gz") < thin_limit)) || fail "the thin archive is too large"
 
+cp trainer/data/table/testdata/rows.parquet "$scratch"
 cd "$scratch"
 isolated true || fail "could not hide the cache: this needs bubblewrap or unshare, and user namespaces"
 [[ -z $(isolated ls -A "$cache") ]] || fail "the cache is still in reach"

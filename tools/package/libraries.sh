@@ -51,6 +51,13 @@ opened_by() {
       ;;
     libcudnn.*) files=("$folder"/libcudnn_*.so.*) ;;
     libnvrtc.*) files=("$folder"/libnvrtc-builtins.so.*) ;;
+    lib*) ;;
+    *)
+      # A program that reads tables names Arrow's library, which a thin archive leaves out.
+      [[ $kind == thin ]] || mapfile -t files < <(
+        grep --text --only-matching 'libparquet\.so\.[0-9]\+' "$1" | sort -u | sed "s|^|$prefix/lib/|"
+      )
+      ;;
   esac
   ((${#files[@]} == 0)) || printf '%s\n' "${files[@]}"
 }

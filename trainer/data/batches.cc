@@ -9,6 +9,7 @@
 #include <thread>
 #include <utility>
 
+#include "sconce/trainer/data/own_order.h"
 #include "sconce/trainer/data/permutation.h"
 #include "sconce/trainer/device/upload.h"
 
@@ -127,7 +128,8 @@ TrainingBatches::Place TrainingBatches::After(Place place) const {
 }
 
 BatchRequest TrainingBatches::RequestAt(Place place) {
-  if (place.epoch != epoch_of_order_) {
+  auto* const own_order = dynamic_cast<internal::OwnOrder*>(&dataset_);
+  if (own_order == nullptr && place.epoch != epoch_of_order_) {
     order_ = config_.shuffle() ? Permutation(size_, seed_, place.epoch)
                                : at::arange(size_, at::kLong);
     epoch_of_order_ = place.epoch;
@@ -138,13 +140,21 @@ BatchRequest TrainingBatches::RequestAt(Place place) {
       place.position + (own > 0 ? share_.index * share_.size : 0);
   const std::int64_t count = own > 0 ? own : std::min(samples, share_.size);
   const std::int64_t rows = share_.RowsOf(samples);
-  at::Tensor indices = order_.narrow(0, first, count);
+  const auto samples_at = [&](const at::Tensor& positions) {
+    if (own_order == nullptr) return order_.index_select(0, positions);
+    return config_.shuffle()
+               ? own_order->SamplesAt(positions, seed_, place.epoch)
+               : positions;
+  };
+  at::Tensor indices = own_order == nullptr
+                           ? order_.narrow(0, first, count)
+                           : samples_at(at::arange(first, first + count));
   if (rows > count) {
     indices =
         share_.never_single
             ? indices.repeat(2)
-            : order_.index_select(
-                  0, at::arange(first + 1 - rows, first + 1).remainder(size_));
+            : samples_at(
+                  at::arange(first + 1 - rows, first + 1).remainder(size_));
   }
   return {.indices = std::move(indices),
           .training = augment_,

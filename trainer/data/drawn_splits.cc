@@ -54,26 +54,6 @@ absl::StatusOr<std::int64_t> ShareOf(const char* field, double fraction,
                    " samples is none; raise it, or set 0"));
 }
 
-absl::StatusOr<HeldOutSizes> SizesFor(const SplitPlan& plan, std::int64_t size,
-                                      OwnSplits own) {
-  if (own.test && plan.test_fraction.has_value())
-    return absl::InvalidArgumentError(
-        "test_fraction: this data has a test set of its own");
-  const double usual =
-      own.test || own.val ? 0 : SplitPlan::kDefaultTestFraction;
-  HeldOutSizes sizes;
-  ABSL_ASSIGN_OR_RETURN(
-      sizes.test,
-      ShareOf("test_fraction", plan.test_fraction.value_or(usual), size));
-  ABSL_ASSIGN_OR_RETURN(
-      sizes.val,
-      ShareOf("val_fraction", own.val ? 0 : plan.val_fraction, size));
-  if (sizes.test + sizes.val < size) return sizes;
-  return absl::InvalidArgumentError(
-      absl::StrCat("val_fraction and test_fraction leave none of the ", size,
-                   " samples to train on"));
-}
-
 absl::Status CheckIdentities(const SampleIdentities& identities,
                              const SplitBy& by, std::size_t size) {
   if (!by.group.empty() && identities.groups.empty())
@@ -107,6 +87,26 @@ at::Tensor PositionsOf(const std::vector<Split>& splits, Split split) {
 }
 
 }  // namespace
+
+absl::StatusOr<HeldOutSizes> SizesFor(const SplitPlan& plan, std::int64_t size,
+                                      OwnSplits own) {
+  if (own.test && plan.test_fraction.has_value())
+    return absl::InvalidArgumentError(
+        "test_fraction: this data has a test set of its own");
+  const double usual =
+      own.test || own.val ? 0 : SplitPlan::kDefaultTestFraction;
+  HeldOutSizes sizes;
+  ABSL_ASSIGN_OR_RETURN(
+      sizes.test,
+      ShareOf("test_fraction", plan.test_fraction.value_or(usual), size));
+  ABSL_ASSIGN_OR_RETURN(
+      sizes.val,
+      ShareOf("val_fraction", own.val ? 0 : plan.val_fraction, size));
+  if (sizes.test + sizes.val < size) return sizes;
+  return absl::InvalidArgumentError(
+      absl::StrCat("val_fraction and test_fraction leave none of the ", size,
+                   " samples to train on"));
+}
 
 absl::StatusOr<DrawnSplits> DrawSplits(const SplitPlan& plan, std::int64_t size,
                                        SampleIdentities identities,

@@ -9,6 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "sconce/trainer/data/data_splits.h"
+#include "sconce/trainer/data/hold_out.h"
 #include "sconce/trainer/data/sample_identities.h"
 #include "sconce/trainer/data/split_plan.h"
 
@@ -29,6 +30,10 @@ struct DrawnSplits {
   // False if the plan turns validation off.
   bool validates = true;
 };
+
+// Returns how many of `size` samples the plan holds out.
+absl::StatusOr<HeldOutSizes> SizesFor(const SplitPlan& plan, std::int64_t size,
+                                      OwnSplits own);
 
 // Splits `size` samples, and adds them to the plan's record.
 absl::StatusOr<DrawnSplits> DrawSplits(const SplitPlan& plan, std::int64_t size,

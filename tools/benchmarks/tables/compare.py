@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Compares loading a numeric CSV file in Sconce with pandas.read_csv.
+"""Compares loading a numeric CSV file with pandas.read_csv, and streaming few shards with many.
 
 Needs Python with pandas. Each measurement is a fresh process, the contenders take
 turns at going first, and files come from the page cache. Sconce's time includes the
@@ -27,9 +27,13 @@ def measure_pandas(path: Path) -> Figures:
     """Reads with the default, C parser, into the same 32 bits as Sconce."""
     import pandas
 
-    start = time.perf_counter()
+    start, cpu_start = time.perf_counter(), time.process_time()
     frame = pandas.read_csv(path, dtype="float32")
-    return {"seconds": time.perf_counter() - start, "cells": frame.size}
+    return {
+        "seconds": time.perf_counter() - start,
+        "cpu_seconds": time.process_time() - cpu_start,
+        "cells": frame.size,
+    }
 
 
 def write_tables(large: Path, small: Path, megabytes: int, columns: int, style: str) -> None:
@@ -97,9 +101,30 @@ def compare(program: Path, large: Path, small: Path, count: int) -> bool:
         report("Loading, to a tenth of the rows", times("tenth"), "s", 12),
     ]
     print(f"\n{large.stat().st_size / 1e9:.2f} GB of text, with {cells:,.0f} cells.")
+    cpu = [statistics.median(one[name]["cpu_seconds"] for one in rounds) for name in commands]
+    print(f"CPU time: {cpu[0]:.2f} s for Sconce, and {cpu[2]:.2f} s for pandas.")
     print(f"Memory before loading: {rounds[0]['ours']['bytes_before'] / 1e9:.3f} GB.")
     print(f"{count} rounds on {len(os.sched_getaffinity(0))} cores.")
     return all(met)
+
+
+def compare_streaming(program: Path, shard: Path, count: int) -> bool:
+    """Streams so many links to `shard` and ten times as many, and returns whether memory holds."""
+    results = []
+    for shards in (10 * count, count):
+        folder = shard.with_name(f"{shards}_shards")
+        folder.mkdir()
+        for index in range(shards):
+            (folder / f"{index}.csv").hardlink_to(shard)
+        results.append(run(program, folder, "stream"))
+    many, few = results
+    peaks = [(many["peak_bytes"] / 1e9, few["peak_bytes"] / 1e9)]
+    print("\n| Measure | Ten times the shards | Compared with | Ratio | Bar |")
+    print("| --- | --- | --- | --- | --- |")
+    met = report(f"Peak memory, to that for {count} shards", peaks, "GB", 1.05)
+    print(f"\n{10 * count} shards of {shard.stat().st_size / 1e6:.0f} MB", end=" ")
+    print(f"load in {many['seconds']:.1f} s, and an epoch takes {many['epoch_seconds']:.1f} s.")
+    return met
 
 
 def main() -> int:
@@ -109,6 +134,7 @@ def main() -> int:
     parser.add_argument("--columns", type=int, default=50)
     parser.add_argument("--format", default="%.4f", help="how numbers are written")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--shards", type=int, default=4, help="to stream; 0 leaves that out")
     parser.add_argument("--folder", type=Path, help="where to write the tables")
     parser.add_argument("--program", type=Path, help="a built :measure")
     parser.add_argument("--pandas", type=Path, help=argparse.SUPPRESS)
@@ -124,7 +150,10 @@ def main() -> int:
     with tempfile.TemporaryDirectory(dir=flags.folder) as folder:
         large, small = Path(folder, "large.csv"), Path(folder, "small.csv")
         write_tables(large, small, flags.megabytes, flags.columns, flags.format)
-        return 0 if compare(flags.program.resolve(), large, small, flags.rounds) else 1
+        met = compare(flags.program.resolve(), large, small, flags.rounds)
+        if flags.shards > 0:
+            met &= compare_streaming(flags.program.resolve(), small, flags.shards)
+        return 0 if met else 1
 
 
 if __name__ == "__main__":

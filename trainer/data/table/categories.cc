@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <optional>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "sconce/trainer/data/table/doubts.h"
 #include "sconce/trainer/data/table/numbers.h"
 #include "sconce/trainer/data/table/words.h"
 
@@ -71,7 +73,7 @@ std::vector<Category> GroupSpellings(const Column& column,
     const std::string& other = column.spellings[group.commonest].text;
     if (other != spelling.text && !std::exchange(warned, true)) {
       warnings.push_back(absl::StrCat(
-          "line ", spelling.line, ": ", Quoted(spelling.text), " in column ",
+          spelling.place, ": ", Quoted(spelling.text), " in column ",
           Quoted(column.name), " and ", Quoted(other), " are taken as one",
           "; data.exact_categories=true tells such spellings apart"));
     }
@@ -80,13 +82,39 @@ std::vector<Category> GroupSpellings(const Column& column,
   }
   std::vector<Category> categories;
   for (const auto& [order, group] : groups) {
-    const std::string& name = column.spellings[group.commonest].text;
+    const Spelling& commonest = column.spellings[group.commonest];
+    const std::string& name =
+        commonest.verbatim.empty() ? commonest.text : commonest.verbatim;
     const bool is_respelt =
         by_number && name.find_first_not_of("0123456789") != std::string::npos;
     categories.push_back(
         {order.second, is_respelt ? order.second : name, group.count});
   }
   return categories;
+}
+
+std::optional<std::string> FindCommonTwins(
+    const Column& column, FittedColumn::Matching matching,
+    std::span<const std::int64_t> counts) {
+  std::vector<std::size_t> by_count(counts.size());
+  std::iota(by_count.begin(), by_count.end(), 0);
+  std::ranges::stable_sort(by_count, std::greater(),
+                           [&](std::size_t i) { return counts[i]; });
+  absl::flat_hash_map<std::string, std::size_t> commonest;
+  for (const std::size_t i : by_count) {
+    const Spelling& spelling = column.spellings[i];
+    const std::size_t usual =
+        commonest.try_emplace(KeyOf(spelling.text, column, matching), i)
+            .first->second;
+    if (spelling.text == column.spellings[usual].text ||
+        IsStray(counts[i], counts[usual]))
+      continue;
+    return absl::StrCat(spelling.place, ": column ", Quoted(column.name),
+                        " has ", Quoted(spelling.text), " in ", counts[i],
+                        " rows and ", Quoted(column.spellings[usual].text),
+                        " in ", counts[usual]);
+  }
+  return std::nullopt;
 }
 
 std::vector<int> PlaceSpellings(const Column& column,

@@ -186,6 +186,21 @@ Readings ParseDate(std::string_view text) {
   return readings;
 }
 
+bool HasShortYear(std::string_view text) {
+  int digits = 0;
+  for (const char c : text.substr(0, text.find(':'))) {
+    digits = absl::ascii_isdigit(c) ? digits + 1 : 0;
+    if (digits == 4) return false;
+  }
+  return !text.empty();
+}
+
+bool IsMonthAndNumber(std::string_view text) {
+  const std::optional<DateParts> parts = SplitDate(Fold(text));
+  return parts && parts->named_month != 0 && parts->numbers.size() == 1 &&
+         parts->numbers[0].count <= 2;
+}
+
 std::optional<double> FromSerialDay(double serial) {
   constexpr double kSerialOf1970 = 25'569;
   if (serial < 10'000 || serial > 80'000) return std::nullopt;

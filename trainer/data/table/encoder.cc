@@ -8,7 +8,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "sconce/trainer/data/table/categories.h"
-#include "sconce/trainer/data/table/records.h"
+#include "sconce/trainer/data/table/targets.h"
 #include "sconce/trainer/data/table/words.h"
 
 namespace sconce::internal {
@@ -26,7 +26,7 @@ double Tame(double standardised) {
 }  // namespace
 
 TableEncoder::TableEncoder(Table table, const FittedTable& fitted)
-    : table_(std::move(table)) {
+    : table_(std::move(table)), multi_label_(fitted.multi_label()) {
   absl::flat_hash_map<std::string_view, std::size_t> columns;
   for (std::size_t i = 0; i < table_.columns.size(); ++i)
     columns[table_.columns[i].name] = i;
@@ -34,9 +34,13 @@ TableEncoder::TableEncoder(Table table, const FittedTable& fitted)
     inputs_.push_back(Prepare(input, columns.at(input.name())));
     input_size_ += inputs_.back().size;
   }
-  if (const auto found = columns.find(fitted.target().name());
-      found != columns.end()) {
-    target_ = Prepare(fitted.target(), found->second);
+  if (!table_.columns[0].is_target) return;
+  for (const FittedColumn& target : TargetsOf(fitted)) {
+    const Column& column = table_.columns[targets_.size()];
+    if (column.remainder) target_type_ = at::kDouble;
+    if (column.format.kind == ColumnKind::kText && !multi_label_)
+      target_type_ = at::kLong;
+    targets_.push_back(Prepare(target, targets_.size()));
   }
 }
 
@@ -56,16 +60,43 @@ TableEncoder::Input TableEncoder::Prepare(const FittedColumn& fitted,
 }
 
 absl::Status TableEncoder::CheckClasses() const {
-  if (!target_ || target_->kind != ColumnKind::kText) return absl::OkStatus();
-  for (std::int64_t row = 0; row < rows(); ++row) {
-    const auto code =
-        static_cast<std::size_t>(table_.cells.row(row)[target_->column]);
-    if (target_->places[code] >= 0) continue;
-    const Spelling& spelling = table_.columns[target_->column].spellings[code];
-    return ErrorAt(spelling.line, "the model was not trained with the class " +
-                                      Quoted(spelling.text));
+  for (const Input& target : targets_) {
+    const Column& column = table_.columns[target.column];
+    if (multi_label_ && target.kind != ColumnKind::kText &&
+        column.summary.binary != column.summary.count) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "the label ", Quoted(column.name), " has other values than 0 and 1"));
+    }
+    if (std::ranges::count(target.places, -1) == 0) continue;
+    // The row of such a spelling may have been left out.
+    for (std::int64_t row = 0; row < cells().rows(); ++row) {
+      const auto code =
+          static_cast<std::size_t>(cells().row(row)[target.column]);
+      if (target.places[code] >= 0) continue;
+      return ErrorAt(column.spellings[code].place,
+                     "the model was not trained with the class " +
+                         Quoted(column.spellings[code].text));
+    }
   }
   return absl::OkStatus();
+}
+
+void TableEncoder::CountClasses(RowFilter is_training, DataSpec& spec) const {
+  spec.class_counts.assign(spec.num_classes, 0);
+  spec.counted_samples = 0;
+  for (std::int64_t row = 0; row < cells().rows(); ++row) {
+    if (!is_training(row)) continue;
+    ++spec.counted_samples;
+    for (std::size_t i = 0; i < targets_.size(); ++i) {
+      const auto value =
+          static_cast<std::int64_t>(TargetIn(cells().row(row), targets_[i]));
+      if (multi_label_) {
+        spec.class_counts[i] += value;
+      } else {
+        ++spec.class_counts.at(value);
+      }
+    }
+  }
 }
 
 std::vector<std::string> TableEncoder::UnknownCategories() const {
@@ -79,7 +110,7 @@ std::vector<std::string> TableEncoder::UnknownCategories() const {
         absl::StrCat("column ", Quoted(column.name), " has ",
                      Counted(std::ranges::count(input.places, -1), "value"),
                      " that the model does not know and ignores, first ",
-                     Quoted(spelling.text), " at line ", spelling.line));
+                     Quoted(spelling.text), " at ", spelling.place));
   }
   return lines;
 }
@@ -102,43 +133,42 @@ void TableEncoder::EncodeCell(const Input& input, float cell,
   }
 }
 
-at::Tensor TableEncoder::EncodeTargets(
-    std::span<const std::int64_t> rows) const {
-  const auto cell = [&](std::int64_t row) {
-    return table_.cells.row(row)[target_->column];
-  };
-  if (target_->kind == ColumnKind::kText) {
-    at::Tensor classes = at::empty({std::ssize(rows)}, at::kLong);
-    std::ranges::transform(
-        rows, classes.mutable_data_ptr<std::int64_t>(), [&](std::int64_t row) {
-          return target_->places[static_cast<std::size_t>(cell(row))];
-        });
-    return classes;
-  }
-  const double origin = table_.columns[target_->column].format.origin;
-  at::Tensor values = at::empty({std::ssize(rows), 1}, at::kFloat);
-  std::ranges::transform(rows, values.mutable_data_ptr<float>(),
-                         [&](std::int64_t row) { return origin + cell(row); });
-  return values;
+double TableEncoder::TargetIn(const float* cells, const Input& target) const {
+  return target.kind == ColumnKind::kText
+             ? target.places[static_cast<std::size_t>(cells[target.column])]
+             : table_.columns[target.column].ValueIn(cells, target.column);
 }
 
-TensorDict TableEncoder::Encode(const at::Tensor& rows) const {
-  const at::Tensor packed = rows.contiguous();
-  const std::span indices(packed.const_data_ptr<std::int64_t>(),
-                          packed.numel());
-  const at::Tensor values =
-      at::zeros({packed.numel(), input_size_}, at::kFloat);
-  auto* out = values.mutable_data_ptr<float>();
-  for (const std::int64_t row : indices) {
-    TORCH_CHECK(row >= 0 && row < this->rows(), "the table has no row ", row);
-    const float* const cells = table_.cells.row(row);
+TensorDict TableEncoder::Encode(
+    std::int64_t count,
+    absl::FunctionRef<const float*(std::int64_t)> row_at) const {
+  const at::Tensor inputs = at::zeros({count, input_size_}, at::kFloat);
+  auto* out = inputs.mutable_data_ptr<float>();
+  std::vector<double> values;
+  values.reserve(count * targets_.size());
+  for (std::int64_t i = 0; i < count; ++i) {
+    const float* const cells = row_at(i);
     for (const Input& input : inputs_) {
       EncodeCell(input, cells[input.column], out);
       out += input.size;
     }
+    for (const Input& target : targets_)
+      values.push_back(TargetIn(cells, target));
   }
-  TensorDict batch = {{"input", values}};
-  if (target_) batch.Set("target", EncodeTargets(indices));
+  TensorDict batch = {{"input", inputs}};
+  if (targets_.empty()) return batch;
+  const at::Tensor targets =
+      target_type_ == at::kLong
+          ? at::empty({count}, at::kLong)
+          : at::empty({count, std::ssize(targets_)}, target_type_);
+  if (target_type_ == at::kLong) {
+    std::ranges::copy(values, targets.mutable_data_ptr<std::int64_t>());
+  } else if (target_type_ == at::kDouble) {
+    std::ranges::copy(values, targets.mutable_data_ptr<double>());
+  } else {
+    std::ranges::copy(values, targets.mutable_data_ptr<float>());
+  }
+  batch.Set("target", targets);
   return batch;
 }
 

@@ -3,14 +3,16 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "sconce/base/tensor_dict.h"
+#include "sconce/modules/data_spec.h"
 #include "sconce/trainer/data/table/fitted_table.pb.h"
 #include "sconce/trainer/data/table/read_table.h"
+#include "sconce/trainer/data/table/statistics.h"
 
 namespace sconce::internal {
 
@@ -18,19 +20,27 @@ namespace sconce::internal {
 // four bytes, however many inputs it becomes.
 class TableEncoder {
  public:
-  // `table` has all of the fitted inputs, and may have the target.
+  // `table` has all of the fitted inputs, and may have the targets.
   TableEncoder(Table table, const FittedTable& fitted);
 
-  std::int64_t rows() const { return table_.cells.rows(); }
+  const Cells& cells() const { return table_.cells; }
+  std::int64_t used_columns() const {
+    return std::ssize(inputs_) + std::ssize(targets_);
+  }
   std::int64_t input_size() const { return input_size_; }
 
   // Fails if a row's class is not among the fitted ones.
   absl::Status CheckClasses() const;
+  // Sets the spec's counts of the classes in these rows.
+  void CountClasses(RowFilter is_training, DataSpec& spec) const;
   // A line for each column that has categories which the model does not know.
   std::vector<std::string> UnknownCategories() const;
 
-  // "input" and, if the table has it, "target".
-  TensorDict Encode(const at::Tensor& rows) const;
+  // Returns "input" and, if the table has them, the targets as "target". Those
+  // that lie close together and far from 0 take 64 bits. A row's cells need
+  // last only until `row_at` is called again.
+  TensorDict Encode(std::int64_t count,
+                    absl::FunctionRef<const float*(std::int64_t)> row_at) const;
 
  private:
   struct Input {
@@ -47,11 +57,13 @@ class TableEncoder {
 
   Input Prepare(const FittedColumn& fitted, std::size_t column) const;
   void EncodeCell(const Input& input, float cell, float* out) const;
-  at::Tensor EncodeTargets(std::span<const std::int64_t> rows) const;
+  double TargetIn(const float* cells, const Input& target) const;
 
   Table table_;
   std::vector<Input> inputs_;
-  std::optional<Input> target_;
+  std::vector<Input> targets_;
+  bool multi_label_;
+  at::ScalarType target_type_ = at::kFloat;
   std::int64_t input_size_ = 0;
 };
 

@@ -2,32 +2,20 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <tuple>
 #include <utility>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "sconce/trainer/data/table/categories.h"
 #include "sconce/trainer/data/table/statistics.h"
+#include "sconce/trainer/data/table/targets.h"
 #include "sconce/trainer/data/table/words.h"
 
 namespace sconce::internal {
 namespace {
 
 constexpr std::size_t kFewCategories = 20;
-constexpr std::size_t kMostClasses = 1 << 16;
-
-FittedColumn Describe(const Column& column) {
-  FittedColumn fitted;
-  fitted.set_name(column.name);
-  fitted.set_kind(static_cast<int>(column.format.kind));
-  fitted.set_convention(column.format.convention);
-  if (!column.format.unit.empty()) fitted.set_unit(column.format.unit);
-  if (column.format.origin != 0) fitted.set_origin(column.format.origin);
-  return fitted;
-}
 
 // By quantiles, which a few extreme values cannot move. A normal distribution
 // gets its mean and deviation.
@@ -86,6 +74,7 @@ std::vector<std::size_t> InputOrder(const Table& table) {
                          std::size_t>>
       keys;
   for (std::size_t i = 1; i < table.columns.size(); ++i) {
+    if (table.columns[i].is_target) continue;
     const std::string key = NameKey(table.columns[i].name);
     keys.emplace_back(key.substr(0, key.find_last_not_of("0123456789") + 1),
                       key.size(), key, table.columns[i].name, i);
@@ -99,8 +88,7 @@ std::vector<std::size_t> InputOrder(const Table& table) {
 
 class Fitter {
  public:
-  Fitter(const Table& table, const std::vector<bool>& is_training,
-         const FitOptions& options)
+  Fitter(const Table& table, RowFilter is_training, const FitOptions& options)
       : table_(table),
         is_training_(is_training),
         options_(options),
@@ -109,12 +97,7 @@ class Fitter {
   absl::StatusOr<Fit> Run() {
     fit_.table.set_delimiter(table_.delimiter);
     fit_.table.set_width(table_.width);
-    *fit_.table.mutable_target() = Describe(table_.columns[0]);
-    if (table_.columns[0].format.kind == ColumnKind::kText) {
-      ABSL_RETURN_IF_ERROR(FitClasses());
-    } else {
-      FitQuantity();
-    }
+    ABSL_RETURN_IF_ERROR(FitTargets(table_, is_training_, options_, fit_));
     for (const std::size_t index : InputOrder(table_)) {
       FittedColumn fitted = Describe(table_.columns[index]);
       const bool is_used = FitInput(index, fitted);
@@ -136,78 +119,6 @@ class Fitter {
   }
 
  private:
-  // Every row's class gets an output, or held-out rows could not be scored.
-  absl::Status FitClasses() {
-    const Column& column = table_.columns[0];
-    const std::int64_t rows = table_.cells.rows();
-    std::vector<std::int64_t> counts(column.spellings.size());
-    for (std::int64_t row = 0; row < rows; ++row) {
-      ++counts[static_cast<std::size_t>(*table_.cells.row(row))];
-    }
-    FittedColumn& target = *fit_.table.mutable_target();
-    target.set_matching(ChooseMatching(column, options_.exact_categories));
-    const std::vector<Category> classes =
-        GroupSpellings(column, target.matching(), counts, fit_.warnings);
-    if (classes.size() < 2) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("the target ", Quoted(column.name),
-                       " has only one class, ", Quoted(classes[0].name)));
-    }
-    if (classes.size() > kMostClasses ||
-        (classes.size() > kFewCategories &&
-         std::cmp_greater(classes.size() * 2, rows))) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("the target ", Quoted(column.name), " has ",
-                       classes.size(), " different values in ", rows,
-                       " rows, which are too many for classes; check "
-                       "data.target and data.task"));
-    }
-    for (const Category& one : classes) {
-      target.add_categories(one.key);
-      fit_.spec.class_names.push_back(one.name);
-    }
-    fit_.spec.num_classes = classes.size();
-    WarnOfUntrainedClasses();
-    return absl::OkStatus();
-  }
-
-  void WarnOfUntrainedClasses() {
-    const std::vector<int> places =
-        PlaceSpellings(table_.columns[0], fit_.table.target());
-    std::vector<std::string> untrained = fit_.spec.class_names;
-    for (std::size_t i = 0; i < places.size(); ++i) {
-      if (statistics_[0].counts[i] > 0) untrained[places[i]].clear();
-    }
-    std::erase(untrained, "");
-    if (untrained.empty()) return;
-    fit_.warnings.push_back(
-        "these classes have no training rows, and cannot be learnt: " +
-        List(untrained));
-  }
-
-  void FitQuantity() {
-    double count = 0;
-    double mean = 0;
-    double squares = 0;
-    for (std::int64_t row = 0; row < table_.cells.rows(); ++row) {
-      if (!is_training_[row]) continue;
-      const double value = *table_.cells.row(row);
-      const double step = value - mean;
-      mean += step / ++count;
-      squares += step * (value - mean);
-    }
-    const Column& column = table_.columns[0];
-    if (squares == 0) {
-      fit_.warnings.push_back(
-          absl::StrCat("the target ", Quoted(column.name),
-                       " is constant in the training rows"));
-    }
-    fit_.spec.target_names = {column.name};
-    fit_.spec.target_means = {column.format.origin + mean};
-    fit_.spec.target_deviations = {squares > 0 ? std::sqrt(squares / count)
-                                               : 1};
-  }
-
   // False if the column is of no use.
   bool FitInput(std::size_t index, FittedColumn& fitted) {
     const Column& column = table_.columns[index];
@@ -226,6 +137,14 @@ class Fitter {
     if (statistics.missing > 0) fitted.set_marks_missing(true);
     if (column.format.kind == ColumnKind::kText) {
       fitted.set_matching(ChooseMatching(column, options_.exact_categories));
+      const auto twins =
+          FindCommonTwins(column, fitted.matching(), statistics.counts);
+      if (twins && !options_.merge_spellings) {
+        fitted.set_matching(FittedColumn::EXACT);
+        fit_.warnings.push_back(*twins +
+                                ", so its spellings are told apart; "
+                                "data.merge_spellings=true joins them");
+      }
       auto categories = GroupSpellings(column, fitted.matching(),
                                        statistics.counts, fit_.warnings);
       if (categories.size() == 1 && statistics.missing == 0)
@@ -241,34 +160,25 @@ class Fitter {
     return true;
   }
 
-  static std::string List(const std::vector<std::string>& names) {
-    constexpr std::size_t kMostShown = 10;
-    std::string list;
-    for (std::size_t i = 0; i < std::min(names.size(), kMostShown); ++i) {
-      absl::StrAppend(&list, i == 0 ? "" : ", ", Quoted(names[i]));
-    }
-    if (names.size() <= kMostShown) return list;
-    return absl::StrCat(list, " and ", names.size() - kMostShown, " more");
-  }
-
   void NoteInputs(ColumnKind kind, const char* noun) {
     std::vector<std::string> names;
     for (const FittedColumn& input : fit_.table.inputs()) {
       if (input.kind() == static_cast<int>(kind)) names.push_back(input.name());
     }
     if (!names.empty())
-      fit_.notes.push_back(absl::StrCat("read as ", noun, ": ", List(names)));
+      fit_.notes.push_back(
+          absl::StrCat("read as ", noun, ": ", QuotedList(names)));
   }
 
   void WarnOf(const std::vector<std::string>& names, const char* reason,
               const char* remedy) {
     if (names.empty()) return;
     fit_.warnings.push_back(
-        absl::StrCat("left out ", reason, ": ", List(names), remedy));
+        absl::StrCat("left out ", reason, ": ", QuotedList(names), remedy));
   }
 
   const Table& table_;
-  const std::vector<bool>& is_training_;
+  RowFilter is_training_;
   FitOptions options_;
   std::vector<ColumnStatistics> statistics_;
   Fit fit_;
@@ -281,12 +191,11 @@ class Fitter {
 
 std::map<std::size_t, LeftOut> ColumnsToLeaveOut(const Table& table) {
   const std::int64_t rows = table.cells.rows();
-  const std::vector<ColumnStatistics> statistics =
-      Measure(table, std::vector<bool>(rows, true));
+  const std::vector<ColumnStatistics> statistics = MeasureAll(table);
   std::map<std::size_t, LeftOut> left_out;
   for (std::size_t i = 1; i < table.columns.size(); ++i) {
     const Column& column = table.columns[i];
-    if (column.is_declared) continue;
+    if (column.is_declared || column.is_target) continue;
     if (LooksLikeFreeText(column, statistics[i])) {
       left_out[i] = LeftOut::kFreeText;
     } else if (LooksLikeIdentifier(column, statistics[i], rows)) {
@@ -296,10 +205,19 @@ std::map<std::size_t, LeftOut> ColumnsToLeaveOut(const Table& table) {
   return left_out;
 }
 
-absl::StatusOr<Fit> FitTable(const Table& table,
-                             const std::vector<bool>& is_training,
+absl::StatusOr<Fit> FitTable(const Table& table, RowFilter is_training,
                              const FitOptions& options) {
   return Fitter(table, is_training, options).Run();
+}
+
+FittedColumn Describe(const Column& column) {
+  FittedColumn fitted;
+  fitted.set_name(column.name);
+  fitted.set_kind(static_cast<int>(column.format.kind));
+  fitted.set_convention(column.format.convention);
+  if (!column.format.unit.empty()) fitted.set_unit(column.format.unit);
+  if (column.format.origin != 0) fitted.set_origin(column.format.origin);
+  return fitted;
 }
 
 ColumnRequest RequestFor(const FittedColumn& column) {

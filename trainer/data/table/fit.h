@@ -10,6 +10,7 @@
 #include "sconce/modules/data_spec.h"
 #include "sconce/trainer/data/table/fitted_table.pb.h"
 #include "sconce/trainer/data/table/read_table.h"
+#include "sconce/trainer/data/table/statistics.h"
 
 namespace sconce::internal {
 
@@ -18,6 +19,10 @@ enum class LeftOut : std::uint8_t { kIdentifier, kFreeText, kOnlyToSplitBy };
 struct FitOptions {
   int max_categories = 0;
   bool exact_categories = false;
+  bool merge_spellings = false;
+  // Whether the config asks for classification, or for regression.
+  bool needs_classes = false;
+  bool needs_quantities = false;
   // The columns, by index, that are no inputs whatever the training rows hold.
   std::map<std::size_t, LeftOut> left_out;
 };
@@ -34,10 +39,12 @@ struct Fit {
 };
 
 // Chooses the inputs, and their scaling and vocabularies, by the training rows.
-// The target is the first column.
-absl::StatusOr<Fit> FitTable(const Table& table,
-                             const std::vector<bool>& is_training,
+// The targets are the first columns.
+absl::StatusOr<Fit> FitTable(const Table& table, RowFilter is_training,
                              const FitOptions& options);
+
+// Returns how a column was read, and nothing that is fitted yet.
+FittedColumn Describe(const Column& column);
 
 // The request that reads a column again as it was fitted.
 ColumnRequest RequestFor(const FittedColumn& column);

@@ -1,13 +1,16 @@
 #include "sconce/trainer/data/table/inherit.h"
 
 #include <algorithm>
+#include <span>
 #include <utility>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "sconce/trainer/data/data_module.h"
 #include "sconce/trainer/data/table/categories.h"
 #include "sconce/trainer/data/table/row_identity.h"
 #include "sconce/trainer/data/table/statistics.h"
+#include "sconce/trainer/data/table/targets.h"
 #include "sconce/trainer/data/table/words.h"
 
 namespace sconce::internal {
@@ -34,41 +37,69 @@ std::vector<Category> NewCategories(const Column& column,
   return GroupSpellings(unknown, matching, unknown_counts, warnings);
 }
 
-// False if the table's target is another one.
-bool InheritTarget(const Column& column, Fit& fit) {
-  FittedColumn& target = *fit.table.mutable_target();
-  if (target.kind() != static_cast<int>(column.format.kind)) return false;
-  if (column.format.kind != ColumnKind::kText)
-    return NameKey(target.name()) == NameKey(column.name);
-  const std::vector<int> places = PlaceSpellings(column, target);
-  if (std::ranges::max(places) < 0) return false;
-  target.set_name(column.name);
-  for (const Category& one :
-       NewCategories(column, std::vector<std::int64_t>(places.size(), 1),
-                     target, fit.warnings)) {
-    target.add_categories(one.key);
-    fit.spec.class_names.push_back(one.name);
-    fit.notes.push_back("the class " + Quoted(one.name) +
-                        " is new to the weights");
+// Returns false if the table's targets are other ones.
+bool KeepTargets(const Table& table, Fit& fit) {
+  const std::vector<FittedColumn> targets = TargetsOf(fit.table);
+  if (std::ranges::count(table.columns, true, &Column::is_target) !=
+      std::ssize(targets))
+    return false;
+  const Column& first = table.columns[0];
+  if (targets.size() > 1 || first.format.kind != ColumnKind::kText) {
+    return std::ranges::equal(
+        targets, std::span(table.columns).first(targets.size()),
+        [](const FittedColumn& target, const Column& column) {
+          return target.kind() == static_cast<int>(column.format.kind) &&
+                 NameKey(target.name()) == NameKey(column.name);
+        });
   }
-  fit.spec.num_classes = target.categories_size();
+  if (targets[0].kind() != static_cast<int>(ColumnKind::kText) ||
+      std::ranges::max(PlaceSpellings(first, targets[0])) < 0) {
+    return false;
+  }
+  fit.table.mutable_target()->set_name(first.name);
+  for (const std::string& name : AddClasses(first, fit))
+    fit.notes.push_back("the class " + Quoted(name) + " is new to the weights");
   return true;
 }
 
 }  // namespace
 
+std::vector<std::string> AddClasses(const Column& column, Fit& fit) {
+  FittedColumn& target = *fit.table.mutable_target();
+  std::vector<std::string> names;
+  for (const Category& one : NewCategories(
+           column, std::vector<std::int64_t>(column.spellings.size(), 1),
+           target, fit.warnings)) {
+    target.add_categories(one.key);
+    fit.spec.class_names.push_back(one.name);
+    names.push_back(one.name);
+  }
+  fit.spec.num_classes = target.categories_size();
+  return names;
+}
+
 absl::StatusOr<Fit> InheritFit(Fit former, const Table& table,
-                               const std::vector<bool>& is_training,
+                               RowFilter is_training,
                                const FitOptions& options) {
   constexpr int kFewCategories = 20;
   Fit fit = std::move(former);
-  if (!InheritTarget(table.columns[0], fit)) {
+  const bool changes_task = fit.table.multi_label() && options.needs_quantities;
+  if (changes_task || !KeepTargets(table, fit)) {
     ABSL_ASSIGN_OR_RETURN(const Fit fresh,
                           FitTable(table, is_training, options));
     *fit.table.mutable_target() = fresh.table.target();
+    *fit.table.mutable_extra_targets() = fresh.table.extra_targets();
+    fit.table.set_multi_label(fresh.table.multi_label());
     fit.spec = fresh.spec;
   }
   const std::vector<ColumnStatistics> statistics = Measure(table, is_training);
+  if (const absl::Status differ =
+          CheckClassesDiffer(table.columns[0], fit.table.target().matching(),
+                             statistics[0].counts, options);
+      !differ.ok() && !fit.table.multi_label()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(differ.message(), kRefitAdvice));
+  }
   for (FittedColumn& input : *fit.table.mutable_inputs()) {
     const std::size_t index = FindColumn(table, input.name()).value_or(0);
     if (statistics[index].missing > 0) input.set_marks_missing(true);

@@ -12,11 +12,14 @@
 namespace sconce::internal {
 
 // Keeps `former`'s scaling, and adds the categories and classes that are new.
-// `table` has the target first, and all of `former`'s inputs. A target that has
-// nothing in common with the former one is fitted afresh.
+// `table` has the targets first, and all of `former`'s inputs. A target that
+// has nothing in common with the former one is fitted afresh.
 absl::StatusOr<Fit> InheritFit(Fit former, const Table& table,
-                               const std::vector<bool>& is_training,
+                               RowFilter is_training,
                                const FitOptions& options);
+
+// Adds the column's classes that `fit` lacks, and returns their names.
+std::vector<std::string> AddClasses(const Column& column, Fit& fit);
 
 // A name for each value of an encoded row.
 std::vector<std::string> EncodedNames(const FittedTable& fitted);

@@ -4,13 +4,15 @@
 #include <tuple>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/status_macros.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "sconce/config/spelling.h"
+#include "absl/strings/strip.h"
+#include "sconce/trainer/data/table/dates.h"
 #include "sconce/trainer/data/table/numbers.h"
-#include "sconce/trainer/data/table/records.h"
+#include "sconce/trainer/data/table/place.h"
+#include "sconce/trainer/data/table/survey.h"
 #include "sconce/trainer/data/table/words.h"
 
 namespace sconce::internal {
@@ -25,20 +27,16 @@ struct HeadRow {
   std::size_t reach = 0;
 };
 
-// The first rows, or those before an error.
-absl::Status ReadHead(ByteSource text, char delimiter,
+// Reads the first rows, or those before an error.
+absl::Status ReadHead(std::string_view head, char delimiter,
                       std::vector<HeadRow>& rows) {
-  constexpr std::size_t kMostRows = 200;
-  constexpr std::size_t kEnoughBytes = 1 << 18;
-
-  RecordReader reader(std::move(text), delimiter);
-  for (std::size_t bytes = 0;
-       rows.size() < kMostRows && (rows.size() < 4 || bytes < kEnoughBytes);) {
+  RecordReader reader(std::string(head), delimiter);
+  while (rows.size() < 200) {
     ABSL_ASSIGN_OR_RETURN(const bool more, reader.Next());
     if (!more) break;
+    if (reader.IsBlank()) continue;
     HeadRow& row = rows.emplace_back(HeadRow{.line = reader.record().line});
     for (const std::string_view cell : reader.record().cells) {
-      bytes += cell.size() + 1;
       row.cells.push_back(Tidy(cell));
       if (!row.cells.back().empty()) row.reach = row.cells.size();
     }
@@ -46,181 +44,196 @@ absl::Status ReadHead(ByteSource text, char delimiter,
   return absl::OkStatus();
 }
 
-// Numbers are names only if they count the columns.
-bool IsData(const HeadRow& row) {
-  std::optional<double> before;
-  bool counts = true;
-  for (const std::string& cell : row.cells) {
-    if (cell.empty()) continue;
-    const std::optional<double> value = ParsePlainNumber(cell, kDecimalPoint);
-    if (!value) return false;
-    counts = counts && (!before || *value == *before + 1);
-    before = value;
-  }
-  return !counts;
-}
-
-std::size_t CountMatches(const HeadRow& row, const Keys& wanted) {
-  if (IsData(row)) return 0;
-  Keys found;
-  for (const std::string& cell : row.cells) {
-    std::string key = NameKey(cell);
-    if (wanted.contains(key)) found.insert(std::move(key));
-  }
-  return found.size();
-}
-
 struct Candidate {
-  Layout layout;
+  auto score() const {
+    return std::tuple(matches, is_full, rows_agree, width > 1);
+  }
+  std::span<const HeadRow> below() const {
+    return std::span(rows).subspan(header + 1);
+  }
+
+  char delimiter = 0;
+  std::vector<HeadRow> rows;
+  std::size_t header = 0;
+  std::size_t width = 0;
   std::size_t matches = 0;
   // As wide as the data, which a title is not.
   bool is_full = false;
   bool rows_agree = false;
-  // Every row has one cell more than the header.
-  bool lacks_a_name = false;
-
-  auto score() const {
-    return std::tuple(matches, is_full, rows_agree, layout.width > 1);
-  }
 };
 
-std::size_t WidthOf(const HeadRow& header, std::span<const HeadRow> rows) {
-  const auto is_like_first = [&](const HeadRow& row) {
-    return row.cells.size() == rows[0].cells.size() &&
-           row.cells.size() >= header.reach && row.reach <= header.cells.size();
-  };
-  return !rows.empty() && std::ranges::all_of(rows, is_like_first)
-             ? rows[0].cells.size()
-             : header.cells.size();
-}
-
-Candidate BestHeader(std::span<const HeadRow> rows, const Keys& wanted,
-                     bool has_header) {
+void ChooseHeader(const Keys& wanted, const TableRequest& request,
+                  Candidate& best) {
   std::vector<std::size_t> reaches;
-  for (const HeadRow& row : rows) reaches.push_back(row.reach);
+  for (const HeadRow& row : best.rows) reaches.push_back(row.reach);
   std::ranges::sort(reaches);
   const std::size_t usual = reaches[(reaches.size() - 1) / 2];
-  Candidate best;
-  std::size_t chosen = 0;
-  for (std::size_t i = 0; i < (has_header ? rows.size() : 1); ++i) {
-    const HeadRow& row = rows[i];
+  for (std::size_t i = 0; i < (request.header ? best.rows.size() : 1); ++i) {
+    const HeadRow& row = best.rows[i];
+    Keys found;
+    for (const std::string& cell : row.cells) {
+      if (request.header && wanted.contains(NameKey(cell)))
+        found.insert(NameKey(cell));
+    }
     const std::size_t named =
         row.cells.size() - std::ranges::count(row.cells, "");
-    Candidate next = {.matches = has_header ? CountMatches(row, wanted) : 0};
-    next.is_full = row.reach >= usual && named * 2 > usual &&
-                   (next.matches > 0 || named > 1);
-    if (i > 0 && next.score() <= best.score()) continue;
-    best = next;
-    chosen = i;
+    const bool is_full = row.reach >= usual && named * 2 > usual &&
+                         (!found.empty() || named > 1);
+    const bool is_given = row.line == request.header_line && !found.empty();
+    if (i > 0 && !is_given &&
+        std::pair(found.size(), is_full) <=
+            std::pair(best.matches, best.is_full))
+      continue;
+    std::tie(best.header, best.matches, best.is_full) =
+        std::tuple(i, found.size(), is_full);
+    if (is_given) break;
   }
-  const std::span<const HeadRow> below = rows.subspan(chosen + 1);
-  best.layout = {.header_line = has_header ? rows[chosen].line : 0,
-                 .has_title = chosen > 0,
-                 .names = rows[chosen].cells,
-                 .width = WidthOf(rows[chosen], below)};
-  const std::size_t agreeing = std::ranges::count_if(
-      below,
-      [&](const auto& row) { return row.cells.size() == best.layout.width; });
-  best.rows_agree = agreeing * 10 >= below.size() * 9;
-  best.lacks_a_name = has_header && below.size() > 1 &&
-                      std::ranges::all_of(below, [&](const HeadRow& row) {
-                        return row.cells.size() == best.layout.width + 1;
-                      });
-  return best;
+  const HeadRow& header = best.rows[best.header];
+  const std::span<const HeadRow> below = best.below();
+  const auto is_like_first = [&](const HeadRow& row) {
+    return row.cells.size() == below[0].cells.size() &&
+           row.cells.size() >= header.reach && row.reach <= header.cells.size();
+  };
+  best.width = !below.empty() && std::ranges::all_of(below, is_like_first)
+                   ? below[0].cells.size()
+                   : header.cells.size();
+  best.rows_agree =
+      std::ranges::count_if(
+          below,
+          [&](const HeadRow& row) { return row.cells.size() == best.width; }) *
+          10 >=
+      std::ssize(below) * 9;
 }
 
-// Inputs to predict for may lack the target's column.
-absl::Status NumberColumns(const TableRequest& request, Layout& layout) {
-  const auto& trained = request.trained;
-  const bool lacks_target = trained && layout.width + 1 == trained->width;
-  if (trained && !lacks_target && layout.width != trained->width) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "has ", Counted(layout.width, "column"),
-        " and no header, but the model was trained on ", trained->width));
+bool IsValue(std::string_view cell) {
+  return AnyOf(ParseQuantity(cell).readings) || AnyOf(ParseDate(cell));
+}
+
+// Whether a row's numbers count from 0, as pandas names columns, or are years.
+bool CountsColumns(const HeadRow& row) {
+  std::vector<double> numbers;
+  for (const std::string& cell : row.cells) {
+    const auto number = ParsePlainNumber(cell, kDecimalPoint);
+    if (number && !numbers.empty() && *number != numbers.back() + 1)
+      return false;
+    if (number) numbers.push_back(*number);
   }
-  layout.names.clear();
-  for (int number = 1; layout.names.size() < layout.width; ++number) {
-    std::string name = absl::StrCat(number);
-    if (!lacks_target || name != trained->target) {
-      layout.names.push_back(std::move(name));
+  return numbers.size() > 2 &&
+         (numbers[0] == 0 || (numbers[0] > 1800 && numbers[0] < 2200));
+}
+
+absl::Status CheckHeader(const Candidate& best, const TableRequest& request) {
+  const HeadRow& header = best.rows[best.header];
+  const std::span<const HeadRow> below = best.below();
+  if (below.size() > 1 && std::ranges::all_of(below, [&](const HeadRow& row) {
+        return row.cells.size() == best.width + 1;
+      })) {
+    return ErrorAt(
+        header.line,
+        "the header has one cell fewer than the rows. If they start with row "
+        "names, as from R's write.table, put a delimiter before the header, or "
+        "save with row.names=FALSE; otherwise quote cells that hold a "
+        "delimiter");
+  }
+  if (request.trained || header.line == request.header_line)
+    return absl::OkStatus();
+  for (std::size_t i = 0; i < header.cells.size(); ++i) {
+    const std::string& name = header.cells[i];
+    if (NameKey(name) != NameKey(request.columns[0].name)) continue;
+    const auto repeats_it = [&](const HeadRow& row) {
+      return i < row.reach && row.cells[i] == name && row.cells != header.cells;
+    };
+    if (ParsePlainNumber(name, kDecimalPoint)
+            ? CountsColumns(header)
+            : std::ranges::count_if(below, repeats_it) * 10 <=
+                  std::ssize(below) + 10) {
+      continue;
     }
+    return ErrorAt(
+        header.line,
+        absl::StrCat("has the target's name, ", Quoted(name),
+                     ", but looks like data. If the file has no header, set "
+                     "data.header=false and name columns by number; if this is "
+                     "the header, set data.header_line=",
+                     header.line));
   }
   return absl::OkStatus();
 }
 
-class NameIndex {
- public:
-  explicit NameIndex(const Layout& layout) : layout_(layout) {
-    for (std::size_t i = 0; i < layout.names.size(); ++i) {
-      if (layout.names[i].empty()) continue;
-      exact_[layout.names[i]].push_back(i);
-      loose_[NameKey(layout.names[i])].push_back(i);
+// Passes over a row of units or answers' names directly below the header.
+absl::Status SkipSecondHeader(std::span<const HeadRow> below,
+                              const TableRequest& request, Layout& layout) {
+  if (below.size() < 2 || std::ranges::any_of(below[0].cells, IsValue))
+    return absl::OkStatus();
+  int units = 0;
+  int labels = 0;
+  int others = 0;
+  for (std::size_t i = 0; i < below[0].reach; ++i) {
+    const std::string& cell = below[0].cells[i];
+    if (IsMissing(cell, ColumnKind::kText, request)) continue;
+    Keys distinct;
+    std::size_t values = 0;
+    for (const HeadRow& row : below.subspan(1)) {
+      if (i >= row.reach) continue;
+      distinct.insert(Fold(row.cells[i]));
+      values += IsValue(row.cells[i]);
     }
+    if (distinct.contains(Fold(cell))) return absl::OkStatus();
+    ++(values * 2 >= below.size() - 1        ? units
+       : distinct.size() * 4 <= below.size() ? labels
+                                             : others);
   }
-
-  // Those of just this spelling or, failing that, of a like one.
-  std::span<const std::size_t> Find(std::string_view name) const {
-    if (const auto it = exact_.find(Tidy(name)); it != exact_.end())
-      return it->second;
-    if (const auto it = loose_.find(NameKey(name)); it != loose_.end())
-      return it->second;
-    return {};
+  const bool is_sure = units > 1 && labels + others == 0;
+  if (units + labels < 2 ||
+      (!is_sure && request.doubtful_rows == DoubtfulRows::kKeep)) {
+    return absl::OkStatus();
   }
-
-  absl::Status NotFound(const std::string& name, std::string_view field) const {
-    std::vector<std::string> names = layout_.names;
-    std::erase_if(names,
-                  [](const std::string& one) { return one.size() > 100; });
-    std::string hint = SuggestSpelling(name, names);
-    if (hint.empty() || HasNumbersForNames()) hint = ListNames();
+  const absl::Status doubt =
+      ErrorAt(below[0].line, "looks like a second row of the header");
+  if (!is_sure && request.doubtful_rows == DoubtfulRows::kStop) {
     return absl::InvalidArgumentError(absl::StrCat(
-        "has no column ", Quoted(name), ", which ", field, " needs", hint));
+        doubt.message(), "; set data.doubtful_rows to SKIP or KEEP"));
   }
+  layout.lines_above = below[0].line;
+  layout.warnings.push_back(absl::StrCat(doubt.message(), ", and is left out"));
+  return absl::OkStatus();
+}
 
-  absl::Status CheckUnique(std::string_view name) const {
-    const std::span<const std::size_t> found = Find(name);
-    if (found.size() < 2) return absl::OkStatus();
-    return ErrorAt(layout_.header_line,
-                   absl::StrCat("columns ", found[0] + 1, " and ", found[1] + 1,
-                                " are both named ", Quoted(name),
-                                "; rename one, or add the name to data.drop"));
+// Inputs to predict for may lack the targets' columns.
+absl::Status NumberColumns(const TableRequest& request, Layout& layout) {
+  const auto& trained = request.trained;
+  const bool lacks_targets = trained && layout.width != trained->width;
+  if (lacks_targets &&
+      layout.width + trained->targets.size() != trained->width) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "has ", Counted(layout.width, "column"),
+        " and no header, but the model was trained on ", trained->width));
   }
-
- private:
-  bool HasNumbersForNames() const {
-    return ParsePlainNumber(layout_.names[layout_.names.size() / 2],
-                            kDecimalPoint)
-        .has_value();
+  for (int number = 1; layout.names.size() < layout.width; ++number) {
+    std::string name = absl::StrCat(number);
+    if (!lacks_targets || std::ranges::count(trained->targets, name) == 0)
+      layout.names.push_back(std::move(name));
   }
+  return absl::OkStatus();
+}
 
-  std::string ListNames() const {
-    constexpr std::size_t kMostShown = 12;
-    const auto& names = layout_.names;
-    if (layout_.header_line == 0) {
-      return absl::StrCat("; its columns are numbered from 1 to ",
-                          names.size());
-    }
-    std::string list = absl::StrCat("; line ", layout_.header_line, " has ");
-    for (std::size_t i = 0; i < std::min(names.size(), kMostShown); ++i) {
-      absl::StrAppend(&list, i == 0 ? "" : ", ", Quoted(names[i]));
-    }
-    if (names.size() > kMostShown) list += " and more";
-    if (names.size() == 1)
-      return list + ". If that is several names, set data.delimiter";
-    if (!HasNumbersForNames()) return list;
-    return list +
-           ". If that is data, set data.header=false and name columns by "
-           "number";
-  }
+Footer FooterNamed(std::string_view label) {
+  if (IsOneOf(label, {"total", "totals", "grand total", "subtotal", "sum"}))
+    return Footer::kSums;
+  return IsOneOf(label, {"average", "averages", "avg", "mean"}) ? Footer::kMeans
+                                                                : Footer::kNone;
+}
 
-  const Layout& layout_;
-  absl::flat_hash_map<std::string, std::vector<std::size_t>> exact_;
-  absl::flat_hash_map<std::string, std::vector<std::size_t>> loose_;
-};
+// These count only next to a total: "Max" may be a name.
+bool NamesStatistic(std::string_view label) {
+  return IsOneOf(label,
+                 {"median", "min", "minimum", "max", "maximum", "count", "std",
+                  "sd", "stdev", "std dev", "standard deviation", "variance"});
+}
 
 }  // namespace
 
-absl::StatusOr<Layout> FindLayout(const SourceOpener& open_text,
+absl::StatusOr<Layout> FindLayout(std::string_view head,
                                   const TableRequest& request) {
   std::string delimiters = ",;\t|";
   if (request.delimiter != 0) {
@@ -230,68 +243,69 @@ absl::StatusOr<Layout> FindLayout(const SourceOpener& open_text,
   Keys wanted;
   for (const auto& column : request.columns)
     wanted.insert(NameKey(column.name));
-  std::optional<Candidate> best;
+  Candidate best;
   absl::Status error;
   for (const char delimiter : delimiters) {
-    std::vector<HeadRow> rows;
-    ABSL_ASSIGN_OR_RETURN(ByteSource text, open_text());
-    error.Update(ReadHead(std::move(text), delimiter, rows));
-    if (rows.empty()) continue;
-    Candidate next = BestHeader(rows, wanted, request.header);
-    next.layout.delimiter = delimiter;
-    if (!best || next.score() > best->score()) best = std::move(next);
+    Candidate next = {.delimiter = delimiter};
+    error.Update(ReadHead(head, delimiter, next.rows));
+    if (next.rows.empty()) continue;
+    ChooseHeader(wanted, request, next);
+    if (best.rows.empty() || next.score() > best.score())
+      best = std::move(next);
   }
-  if (!best || (best->matches == 0 && !best->is_full))
-    ABSL_RETURN_IF_ERROR(error);
-  if (!best) return absl::InvalidArgumentError("is empty");
-  if (best->lacks_a_name && best->matches > 0) {
-    return ErrorAt(
-        best->layout.header_line,
-        "the header has one cell fewer than the rows. If they start with row "
-        "names, as from R's write.table, put a delimiter before the header, or "
-        "save with row.names=FALSE; otherwise quote cells that hold a "
-        "delimiter");
+  if (best.matches == 0 && !best.is_full) ABSL_RETURN_IF_ERROR(error);
+  if (best.rows.empty()) return absl::InvalidArgumentError("is empty");
+  Layout layout = {.delimiter = best.delimiter, .width = best.width};
+  if (!request.header) {
+    ABSL_RETURN_IF_ERROR(NumberColumns(request, layout));
+    return layout;
   }
-  if (!request.header)
-    ABSL_RETURN_IF_ERROR(NumberColumns(request, best->layout));
-  return std::move(best->layout);
+  layout.names = best.rows[best.header].cells;
+  layout.header_line = layout.lines_above = best.rows[best.header].line;
+  if (best.header > 0)
+    layout.notes = {absl::StrCat("the header is on line ", layout.header_line)};
+  if (best.matches == 0) return layout;
+  ABSL_RETURN_IF_ERROR(CheckHeader(best, request));
+  if (!request.is_version_1 || request.keep_every_row)
+    ABSL_RETURN_IF_ERROR(SkipSecondHeader(best.below(), request, layout));
+  return layout;
 }
 
-absl::StatusOr<std::vector<SelectedColumn>> SelectColumns(
-    const Layout& layout, const TableRequest& request) {
-  const NameIndex index(layout);
-  std::vector<SelectedColumn> selected;
-  // The field that names each column.
-  std::vector<std::string_view> claims(layout.names.size());
-  const auto claim = [&](std::size_t position, std::string_view field) {
-    const std::string_view former = std::exchange(claims[position], field);
-    if (former.empty()) return absl::OkStatus();
-    return absl::InvalidArgumentError(
-        absl::StrCat("column ", Quoted(layout.names[position]),
-                     " is named twice: by ", former, " and by ", field));
-  };
-  for (const ColumnRequest& column : request.columns) {
-    const std::span<const std::size_t> found = index.Find(column.name);
-    if (found.empty() && !column.required) continue;
-    if (found.empty()) return index.NotFound(column.name, column.field);
-    ABSL_RETURN_IF_ERROR(index.CheckUnique(column.name));
-    ABSL_RETURN_IF_ERROR(claim(found[0], column.field));
-    selected.push_back({column, found[0]});
-    if (!request.trained) selected.back().name = layout.names[found[0]];
+absl::StatusOr<Ending> FindEnding(std::string_view text,
+                                  std::int64_t first_line,
+                                  const Layout& layout) {
+  RecordReader reader(std::string(text), layout.delimiter, first_line);
+  const std::vector<std::string_view>& cells = reader.record().cells;
+  Ending ending;
+  // A label that comes twice is a value.
+  Keys labels;
+  while (true) {
+    ABSL_ASSIGN_OR_RETURN(const bool more, reader.Next());
+    if (!more) break;
+    if (reader.IsBlank()) continue;
+    const auto first =
+        std::ranges::find_if_not(cells, &std::string_view::empty);
+    const std::string_view label =
+        first == cells.end() ? "" : absl::StripSuffix(*first, ":");
+    const Footer named = FooterNamed(label);
+    const bool is_summary =
+        reader.record().line > layout.lines_above &&
+        (named != Footer::kNone || NamesStatistic(label)) &&
+        labels.insert(absl::AsciiStrToLower(label)).second &&
+        std::all_of(first + 1, cells.end(), [](std::string_view cell) {
+          return cell.empty() || AnyOf(ParseQuantity(cell).readings);
+        });
+    // Such as "Source: the census".
+    const bool is_note = ending.data_end < ending.rows_end &&
+                         layout.width > 1 && !label.empty() &&
+                         absl::ascii_isalpha(label[0]) &&
+                         cells.size() - std::ranges::count(cells, "") == 1;
+    ending.rows_end = reader.offset();
+    if (!is_summary && !is_note) ending = {reader.offset(), reader.offset()};
+    if (is_summary && ending.footer == Footer::kNone) ending.footer = named;
   }
-  if (request.trained) return selected;
-  for (const std::string& name : request.drop) {
-    if (index.Find(name).empty()) return index.NotFound(name, "data.drop");
-    for (const std::size_t position : index.Find(name)) {
-      ABSL_RETURN_IF_ERROR(claim(position, "data.drop"));
-    }
-  }
-  for (std::size_t i = 0; i < layout.names.size(); ++i) {
-    if (!claims[i].empty() || layout.names[i].empty()) continue;
-    ABSL_RETURN_IF_ERROR(index.CheckUnique(layout.names[i]));
-    selected.push_back({{.name = layout.names[i]}, i});
-  }
-  return selected;
+  if (ending.footer == Footer::kNone) ending.data_end = ending.rows_end;
+  return ending;
 }
 
 }  // namespace sconce::internal

@@ -32,6 +32,12 @@ constexpr auto kCurrencies = std::to_array<std::string_view>(
      "UAH", "USD", "VND", "ZAR"});
 constexpr std::string_view kDigits = "0123456789";
 
+constexpr std::array<double, 23> kPowers = {
+    1,    1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8,  1e9,  1e10, 1e11,
+    1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
+constexpr std::array<double, 2> kSigns = {1, -1};
+constexpr int kMostDigits = 19;
+
 // Not NFKC, which would make 102 of 10².
 std::string Narrow(std::string_view text) {
   if (std::ranges::all_of(text, absl::ascii_isascii)) return Tidy(text);
@@ -116,6 +122,19 @@ bool TakeBrackets(std::string_view& text, std::string& whole) {
   return true;
 }
 
+// Takes the "M" off "$56.7M", and returns it as an exponent.
+std::string_view TakeMagnitude(std::string_view& text) {
+  const std::string_view word = absl::StripPrefix(text, " ");
+  const std::string_view exponent =
+      IsOneOf(word, {"k", "thousand"})              ? "e3"
+      : IsOneOf(word, {"m", "mm", "mn", "million"}) ? "e6"
+      : IsOneOf(word, {"b", "bn", "billion"})       ? "e9"
+      : IsOneOf(word, {"tn", "trillion"})           ? "e12"
+                                                    : "";
+  if (!exponent.empty()) text = "";
+  return exponent;
+}
+
 bool IsWord(std::string_view text) {
   return absl::ascii_isalpha(text[0]) && TakeCurrency(text).empty();
 }
@@ -172,14 +191,55 @@ int TakeDecimals(std::string_view& text, std::uint64_t& value) {
   return count + TakeDigits(text, value);
 }
 
+// The same, eight at a time and without a branch on their number.
+[[gnu::always_inline]] inline int TakeDigitWords(const char*& text,
+                                                 std::uint64_t& value) {
+  static constexpr std::array<std::uint64_t, 9> kScales = {
+      1, 10, 100, 1000, 10'000, 100'000, 1'000'000, 10'000'000, 100'000'000};
+  constexpr std::uint64_t kEachByte = 0x0101010101010101;
+  int total = 0;
+  for (int count = 8; count == 8; total += count, text += count) {
+    std::uint64_t word = 0;
+    std::memcpy(&word, text, sizeof(word));
+    word ^= kEachByte * '0';
+    count = std::countr_zero(((word + kEachByte * 0x76) | word) &
+                             (kEachByte * 0x80)) /
+            8;
+    // In two steps, since a shift by 64 is undefined.
+    word = word << (32 - 4 * count) << (32 - 4 * count);
+    word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FF;
+    word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFF;
+    value =
+        value * kScales[count] + ((word * 10'000 + (word >> 32)) & 0xFFFFFFFF);
+  }
+  return total;
+}
+
 }  // namespace
 
+const char* ParsePlainRow(const char* text, char delimiter,
+                          std::string_view marks, double* values) {
+  for (std::size_t i = 0;; ++text) {
+    const bool negative = *text == '-';
+    text += static_cast<int>(negative);
+    const bool starts_with_zero = *text == '0';
+    std::uint64_t digits = 0;
+    const int whole = TakeDigitWords(text, digits);
+    int decimals = 0;
+    if (*text == marks[i] && marks[i] != delimiter)
+      decimals = TakeDigitWords(++text, digits);
+    if (whole == 0 || whole + decimals > kMostDigits ||
+        (starts_with_zero && whole > 1))
+      return nullptr;
+    values[i] =
+        kSigns[negative] * static_cast<double>(digits) / kPowers[decimals];
+    if (++i == marks.size())
+      return *text == '\n' || *text == '\r' ? text : nullptr;
+    if (*text != delimiter) return nullptr;
+  }
+}
+
 std::optional<double> ParsePlainNumber(std::string_view text, int convention) {
-  static constexpr std::array<double, 23> kPowers = {
-      1,    1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8,  1e9,  1e10, 1e11,
-      1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
-  static constexpr std::array<double, 2> kSigns = {1, -1};
-  constexpr int kMostDigits = 19;
   if (text.empty()) return std::nullopt;
   const bool negative = text[0] == '-';
   std::string_view rest = text.substr(negative);
@@ -225,7 +285,8 @@ Quantity ParseQuantity(std::string_view text) {
     minuses += absl::ConsumePrefix(&rest, "-");
   const std::string_view body = absl::StripTrailingAsciiWhitespace(
       Take(rest, rest.find_first_not_of("0123456789.,' ")));
-  const std::string_view exponent = TakeExponent(rest);
+  std::string_view exponent = TakeExponent(rest);
+  if (exponent.empty() && !unit.empty()) exponent = TakeMagnitude(rest);
   minuses += absl::ConsumePrefix(&rest, "-");
   absl::ConsumePrefix(&rest, " ");
   if (minuses > 1 || (!rest.empty() && (!unit.empty() || !IsUnit(rest)))) {

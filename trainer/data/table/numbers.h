@@ -17,8 +17,8 @@ struct Quantity {
 };
 
 // Reads a number as people write it: with groups of thousands, a unit, wide
-// digits, or an accountant's minus. Other text has no readings, and nor has a
-// number too large for 32 bits.
+// digits, an accountant's minus, or as "$56.7M". Other text has no readings,
+// and nor has a number too large for 32 bits.
 Quantity ParseQuantity(std::string_view text);
 
 bool IsCurrency(std::string_view unit);
@@ -26,6 +26,13 @@ bool IsCurrency(std::string_view unit);
 // The quick way for a sign, digits, a decimal mark and an exponent. Under
 // kUnsettled it takes no mark.
 std::optional<double> ParsePlainNumber(std::string_view text, int convention);
+
+// The quickest way, for a line of text that has only digits, signs and decimal
+// marks, and that 8 more bytes follow. `marks` has the mark of each cell, or
+// the delimiter for none. Returns the line's end, or null if it is any other
+// line or has a cell such as "007". The values are ParsePlainNumber's.
+const char* ParsePlainRow(const char* text, char delimiter,
+                          std::string_view marks, double* values);
 
 }  // namespace sconce::internal
 

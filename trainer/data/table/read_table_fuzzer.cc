@@ -1,4 +1,4 @@
-// Covers every parser of this package. The first byte chooses the options, and
+// Covers the parsers of delimited text. The first byte chooses the options, and
 // the rest is the file, whose target is the column "y".
 
 #include <cmath>
@@ -12,9 +12,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "sconce/trainer/data/table/dates.h"
+#include "sconce/trainer/data/table/delimited_file.h"
 #include "sconce/trainer/data/table/numbers.h"
 #include "sconce/trainer/data/table/read_table.h"
-#include "sconce/trainer/data/table/records.h"
 
 namespace sconce::internal {
 namespace {
@@ -23,13 +23,19 @@ void Require(bool condition) {
   if (!condition) std::abort();
 }
 
-std::string Records(std::string_view text, std::size_t buffer_size) {
-  RecordReader reader(*MemoryOpener(text)(), ',', buffer_size);
+// Where a file is cut into chunks must not change its rows.
+std::string Rows(std::string_view text, std::size_t chunk_bytes) {
+  const auto file = OpenDelimitedFile(
+      ShardInMemory(text), {.header = false, .chunk_bytes = chunk_bytes});
   std::string all;
-  while (reader.Next().value_or(false)) {
-    const Record& record = reader.record();
-    absl::StrAppend(&all, record.line, record.problem,
-                    absl::StrJoin(record.cells, "|"));
+  while (file.ok()) {
+    const auto chunk = (*file)->Next({});
+    if (!chunk.ok()) return "";
+    if (*chunk == nullptr) break;
+    while (const Record* row = (*chunk)->Next().value_or(nullptr)) {
+      absl::StrAppend(&all, row->line, row->problem.empty() ? "" : "!",
+                      absl::StrJoin(row->cells, "|"));
+    }
   }
   return all;
 }
@@ -56,22 +62,23 @@ void ReadTwice(std::string_view bytes, std::uint8_t options) {
                           .header = header,
                           .decimal = options & 8 ? kDecimalComma : kUnsettled,
                           .date_order = options & 16 ? kMonthFirst : kUnsettled,
-                          .skip_bad_rows = (options & 32) != 0};
+                          .skip_bad_rows = (options & 32) != 0,
+                          .chunk_bytes = options & 64 ? 32U : 1U << 16};
   // Two versions of a file, for training and for prediction.
   const std::size_t cut = bytes.find('\f');
   const absl::StatusOr<Table> first =
-      ReadTable(MemoryOpener(bytes.substr(0, cut)), request);
+      ReadTable(std::vector{ShardInMemory(bytes.substr(0, cut))}, request);
   if (!first.ok()) return;
   CheckCells(*first);
   request.trained =
-      TrainedLayout{first->delimiter, first->width, first->columns[0].name};
+      TrainedLayout{first->delimiter, first->width, {first->columns[0].name}};
   request.keep_every_row = true;
   request.columns.clear();
   for (const Column& column : first->columns) {
     request.columns.push_back({column.name, "the model", column.format});
   }
   const absl::StatusOr<Table> second =
-      ReadTable(MemoryOpener(bytes.substr(cut + 1)), request);
+      ReadTable(std::vector{ShardInMemory(bytes.substr(cut + 1))}, request);
   if (second.ok()) CheckCells(*second);
 }
 
@@ -86,7 +93,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data,
                                size - 1);
   table::ParseQuantity(bytes);
   table::ParseDate(bytes);
-  table::Require(table::Records(bytes, 1) == table::Records(bytes, size + 1));
+  table::Require(table::Rows(bytes, 16) == table::Rows(bytes, 1 << 16));
   table::ReadTwice(bytes, data[0]);
   return 0;
 }

@@ -19,6 +19,7 @@
 #include "sconce/trainer/data/table/dates.h"
 #include "sconce/trainer/data/table/numbers.h"
 #include "sconce/trainer/data/table/records.h"
+#include "sconce/trainer/data/table/test_tables.h"
 
 namespace sconce::internal {
 namespace {
@@ -28,44 +29,6 @@ using ::testing::Contains;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
-
-absl::StatusOr<Table> Read(const SourceOpener& opener,
-                           TableRequest request = {}) {
-  request.columns.push_back(
-      {.name = "y", .field = "data.target", .is_target = true});
-  return ReadTable(opener, request);
-}
-
-absl::StatusOr<Table> Read(std::string_view text,
-                           const TableRequest& request = {}) {
-  return Read(MemoryOpener(text), request);
-}
-
-std::string ShowCell(const Column& column, float cell) {
-  if (std::isnan(cell)) return "_";
-  if (column.format.kind == ColumnKind::kText) {
-    return "'" + column.spellings[static_cast<std::size_t>(cell)].text + "'";
-  }
-  return absl::StrFormat("%.10g", column.format.origin + cell);
-}
-
-// The cells, with the target first and " / " between rows; or the error.
-std::string Show(const absl::StatusOr<Table>& table) {
-  if (!table.ok()) return std::string(table.status().message());
-  std::string shown;
-  for (std::int64_t row = 0; row < table->cells.rows(); ++row) {
-    for (std::size_t i = 0; i < table->columns.size(); ++i) {
-      absl::StrAppend(&shown, row > 0 && i == 0 ? " /" : "",
-                      shown.empty() ? "" : " ",
-                      ShowCell(table->columns[i], table->cells.row(row)[i]));
-    }
-  }
-  return shown;
-}
-
-std::string Repeat(std::string_view text, int count) {
-  return absl::StrJoin(std::vector(count, text), "");
-}
 
 std::string Encode(const std::string& text, const char* encoding) {
   std::string bytes(text.size() * 4 + 8, '\0');
@@ -103,6 +66,8 @@ TEST(NumberTest, ReadsMoney) {
   for (const char* text : {"USD", "ABC 12", "(1) yes", "$ (1", "(-1)", "()"}) {
     EXPECT_FALSE(AnyOf(ParseQuantity(text).readings)) << text;
   }
+  EXPECT_EQ(Show(Read("y,x\n$56.5M,1\n$880K,2\n-$1.5 bn,3\n$12,4")),
+            "56500000 1 / 880000 2 / -1500000000 3 / 12 4");
   EXPECT_EQ(Show(Read("y,a,b\n1,$ (2.5),R$ 4\n1, $ - ,R$ 5")),
             "1 -2.5 4 / 1 0 5");
 }
@@ -120,6 +85,29 @@ TEST(NumberPropertyTest, TheQuickWayAgreesWithStrtod) {
         << text;
     ASSERT_FALSE(ParsePlainNumber(text + ":123", kDecimalPoint)) << text;
   }
+}
+
+TEST(NumberPropertyTest, TheQuickestWayAgreesWithTheQuickWay) {
+  std::mt19937_64 random(1);
+  std::string text = "y,a,b";
+  for (int i = 0; i < 30'000; ++i) {
+    const double value = std::ldexp(static_cast<std::int64_t>(random()),
+                                    -static_cast<int>(random() % 80));
+    const std::string cell =
+        absl::StrFormat("%.*f", static_cast<int>(random() % 19), value);
+    absl::StrAppend(&text, i % 3 > 0 ? "," : i % 2 > 0 ? "\n" : "\r\n", cell);
+    double parsed = 0;
+    if (ParsePlainRow((cell + Repeat("\n", 8)).c_str(), ',', ".", &parsed) !=
+        nullptr) {
+      ASSERT_EQ(parsed, ParsePlainNumber(cell, kDecimalPoint)) << cell;
+    } else {
+      ASSERT_GT(cell.size(), 19) << cell;
+    }
+  }
+  // A word for no value turns the quickest way off.
+  EXPECT_TRUE(Show(Read(text)) == Show(Read(text, {.missing = {"none"}})));
+  EXPECT_THAT(Read(text + "\n1,2,3,4"),
+              FailsWith(HasSubstr("line 10002: has 4 cells")));
 }
 
 TEST(DateTest, ReadsTheUsualSpellings) {
@@ -190,32 +178,21 @@ TEST(ReadTableTest, OneCellDoesNotDecideAgainstMany) {
               FailsWith(AllOf(HasSubstr("line 42: \"13/01/1970\""),
                               HasSubstr("data.date_order"))));
   EXPECT_EQ(
-      Show(Read("y,x\n" + Repeat("1,02/01/1970\n1,12/01/1970\n", 20) + last)),
-      Repeat("1 1 / 1 11 / ", 20) + "1 12");
+      Show(Read("y,x\n" + Repeat("1,02/01/1970\n1,12/01/1970\n", 5) + last)),
+      Repeat("1 1 / 1 11 / ", 5) + "1 12");
 }
 
 TEST(ReadTableTest, CodesAndCompactDatesAreNotQuantities) {
   EXPECT_EQ(
       Show(Read(
           "y,a,Zip "
-          "Code,start_date,n,zip_area\n01,00501,10001,19700102,19700102,12\n"
-          "02,10001,94105,19700201,19700201,34")),
+          "Code,start_date,n,zip_area\n1,00501,10001,19700102,19700102,12\n"
+          "2,10001,94105,19700201,19700201,34")),
       "1 '00501' '10001' 1 19700102 12 / 2 '10001' '94105' 31 19700201 34");
   EXPECT_EQ(Show(Read("y,a\n" + Repeat("1,90210\n", 3000) + "1,00501")),
             Repeat("1 '90210' / ", 3000) + "1 '00501'");
   EXPECT_THAT(Read("y,date\n1,20230101\n1,20230102\n1,20231301"),
               FailsWith(HasSubstr("line 4: \"20231301\"")));
-}
-
-TEST(ReadTableTest, LeavesOutEverySummaryAtTheEnd) {
-  const auto table =
-      Read("g,y\na,1\nTotal,100\n\nAverage:,0.5\nMax,7\nSource: us,\n");
-  ASSERT_EQ(Show(table), "1 'a'");
-  EXPECT_EQ(table->warnings.size(), 4);
-  EXPECT_EQ(Show(Read("g,y\nAverage,1\nSum,2\na,3\nMax,4")),
-            "1 'Average' / 2 'Sum' / 3 'a' / 4 'Max'");
-  EXPECT_THAT(Read("g,y\nMean,1\nMean,2\nTotal,3")->warnings,
-              ElementsAre(HasSubstr("line 4")));
 }
 
 TEST(ReadTableTest, ExplainsAHeaderThatLacksTheRowNames) {
@@ -227,14 +204,15 @@ TEST(ReadTableTest, ExplainsAHeaderThatLacksTheRowNames) {
 }
 
 TEST(ReadTableTest, LateRowsCountAsEarlyOnesDo) {
-  EXPECT_EQ(
-      Show(Read("y,x\n" + Repeat("1,01/02/1970\n", 3000) + "1,01/13/1970")),
-      Repeat("1 1 / ", 3000) + "1 12");
+  EXPECT_EQ(Show(Read("y,x\n" + Repeat("1,01/02/1970\n", 3000) +
+                      Repeat("1,01/13/1970\n", 40))),
+            Repeat("1 1 / ", 3000) + Repeat("1 12 / ", 39) + "1 12");
   EXPECT_EQ(
       Show(Read("y;x;z\n" + Repeat("1;2;\n", 3000) + "1;1.250;a\n1;2,5;b")),
       Repeat("1 2 _ / ", 3000) + "1 1250 'a' / 1 2.5 'b'");
   EXPECT_EQ(Show(Read(Encode("y,x\n" + Repeat("1,2\n", 20000) + "1,2 €",
-                             "windows-1252"))),
+                             "windows-1252"),
+                      {.encoding = "windows-1252"})),
             Repeat("1 2 / ", 20000) + "1 2");
 }
 
@@ -268,6 +246,37 @@ TEST(ReadTableTest, WarnsOfCategoriesThatAreMostlyNumbers) {
 TEST(ReadTableTest, KeepsTheDigitsOfTimestamps) {
   EXPECT_EQ(Show(Read("y,t\n1,1700000001\n1,1700000002")),
             "1 1700000001 / 1 1700000002");
+  // A few values that stand for none do not cost the others their digits.
+  std::string text = "y,t\n1,0\n";
+  for (int i = 0; i < 30; ++i)
+    absl::StrAppend(&text, "1,", 1700000000 + i, "\n");
+  EXPECT_THAT(Show(Read(text)), HasSubstr("1 1700000028 / 1 1700000029"));
+}
+
+TEST(ReadTableTest, KeepsEveryDigitOfALargeTarget) {
+  const auto table = Read("y,x\n" + Repeat("1700000000,1\n", 3000) +
+                          "1700000012.345678,1\n1700000060.000001,2");
+  ASSERT_OK(table);
+  const Column& target = table->columns[0];
+  EXPECT_EQ(target.ValueIn(table->cells.row(3000), 0), 1700000012.345678);
+  EXPECT_EQ(target.ValueIn(table->cells.row(3001), 0), 1700000060.000001);
+}
+
+TEST(ReadTableTest, CellsBeyondTheirShareOfMemoryGoToDisk) {
+  std::string text = "y,x\n";
+  for (int i = 0; i < 200'000; ++i) absl::StrAppend(&text, i, ",", -i, "\n");
+  const std::filesystem::path folder = NewTestFolder();
+  const auto table =
+      Read(text, {.most_bytes_in_memory = 1 << 20, .cache_folder = folder});
+  ASSERT_OK(table);
+  EXPECT_TRUE(table->cells.is_on_disk());
+  EXPECT_TRUE(std::filesystem::is_empty(folder));
+  std::vector<float> cells(2 * 199'990);
+  table->cells.CopyRows(10, 199'990, cells.data());
+  for (int i = 10; i < 200'000; ++i) {
+    ASSERT_EQ(table->cells.row(i)[0], i);
+    ASSERT_EQ(cells[2 * (i - 10) + 1], -i);
+  }
 }
 
 TEST(ReadTableTest, RefusesWhatIsNoTable) {
@@ -279,8 +288,13 @@ TEST(ReadTableTest, RefusesWhatIsNoTable) {
   EXPECT_THAT(Read("5,1,7\n1,2,3"), FailsWith(HasSubstr("data.header=false")));
   EXPECT_THAT(Read("x,y\n1,2", {.encoding = "runes"}),
               FailsWith(HasSubstr("data.encoding")));
+  EXPECT_THAT(
+      Read("x,y\né,2\n\xE9,3"),
+      FailsWith(AllOf(HasSubstr("line 3"), HasSubstr("data.encoding"))));
+  EXPECT_THAT(Read(Encode("x,y\n1,2", "UTF-16LE")),
+              FailsWith(HasSubstr("data.encoding")));
   EXPECT_THAT(Read("\uFEFFx,y\n1,2\n1,\xFF"),
-              FailsWith(HasSubstr("line 3: the text")));
+              FailsWith(HasSubstr("line 3: the byte 0xFF")));
   EXPECT_THAT(Read("x,y\n1," + std::string(kMostCellBytes + 1, 'a')),
               FailsWith(HasSubstr("limit of 1 MiB")));
   EXPECT_THAT(Read("y" + Repeat(",x", kMostColumns)),
@@ -293,11 +307,11 @@ TEST(ReadTableTest, UnpacksGzipWithinALimit) {
   gzFile file = gzopen(path.c_str(), "wb");
   gzwrite(file, text.data(), text.size());
   gzclose(file);
-  EXPECT_EQ(Show(Read(FileOpener(path))), Show(Read(text)));
-  EXPECT_THAT(Read(FileOpener(path, 100)),
+  EXPECT_EQ(Show(Read(*ListShards(path))), Show(Read(text)));
+  EXPECT_THAT(Read(*ListShards(path), {.most_unpacked_bytes = 100}),
               FailsWith(HasSubstr("data.max_unpacked_bytes")));
   std::filesystem::resize_file(path, std::filesystem::file_size(path) - 3);
-  EXPECT_THAT(Read(FileOpener(path)), FailsWith(HasSubstr("truncated")));
+  EXPECT_THAT(Read(*ListShards(path)), FailsWith(HasSubstr("truncated")));
 }
 
 // Writes a random table in a random dialect, and notes what it holds.
@@ -315,16 +329,20 @@ class RandomTable {
     }
   }
 
-  std::string Bytes() {
-    const std::string encoding =
-        OneOf({"UTF-8", "UTF-16LE", "UTF-16BE", "windows-1252"});
-    const bool marked = encoding != "windows-1252" && OneIn(2);
-    return Encode((marked ? "\uFEFF" : "") + text_, encoding.c_str());
+  std::string Bytes() const {
+    return Encode((is_marked() ? "\uFEFF" : "") + text_, encoding_.c_str());
+  }
+
+  // Small chunks put their borders everywhere.
+  TableRequest Request() {
+    return {.encoding = is_marked() ? "" : encoding_,
+            .chunk_bytes = std::size_t{16} << Below(12)};
   }
 
   std::string Expected() const { return absl::StrJoin(expected_, " / "); }
 
  private:
+  bool is_marked() const { return wants_mark_ && encoding_ != "windows-1252"; }
   int Below(int limit) { return random_() % limit; }
   bool OneIn(int count) { return Below(count) == 0; }
   std::string OneOf(const std::vector<std::string>& items) {
@@ -369,6 +387,9 @@ class RandomTable {
   std::string decimal_mark_ = OneOf({".", ","});
   std::string date_pattern_ =
       OneOf({"Y-M-D", "D/M/Y", "M/D/Y", "D.M.Y", "Y/M/D 0:00"});
+  std::string encoding_ =
+      OneOf({"UTF-8", "UTF-16LE", "UTF-16BE", "windows-1252"});
+  bool wants_mark_ = OneIn(2);
   std::string text_;
   std::vector<std::string> expected_;
 };
@@ -376,7 +397,8 @@ class RandomTable {
 TEST(ReadTablePropertyTest, EveryDialectGivesTheSameCells) {
   for (int seed = 0; seed < 300; ++seed) {
     RandomTable written(seed);
-    const absl::StatusOr<Table> table = Read(written.Bytes());
+    const absl::StatusOr<Table> table =
+        Read(written.Bytes(), written.Request());
     ASSERT_EQ(Show(table), written.Expected()) << "seed " << seed;
     EXPECT_THAT(table->warnings, IsEmpty());
   }

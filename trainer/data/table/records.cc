@@ -9,6 +9,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "sconce/base/text_decoder.h"
+#include "sconce/trainer/data/table/numbers.h"
+#include "sconce/trainer/data/table/place.h"
 
 namespace sconce::internal {
 namespace {
@@ -20,46 +23,35 @@ constexpr std::size_t kSlack = 8;
 
 unsigned char Byte(char c) { return static_cast<unsigned char>(c); }
 
-std::int64_t CountLineBreaks(std::string_view text) {
-  std::int64_t count = 0;
-  char before = 0;
-  for (const char c : text) {
-    count += c == '\r' || (c == '\n' && before != '\r');
-    before = c;
-  }
-  return count;
-}
-
 }  // namespace
 
-absl::Status ErrorAt(std::int64_t line, std::string_view cause) {
-  return absl::InvalidArgumentError(absl::StrCat("line ", line, ": ", cause));
-}
-
-RecordReader::RecordReader(ByteSource text, char delimiter,
-                           std::size_t buffer_size)
-    : text_(std::move(text)),
-      delimiter_(delimiter),
-      buffer_(buffer_size + kSlack, '\n') {
+RecordReader::RecordReader(std::string text, char delimiter,
+                           std::int64_t first_line, bool is_whole)
+    : delimiter_(delimiter),
+      buffer_(std::move(text)),
+      end_(buffer_.size()),
+      is_whole_(is_whole),
+      line_(first_line) {
+  buffer_.append(kSlack, '\n');
   stops_['\n'] = stops_['\r'] = stops_[Byte(delimiter)] = true;
   pads_[' '] = true;
   pads_['\t'] = delimiter != '\t';
 }
 
 absl::StatusOr<bool> RecordReader::Next() {
-  while (begin_ < end_ || !ended_) {
-    const std::size_t start = begin_;
-    const bool whole = Split();
-    ABSL_RETURN_IF_ERROR(CheckLimits((whole ? begin_ : end_) - start));
-    if (!whole) {
-      ABSL_RETURN_IF_ERROR(Refill());
-    } else if (!IsBlank()) {
-      return true;
-    } else if (record_.cells.size() > 1 && empty_rows_.count++ == 0) {
-      empty_rows_.first_line = record_.line;
-    }
-  }
-  return false;
+  const std::size_t start = begin_;
+  if (begin_ == end_ || !Split()) return false;
+  if (begin_ - start >= kMostColumns)
+    ABSL_RETURN_IF_ERROR(CheckLimits(begin_ - start));
+  return true;
+}
+
+std::int64_t RecordReader::NextNumbers(std::string_view marks, double* values) {
+  const char* at = ParsePlainRow(&buffer_[begin_], delimiter_, marks, values);
+  if (at == nullptr) return 0;
+  if (*at == '\r' && at[1] == '\n') ++at;
+  begin_ = std::min<std::size_t>(at + 1 - buffer_.data(), end_);
+  return line_++;
 }
 
 // The next delimiter or line end. It looks at eight bytes at a time.
@@ -109,7 +101,7 @@ bool RecordReader::Split() {
     if (*at != delimiter_ || record_.cells.size() > kMostColumns) break;
   }
   if (*at == '\r' && at[1] == '\n') ++at;
-  if (at == end && !ended_) return false;
+  if (at == end && !is_whole_) return false;
   begin_ = std::min<std::size_t>(at + 1 - buffer_.data(), end_);
   line_ += breaks;
   return true;
@@ -130,13 +122,13 @@ RecordReader::Outcome RecordReader::SplitQuoted(const char*& at,
     close = rest.find('"', close + 2);
   }
   if (close > kMostCellBytes) {
-    if (!ended_ && rest.size() <= kMostCellBytes) return Outcome::kNeedsMore;
+    if (!is_whole_ && rest.size() <= kMostCellBytes) return Outcome::kNeedsMore;
     record_.problem = "a quote is not closed within a cell's limit of 1 MiB";
     return Outcome::kNotQuoted;
   }
   const char* after = at + close + 2;
   while (pads_[Byte(*after)] && *after != delimiter_) ++after;
-  if (after == end && !ended_) return Outcome::kNeedsMore;
+  if (after == end && !is_whole_) return Outcome::kNeedsMore;
   std::string_view text = rest.substr(0, close);
   if (!stops_[Byte(*after)]) {
     if (std::ranges::any_of(text, [&](char c) { return stops_[Byte(c)]; })) {
@@ -174,26 +166,6 @@ absl::Status RecordReader::CheckLimits(std::size_t bytes) const {
     if (cell.size() <= kMostCellBytes) continue;
     return ErrorAt(record_.line, "a cell is longer than the limit of 1 MiB");
   }
-  return absl::OkStatus();
-}
-
-absl::Status RecordReader::Refill() {
-  if (!error_.ok()) {
-    if (line_ == 1) return error_;
-    return absl::Status(error_.code(),
-                        ErrorAt(line_, error_.message()).message());
-  }
-  std::char_traits<char>::move(buffer_.data(), &buffer_[begin_], end_ - begin_);
-  end_ -= std::exchange(begin_, 0);
-  if (end_ * 2 + kSlack > buffer_.size()) buffer_.resize(buffer_.size() * 2);
-  while (end_ + kSlack < buffer_.size() && !ended_ && error_.ok()) {
-    const absl::StatusOr<std::size_t> count =
-        text_(std::span(&buffer_[end_], buffer_.size() - kSlack - end_));
-    error_ = count.status();
-    end_ += count.value_or(0);
-    ended_ = count.ok() && *count == 0;
-  }
-  buffer_[end_] = '\n';
   return absl::OkStatus();
 }
 

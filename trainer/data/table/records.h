@@ -12,7 +12,6 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "sconce/trainer/data/table/text_source.h"
 
 namespace sconce::internal {
 
@@ -29,51 +28,44 @@ struct Record {
   std::string problem;
 };
 
-// Records of several cells, all of them empty.
-struct EmptyRows {
-  std::int64_t count = 0;
-  std::int64_t first_line = 0;
-};
-
-// "line N: CAUSE".
-absl::Status ErrorAt(std::int64_t line, std::string_view cause);
-
 // Reads RFC 4180 with any line ends, and with spaces around cells.
 class RecordReader {
  public:
-  RecordReader(ByteSource text, char delimiter,
-               std::size_t buffer_size = 1 << 16);
+  // Unless `is_whole`, the text may end within a record, which is then not
+  // read.
+  RecordReader(std::string text, char delimiter, std::int64_t first_line = 1,
+               bool is_whole = true);
 
-  // Moves to the next record that is not blank; false at the end.
+  // Moves to the next record, which may be blank. Returns false at the end.
   absl::StatusOr<bool> Next();
+  // Takes the next record, and returns its line, if ParsePlainRow can read it.
+  // Otherwise it returns 0. The text must be whole.
+  std::int64_t NextNumbers(std::string_view marks, double* values);
   Record& record() { return record_; }
+  bool IsBlank() const;
 
-  // Those that Next passed over as blank.
-  EmptyRows& empty_rows() { return empty_rows_; }
+  // Where the next record starts.
+  std::size_t offset() const { return begin_; }
+  std::int64_t line() const { return line_; }
 
  private:
-  enum class Outcome { kDone, kNeedsMore, kNotQuoted };
+  enum class Outcome : std::uint8_t { kDone, kNeedsMore, kNotQuoted };
 
   const char* FindStop(const char* at) const;
   bool Split();
   Outcome SplitQuoted(const char*& at, std::int64_t& breaks);
-  bool IsBlank() const;
   absl::Status CheckLimits(std::size_t bytes) const;
-  absl::Status Refill();
 
-  ByteSource text_;
   char delimiter_;
   std::array<bool, 256> stops_ = {};
   std::array<bool, 256> pads_ = {};
   // A line feed stands at `end_`, so that scans need no bounds.
   std::string buffer_;
   std::size_t begin_ = 0;
-  std::size_t end_ = 0;
-  bool ended_ = false;
-  absl::Status error_;
-  std::int64_t line_ = 1;
+  std::size_t end_;
+  bool is_whole_;
+  std::int64_t line_;
   Record record_;
-  EmptyRows empty_rows_;
   bool quoted_ = false;
   std::deque<std::string> unescaped_;
 };

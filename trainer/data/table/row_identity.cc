@@ -6,56 +6,22 @@
 #include <cstdint>
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "sconce/trainer/data/hash.h"
+#include "sconce/trainer/data/table/numbers.h"
 #include "sconce/trainer/data/table/words.h"
 
 namespace sconce::internal {
 namespace {
 
-// Hashes a column's cells by their values, and not by how this table holds
-// them.
-class CellHasher {
- public:
-  CellHasher(const Table& table, std::size_t index, bool folds)
-      : index_(index),
-        origin_(table.columns[index].format.origin),
-        name_(Hash(NameKey(table.columns[index].name))) {
-    for (const Spelling& spelling : table.columns[index].spellings)
-      spellings_.push_back(Hash(folds ? Fold(spelling.text) : spelling.text));
-  }
-
-  std::uint64_t operator()(const float* row) const {
-    const float cell = row[index_];
-    if (std::isnan(cell)) return name_;
-    return Mix(name_, spellings_.empty()
-                          ? std::bit_cast<std::uint64_t>(origin_ + cell)
-                          : spellings_[static_cast<std::size_t>(cell)]);
-  }
-
- private:
-  std::size_t index_;
-  double origin_;
-  std::uint64_t name_;
-  std::vector<std::uint64_t> spellings_;
-};
-
-// The order of the columns does not matter.
 std::vector<std::uint64_t> HashRows(const Table& table,
                                     const std::vector<std::string>& names,
                                     bool folds) {
-  absl::flat_hash_set<std::string> wanted;
-  for (const std::string& name : names) wanted.insert(NameKey(name));
-  std::vector<CellHasher> hashers;
-  for (std::size_t i = 0; i < table.columns.size(); ++i) {
-    if (wanted.contains(NameKey(table.columns[i].name)))
-      hashers.emplace_back(table, i, folds);
-  }
+  const RowHasher hasher(table, names, folds);
   std::vector<std::uint64_t> hashes(table.cells.rows());
-  for (std::int64_t row = 0; row < table.cells.rows(); ++row) {
-    for (const CellHasher& hasher : hashers)
-      hashes[row] += hasher(table.cells.row(row));
-  }
+  for (std::int64_t row = 0; row < table.cells.rows(); ++row)
+    hashes[row] = hasher(table.cells.row(row));
   return hashes;
 }
 
@@ -68,6 +34,7 @@ std::vector<double> ValuesOf(const Table& table, std::size_t column) {
 
 // Whether the dates only rise, or only fall.
 bool IsSeries(const Table& table, std::size_t column) {
+  if (table.columns[column].format.kind != ColumnKind::kDate) return false;
   bool rises = true;
   bool falls = true;
   for (std::int64_t row = 1; row < table.cells.rows() && (rises || falls);
@@ -76,11 +43,35 @@ bool IsSeries(const Table& table, std::size_t column) {
     rises &= before < table.cells.row(row)[column];
     falls &= before > table.cells.row(row)[column];
   }
-  return table.columns[column].format.kind == ColumnKind::kDate &&
-         (rises || falls);
+  return rises || falls;
 }
 
 }  // namespace
+
+RowHasher::RowHasher(const Table& table, const std::vector<std::string>& names,
+                     bool folds) {
+  absl::flat_hash_set<std::string> wanted;
+  for (const std::string& name : names) wanted.insert(NameKey(name));
+  for (std::size_t i = 0; i < table.columns.size(); ++i) {
+    const Column& column = table.columns[i];
+    if (!wanted.contains(NameKey(column.name))) continue;
+    Part& part = parts_.emplace_back(Part{.index = i,
+                                          .origin = column.format.origin,
+                                          .name = Hash(NameKey(column.name))});
+    for (const Spelling& spelling : column.spellings) {
+      // A target of 0 and 1 is first read as numbers, and later as text.
+      const double number = column.is_target
+                                ? Pick(ParseQuantity(spelling.text).readings,
+                                       column.format.convention)
+                                      .value_or(-1)
+                                : -1;
+      part.spellings.push_back(
+          number == 0 || number == 1
+              ? Hash(number == 0 ? "0" : "1")
+              : Hash(folds ? Fold(spelling.text) : spelling.text));
+    }
+  }
+}
 
 std::optional<std::size_t> FindColumn(const Table& table,
                                       std::string_view name) {
@@ -103,6 +94,27 @@ std::vector<std::string> IdentifyingColumns(const FittedTable& fitted) {
   return names;
 }
 
+absl::StatusOr<std::optional<std::size_t>> TimeColumn(
+    const Table& table, const RowIdentityOptions& options,
+    std::vector<std::string>& notes) {
+  if (const auto time = FindColumn(table, options.by.time)) {
+    if (table.columns[*time].format.kind != ColumnKind::kText) return time;
+    return absl::InvalidArgumentError(
+        absl::StrCat("data.split_by_time: column ", Quoted(options.by.time),
+                     " holds text, and not dates or numbers"));
+  }
+  if (!options.detect_series || !options.by.group.empty()) return std::nullopt;
+  for (std::size_t i = 0; i < table.columns.size(); ++i) {
+    if (!IsSeries(table, i)) continue;
+    notes.push_back(
+        absl::StrCat("has one row for each ", Quoted(table.columns[i].name),
+                     ", in order, so its latest rows are held out; "
+                     "data.detect_series=false draws them at random"));
+    return i;
+  }
+  return std::nullopt;
+}
+
 absl::StatusOr<SampleIdentities> IdentifyRows(const Table& table,
                                               const RowIdentityOptions& options,
                                               std::vector<std::string>& notes) {
@@ -120,24 +132,8 @@ absl::StatusOr<SampleIdentities> IdentifyRows(const Table& table,
         identities.groups[row] = identities.keys[row];
     }
   }
-  if (const auto time = FindColumn(table, options.by.time)) {
-    if (table.columns[*time].format.kind == ColumnKind::kText) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("data.split_by_time: column ", Quoted(options.by.time),
-                       " holds text, and not dates or numbers"));
-    }
-    identities.times = ValuesOf(table, *time);
-  } else if (options.detect_series && options.by.group.empty()) {
-    for (std::size_t i = 0;
-         i < table.columns.size() && identities.times.empty(); ++i) {
-      if (!IsSeries(table, i)) continue;
-      identities.times = ValuesOf(table, i);
-      notes.push_back(
-          absl::StrCat("has one row for each ", Quoted(table.columns[i].name),
-                       ", in order, so its latest rows are held out; "
-                       "data.detect_series=false draws them at random"));
-    }
-  }
+  ABSL_ASSIGN_OR_RETURN(const auto time, TimeColumn(table, options, notes));
+  if (time) identities.times = ValuesOf(table, *time);
   return identities;
 }
 
@@ -147,12 +143,30 @@ void AddContent(const Table& table, const FittedTable& fitted,
   const absl::flat_hash_set<std::string> in_keys(identifying.begin(),
                                                  identifying.end());
   std::vector<std::string> names = {fitted.target().name()};
+  for (const FittedColumn& target : fitted.extra_targets())
+    names.push_back(target.name());
   for (const FittedColumn& input : fitted.inputs()) {
     if (!input.categories().empty() || !in_keys.contains(input.name()))
       names.push_back(input.name());
   }
   content.digest =
       Hash(HashRows(table, names, /*folds=*/false), content.digest);
+}
+
+DataContent ContentOf(const Table& table, const FittedTable& fitted) {
+  std::vector<std::string> names = IdentifyingColumns(fitted);
+  names.push_back(fitted.target().name());
+  for (const auto* const columns :
+       {&fitted.extra_targets(), &fitted.inputs()}) {
+    for (const FittedColumn& column : *columns) names.push_back(column.name());
+  }
+  if (fitted.streams() && !fitted.split_rules().empty())
+    names.push_back(fitted.split_rules().rbegin()->column());
+  const RowHasher hasher(table, names, /*folds=*/false);
+  DataContent content;
+  for (std::int64_t row = 0; row < table.cells.rows(); ++row)
+    content.digest = Mix(content.digest, hasher(table.cells.row(row)));
+  return content;
 }
 
 }  // namespace sconce::internal

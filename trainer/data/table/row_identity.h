@@ -3,12 +3,16 @@
 #ifndef SCONCE_TRAINER_DATA_TABLE_ROW_IDENTITY_H_
 #define SCONCE_TRAINER_DATA_TABLE_ROW_IDENTITY_H_
 
+#include <bit>
+#include <cmath>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "sconce/trainer/data/hash.h"
 #include "sconce/trainer/data/sample_identities.h"
 #include "sconce/trainer/data/table/fitted_table.pb.h"
 #include "sconce/trainer/data/table/read_table.h"
@@ -21,6 +25,38 @@ std::optional<std::size_t> FindColumn(const Table& table,
 
 std::vector<std::string> IdentifyingColumns(const FittedTable& fitted);
 
+// Hashes a row's cells in the named columns, by their values and not by how
+// this table holds or orders them. Names that the table lacks are ignored.
+class RowHasher {
+ public:
+  RowHasher(const Table& table, const std::vector<std::string>& names,
+            bool folds);
+
+  std::uint64_t operator()(const float* row) const {
+    std::uint64_t hash = 0;
+    for (const Part& part : parts_) {
+      const float cell = row[part.index];
+      hash += std::isnan(cell)
+                  ? part.name
+                  : Mix(part.name,
+                        part.spellings.empty()
+                            ? std::bit_cast<std::uint64_t>(part.origin + cell)
+                            : part.spellings[static_cast<std::size_t>(cell)]);
+    }
+    return hash;
+  }
+
+ private:
+  struct Part {
+    std::size_t index = 0;
+    double origin = 0;
+    std::uint64_t name = 0;
+    std::vector<std::uint64_t> spellings;
+  };
+
+  std::vector<Part> parts_;
+};
+
 struct RowIdentityOptions {
   std::string target;
   // The columns that make a row's key. Those that the table lacks are ignored.
@@ -28,6 +64,11 @@ struct RowIdentityOptions {
   SplitBy by;
   bool detect_series = true;
 };
+
+// Returns the column whose latest rows are held out, if there is one.
+absl::StatusOr<std::optional<std::size_t>> TimeColumn(
+    const Table& table, const RowIdentityOptions& options,
+    std::vector<std::string>& notes);
 
 // The content covers the identifying columns alone; AddContent adds the rest.
 absl::StatusOr<SampleIdentities> IdentifyRows(const Table& table,
@@ -38,6 +79,9 @@ absl::StatusOr<SampleIdentities> IdentifyRows(const Table& table,
 // cased.
 void AddContent(const Table& table, const FittedTable& fitted,
                 DataContent& content);
+
+// Returns all that the rows hold for `fitted`, with no memory for each row.
+DataContent ContentOf(const Table& table, const FittedTable& fitted);
 
 }  // namespace sconce::internal
 

@@ -5,27 +5,21 @@
 #include <numeric>
 #include <string>
 
+#include "absl/strings/ascii.h"
 #include "sconce/trainer/data/table/words.h"
 
 namespace sconce::internal {
 namespace {
 
 // Fewer values than this may well be categories, however rare each is.
-constexpr std::int64_t kManyValues = 20;
+constexpr std::int64_t kFewValues = 20;
 
-void AddSamples(const Table& table, const std::vector<bool>& is_training,
+void AddSamples(const Table& table, RowFilter is_training, std::int64_t rows,
                 std::vector<ColumnStatistics>& columns) {
-  const std::int64_t rows = std::ranges::count(is_training, true);
-  const auto wanted =
-      std::clamp<std::int64_t>(500'000 / columns.size(), 256, 16'384);
-  const double share = static_cast<double>(wanted) / rows;
-  // Steps of the golden ratio spread evenly, and follow no period in the rows.
-  double position = 0;
+  RowSampler sampler(
+      std::clamp<std::int64_t>(500'000 / columns.size(), 256, 16'384), rows);
   for (std::int64_t row = 0; row < table.cells.rows(); ++row) {
-    if (!is_training[row]) continue;
-    position += 0.6180339887498949;
-    if (position >= 1) position -= 1;
-    if (position >= share) continue;
+    if (!is_training(row) || !sampler.TakesNext()) continue;
     const float* const values = table.cells.row(row);
     for (std::size_t i = 0; i < columns.size(); ++i) {
       if (table.columns[i].format.kind != ColumnKind::kText &&
@@ -64,13 +58,15 @@ std::string LastWord(const Column& column) {
 }  // namespace
 
 std::vector<ColumnStatistics> Measure(const Table& table,
-                                      const std::vector<bool>& is_training) {
+                                      RowFilter is_training) {
   std::vector<ColumnStatistics> columns(table.columns.size());
   for (std::size_t i = 0; i < columns.size(); ++i) {
     columns[i].counts.resize(table.columns[i].spellings.size());
   }
+  std::int64_t rows = 0;
   for (std::int64_t row = 0; row < table.cells.rows(); ++row) {
-    if (!is_training[row]) continue;
+    if (!is_training(row)) continue;
+    ++rows;
     const float* value = table.cells.row(row);
     for (ColumnStatistics& column : columns) {
       const float cell = *value++;
@@ -84,7 +80,19 @@ std::vector<ColumnStatistics> Measure(const Table& table,
         ++column.counts[static_cast<std::size_t>(cell)];
     }
   }
-  AddSamples(table, is_training, columns);
+  AddSamples(table, is_training, rows, columns);
+  return columns;
+}
+
+std::vector<ColumnStatistics> MeasureAll(const Table& table) {
+  const auto every_row = [](std::int64_t /*row*/) { return true; };
+  std::vector<ColumnStatistics> columns;
+  for (const Column& column : table.columns) {
+    if (!column.spellings.empty()) return Measure(table, every_row);
+    columns.push_back(
+        {.least = column.summary.least, .most = column.summary.most});
+  }
+  AddSamples(table, every_row, table.cells.rows(), columns);
   return columns;
 }
 
@@ -93,12 +101,11 @@ bool LooksLikeIdentifier(const Column& column,
                          std::int64_t rows) {
   if (column.overflowed) return true;
   const auto [values, distinct] = VarietyOf(statistics);
-  if (column.format.kind == ColumnKind::kDate || distinct < kManyValues)
+  if (column.format.kind == ColumnKind::kDate || distinct < kFewValues)
     return false;
   const std::string word = LastWord(column);
   const bool is_varied = distinct * 4 >= values;
-  const bool has_the_name =
-      IsOneOf(word, {"id", "uuid", "guid", "key", "identifier"});
+  const bool has_the_name = NamesIdentifiers(column.name);
   if (column.format.kind == ColumnKind::kText) {
     return distinct * 2 > values || (has_the_name && is_varied);
   }
@@ -113,8 +120,16 @@ bool LooksLikeIdentifier(const Column& column,
     return is_varied && range <= 2.0 * rows;
   const bool counts_rows =
       distinct == values && std::abs(range - rows) <= 0.1 * rows;
-  return counts_rows && !IsOneOf(word, {"year", "month", "week", "day", "hour",
-                                        "time", "t", "age", "x"});
+  // A name without a word, such as "#" or pandas' "Unnamed: 0", is none.
+  return counts_rows &&
+         (NameKey(column.name).starts_with("unnamed") ||
+          std::ranges::none_of(column.name,
+                               [](char c) {
+                                 return absl::ascii_isalpha(c) ||
+                                        !absl::ascii_isascii(c);
+                               }) ||
+          IsOneOf(word, {"index", "idx", "row", "rowid", "rownames", "rownum",
+                         "obs", "record", "serial", "sno"}));
 }
 
 bool LooksLikeFreeText(const Column& column,
@@ -130,8 +145,7 @@ bool LooksLikeFreeText(const Column& column,
       IsOneOf(LastWord(column), {"comment", "comments", "note", "notes",
                                  "remark", "remarks", "description", "text"});
   if (has_the_name) return words >= 2 * values && distinct * 20 > values;
-  return words >= 4 * values && distinct >= kManyValues &&
-         distinct * 5 > values;
+  return words >= 4 * values && distinct >= kFewValues && distinct * 5 > values;
 }
 
 }  // namespace sconce::internal

@@ -9,9 +9,9 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/status/statusor.h"
 #include "sconce/trainer/data/table/conventions.h"
-#include "sconce/trainer/data/table/request.h"
 
 namespace sconce::internal {
 
@@ -24,18 +24,21 @@ bool IsMissing(std::string_view cell, ColumnKind kind,
 bool IsPadded(std::string_view cell);
 
 struct ColumnSurvey {
-  void Add(std::string_view cell, std::int64_t line,
+  void Add(std::string_view cell, const Place& place,
            const TableRequest& request);
 
   Values numbers;
   Values dates;
   Tally words;
+  // The first four words that differ.
+  absl::flat_hash_set<std::string> first_words;
   // The first unit seen, and the numbers that have it.
   std::string unit;
   Tally with_unit;
   // The numbers that may be dates, as 20240131 may.
   Values compact_dates;
-  // The numbers that are digits alone, as many as the first of them has.
+  // The numbers that are digits alone, and those as long as the first of them.
+  std::int64_t whole = 0;
   std::int64_t of_one_width = 0;
   std::size_t width = 0;
   bool has_padding = false;

@@ -1,11 +1,12 @@
+// Registers [sconce.table].
+
 #include <algorithm>
-#include <filesystem>
+#include <array>
 #include <memory>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "google/protobuf/text_format.h"
 #include "sconce/base/logging.h"
@@ -17,9 +18,13 @@
 #include "sconce/trainer/data/table/encoder.h"
 #include "sconce/trainer/data/table/fit.h"
 #include "sconce/trainer/data/table/inherit.h"
-#include "sconce/trainer/data/table/read_table.h"
+#include "sconce/trainer/data/table/leaks.h"
+#include "sconce/trainer/data/table/requests.h"
 #include "sconce/trainer/data/table/row_identity.h"
+#include "sconce/trainer/data/table/streamed_rows.h"
+#include "sconce/trainer/data/table/streamed_split.h"
 #include "sconce/trainer/data/table/table.pb.h"
+#include "sconce/trainer/data/table/targets.h"
 #include "sconce/trainer/data/table/words.h"
 
 namespace sconce::internal {
@@ -28,128 +33,6 @@ namespace {
 using ::google::protobuf::TextFormat;
 
 constexpr char kMetadataKey[] = "table";
-
-absl::StatusOr<char> DelimiterOf(const TableConfig& config) {
-  const std::string& text = config.delimiter();
-  if (text.empty()) return 0;
-  if (IsOneOf(text, {"tab", "\\t", "\t"})) return '\t';
-  if (text.size() == 1 && text != "\"" && !absl::ascii_iscntrl(text[0]))
-    return text[0];
-  return absl::InvalidArgumentError(
-      "data.delimiter must be \"tab\" or one ASCII character other than a "
-      "quote");
-}
-
-// Adds the config's options to `request`.
-absl::StatusOr<Table> Read(const TableConfig& config, TableRequest request) {
-  ABSL_ASSIGN_OR_RETURN(request.delimiter, DelimiterOf(config));
-  request.encoding = config.encoding();
-  request.header = config.header();
-  // The enums list the conventions in order, after "detect".
-  request.decimal = config.decimal() + kUnsettled;
-  request.date_order = config.date_order() + kUnsettled;
-  for (const std::string& word : config.missing())
-    request.missing.push_back(Tidy(word));
-  request.usual_missing = config.usual_missing();
-  request.skip_bad_rows = config.skip_bad_rows();
-  std::optional<std::uint64_t> most_unpacked;
-  if (config.has_max_unpacked_bytes())
-    most_unpacked = config.max_unpacked_bytes();
-  return ReadTable(FileOpener(config.path(), most_unpacked), request);
-}
-
-bool Lists(const google::protobuf::RepeatedPtrField<std::string>& names,
-           const std::string& name) {
-  return std::ranges::count(names, NameKey(name), NameKey) > 0;
-}
-
-ColumnRequest TargetRequest(const TableConfig& config) {
-  ColumnRequest target = {
-      .name = config.target(), .field = "data.target", .is_target = true};
-  if (config.task() == TableConfig::CLASSIFICATION)
-    target.format.kind = ColumnKind::kText;
-  if (config.task() == TableConfig::REGRESSION)
-    target.format.kind = ColumnKind::kNumber;
-  return target;
-}
-
-// Makes `request` read the columns to split by, even if they are dropped.
-TableRequest WithColumnsOf(const SplitBy& by, TableRequest request) {
-  for (const ColumnRequest& column :
-       {ColumnRequest{
-            by.group, "data.split_by_group", {.kind = ColumnKind::kText}},
-        ColumnRequest{.name = by.time, .field = "data.split_by_time"}}) {
-    const auto is_it = [&](const std::string& name) {
-      return NameKey(name) == NameKey(column.name);
-    };
-    if (column.name.empty() ||
-        std::ranges::any_of(request.columns, is_it, &ColumnRequest::name))
-      continue;
-    std::erase_if(request.drop, is_it);
-    request.columns.push_back(column);
-  }
-  return request;
-}
-
-TableRequest FirstRequest(const TableConfig& config) {
-  TableRequest request = {.columns = {TargetRequest(config)},
-                          .drop = {config.drop().begin(), config.drop().end()}};
-  for (const std::string& name : config.categorical()) {
-    request.columns.push_back(
-        {name, "data.categorical", {.kind = ColumnKind::kText}});
-  }
-  for (const std::string& name : config.numeric()) {
-    request.columns.push_back(
-        {name, "data.numeric", {.kind = ColumnKind::kNumber}});
-  }
-  return request;
-}
-
-TableRequest LaterRequest(const FittedTable& fitted, bool with_target) {
-  TableRequest request = {
-      .trained =
-          TrainedLayout{.delimiter = static_cast<char>(fitted.delimiter()),
-                        .width = static_cast<std::size_t>(fitted.width()),
-                        .target = fitted.target().name()},
-      .keep_every_row = !with_target};
-  for (const FittedColumn& column : fitted.inputs())
-    request.columns.push_back(RequestFor(column));
-  if (!with_target) return request;
-  request.columns.insert(request.columns.begin(), RequestFor(fitted.target()))
-      ->is_target = true;
-  for (const FittedColumn& column : fitted.unused()) {
-    if (RequestFor(column).format.kind == ColumnKind::kText &&
-        !Lists(fitted.identifying(), column.name()))
-      continue;
-    request.columns.emplace_back(RequestFor(column)).required = false;
-  }
-  return request;
-}
-
-// Reads the inputs as `former` did, and the target that the config names.
-absl::StatusOr<TableRequest> WarmRequest(const TableConfig& config,
-                                         const FittedTable& former) {
-  for (const FittedColumn& input : former.inputs()) {
-    const bool is_text = RequestFor(input).format.kind == ColumnKind::kText;
-    if (Lists(config.drop(), input.name()) ||
-        Lists(is_text ? config.numeric() : config.categorical(), input.name()))
-      return absl::InvalidArgumentError(
-          absl::StrCat("the weights read column ", Quoted(input.name()),
-                       " in another way than the config asks"));
-  }
-  TableRequest request = LaterRequest(former, /*with_target=*/true);
-  const ColumnRequest target = TargetRequest(config);
-  if (NameKey(target.name) != NameKey(former.target().name()) ||
-      (target.format.kind != ColumnKind::kUnknown &&
-       target.format.kind != request.columns[0].format.kind)) {
-    request.columns[0] = target;
-    request.trained->target = target.name;
-    std::erase_if(request.columns, [&](const ColumnRequest& column) {
-      return !column.required && NameKey(column.name) == NameKey(target.name);
-    });
-  }
-  return request;
-}
 
 absl::StatusOr<FittedTable> Restore(const FittedData& data) {
   const auto& metadata = data.preprocessing.metadata;
@@ -164,48 +47,63 @@ absl::StatusOr<FittedTable> Restore(const FittedData& data) {
   return fitted;
 }
 
-void Warn(const TableConfig& config, const std::vector<std::string>& warnings) {
-  for (const std::string& line : warnings)
-    LOG(WARNING) << config.path() << ": " << line;
+void Warn(const std::string& path, const std::vector<std::string>& warnings) {
+  for (const std::string& line : warnings) LOG(WARNING) << path << ": " << line;
 }
 
-void Note(const TableConfig& config, const std::vector<std::string>& notes) {
-  for (const std::string& line : notes)
-    LOG(INFO) << config.path() << ": " << line;
+void Note(const std::string& path, const std::vector<std::string>& notes) {
+  for (const std::string& line : notes) LOG(INFO) << path << ": " << line;
 }
 
-void Report(const TableConfig& config, const Table& table) {
-  Note(config, table.notes);
-  Warn(config, table.warnings);
+// Calls `work`, which returns a Status, and puts `path` before its error.
+template <typename Work>
+absl::Status InFile(const std::string& path, Work work) {
+  absl::Status status = CatchAsStatus(work);
+  // In other words than those that bring advice on the size of a batch.
+  if (absl::IsResourceExhausted(status)) {
+    status = absl::ResourceExhaustedError(
+        "the table does not fit in memory; in a new run, a lower "
+        "data.max_memory_bytes makes it stream from disk");
+  }
+  return WithContext(status, path);
 }
 
 std::string DescribeTask(const TableConfig& config, const Fit& fit) {
-  const bool is_inferred = config.task() == TableConfig::INFER;
   const auto count = [&](ColumnKind kind) {
     return std::ranges::count(fit.table.inputs(), static_cast<int>(kind),
                               &FittedColumn::kind);
   };
-  const std::string inputs =
-      absl::StrCat(", from ", count(ColumnKind::kNumber), " numeric, ",
-                   count(ColumnKind::kText), " categorical and ",
-                   count(ColumnKind::kDate), " date columns");
-  const std::string target = Quoted(fit.table.target().name());
-  if (fit.spec.num_classes > 0) {
-    return absl::StrCat("classification of ", target, " into ",
-                        fit.spec.num_classes, " classes", inputs,
-                        is_inferred ? "; inferred, as the target is text" : "");
+  std::vector<std::string> names;
+  for (const FittedColumn& target : TargetsOf(fit.table))
+    names.push_back(target.name());
+  std::string task = "regression of " + QuotedList(names);
+  const char* reason = "numeric (data.task=classification changes that)";
+  if (fit.spec.multi_label) {
+    task = "multi-label classification of " + QuotedList(names);
+    reason = "labels";
+  } else if (fit.spec.num_classes > 0) {
+    task = absl::StrCat("classification of ", QuotedList(names), " into ",
+                        fit.spec.num_classes, " classes");
+    reason = fit.table.target().matching() == FittedColumn::BY_NUMBER
+                 ? "codes, or 0 and 1 (data.task=regression changes that)"
+                 : "text";
   }
-  return absl::StrCat("regression of ", target, inputs,
-                      is_inferred ? "; inferred, as the target is numeric "
-                                    "(data.task=classification changes that)"
-                                  : "");
+  absl::StrAppend(&task, ", from ", count(ColumnKind::kNumber), " numeric, ",
+                  count(ColumnKind::kText), " categorical and ",
+                  count(ColumnKind::kDate), " date columns");
+  if (config.task() != TableConfig::INFER) return task;
+  return absl::StrCat(task, "; inferred, as the target is ", reason);
 }
 
 FitOptions OptionsFor(const TableConfig& config, const SplitBy& by,
                       const Table& table) {
-  FitOptions options = {.max_categories = config.max_categories(),
-                        .exact_categories = config.exact_categories(),
-                        .left_out = ColumnsToLeaveOut(table)};
+  FitOptions options = {
+      .max_categories = config.max_categories(),
+      .exact_categories = config.exact_categories(),
+      .merge_spellings = config.merge_spellings(),
+      .needs_classes = config.task() == TableConfig::CLASSIFICATION,
+      .needs_quantities = config.task() == TableConfig::REGRESSION,
+      .left_out = ColumnsToLeaveOut(table)};
   // No held-out group is known to the model, so the column would tell it
   // nothing.
   const bool uses_group = Lists(config.categorical(), by.group) ||
@@ -213,7 +111,8 @@ FitOptions OptionsFor(const TableConfig& config, const SplitBy& by,
   for (const std::string& name :
        {uses_group ? "" : by.group,
         Lists(config.drop(), by.time) ? by.time : ""}) {
-    if (const auto index = FindColumn(table, name); index > 0)
+    if (const auto index = FindColumn(table, name);
+        index && !table.columns[*index].is_target)
       options.left_out[*index] = LeftOut::kOnlyToSplitBy;
   }
   return options;
@@ -236,37 +135,257 @@ std::vector<std::string> FirstIdentifyingColumns(const Table& table,
   }
   names.clear();
   for (std::size_t i = 1; i < table.columns.size(); ++i) {
-    if (!options.left_out.contains(i)) names.push_back(table.columns[i].name);
+    if (!table.columns[i].is_target && !options.left_out.contains(i))
+      names.push_back(table.columns[i].name);
   }
   return names;
 }
 
-std::vector<bool> MaskOf(const at::Tensor& positions, std::int64_t rows) {
-  std::vector<bool> mask(rows);
-  for (const std::int64_t row : at::IntArrayRef(
-           positions.const_data_ptr<std::int64_t>(), positions.numel()))
-    mask[row] = true;
-  return mask;
-}
-
-class EncodedRows : public Dataset {
+class EncodedRows : public NewInputs {
  public:
-  explicit EncodedRows(TableEncoder encoder) : encoder_(std::move(encoder)) {}
+  explicit EncodedRows(std::shared_ptr<const TableEncoder> encoder)
+      : encoder_(std::move(encoder)) {}
 
-  std::int64_t size() const override { return encoder_.rows(); }
+  std::int64_t size() const override { return encoder_->cells().rows(); }
   TensorDict Gather(const BatchRequest& request) override {
-    return encoder_.Encode(request.indices);
+    const auto rows = request.indices.accessor<const std::int64_t, 1>();
+    return encoder_->Encode(rows.size(0), [&](std::int64_t i) {
+      TORCH_CHECK(rows[i] >= 0 && rows[i] < size(), "the table has no row ",
+                  rows[i]);
+      return encoder_->cells().row(rows[i]);
+    });
   }
 
  private:
-  TableEncoder encoder_;
+  std::shared_ptr<const TableEncoder> encoder_;
 };
 
-template <typename T>
-absl::StatusOr<T> InFile(const TableConfig& config, absl::StatusOr<T> result) {
-  ABSL_RETURN_IF_ERROR(WithContext(result.status(), config.path()));
-  return result;
-}
+// Reads, splits and fits the files of a run.
+class Loader {
+ public:
+  Loader(const TableConfig& config, const SplitPlan& plan)
+      : config_(config),
+        plan_(plan),
+        fits_(plan.fitted == nullptr || plan.extends_fitted()),
+        is_own_(!fits_ && plan.history.is_own),
+        is_version_1_(fits_ ? plan.history.is_version_1
+                            : plan.fitted->format_version == 1) {}
+
+  absl::StatusOr<std::pair<Fit, DataSplits>> Run() && {
+    ABSL_RETURN_IF_ERROR(InFile(config_.path(), [&] { return LoadTable(); }));
+    // A class that only a held-out file has must be known before any encoding.
+    for (HeldOutFile& file : files_) {
+      if (!file.path.empty())
+        ABSL_RETURN_IF_ERROR(
+            InFile(file.path, [&] { return ReadHeldOut(file); }));
+    }
+    for (HeldOutFile& file : files_) {
+      if (!file.path.empty())
+        ABSL_RETURN_IF_ERROR(
+            InFile(file.path, [&] { return EncodeHeldOut(file); }));
+    }
+    DataSplits splits;
+    ABSL_RETURN_IF_ERROR(
+        InFile(config_.path(), [&] { return Encode(splits); }));
+    return std::pair(std::move(fit_), std::move(splits));
+  }
+
+ private:
+  struct HeldOutFile {
+    std::string path;
+    Table table;
+    std::shared_ptr<Dataset> rows;
+  };
+
+  absl::StatusOr<Table> ReadMain() const {
+    TableSource source = {.path = config_.path(),
+                          .may_stream = !is_version_1_ &&
+                                        !plan_.history.is_version_1 &&
+                                        (!is_own_ || fit_.table.streams()),
+                          .is_version_1 = is_version_1_};
+    for (const HeldOutFile& file : files_) {
+      if (!file.path.empty()) source.others.push_back(file.path);
+    }
+    if (!plan_.extends_fitted()) {
+      return Read(
+          config_, source,
+          WithColumnsOf(plan_.by, fits_ ? FirstRequest(config_)
+                                        : LaterRequest(fit_.table,
+                                                       /*with_targets=*/true)));
+    }
+    const absl::StatusOr<TableRequest> request =
+        WarmRequest(config_, fit_.table);
+    absl::StatusOr<Table> table =
+        request.ok() ? Read(config_, source, WithColumnsOf(plan_.by, *request))
+                     : request.status();
+    if (!absl::IsInvalidArgument(table.status())) return table;
+    return absl::InvalidArgumentError(
+        absl::StrCat(table.status().message(), kRefitAdvice));
+  }
+
+  absl::Status LoadTable() {
+    if (config_.exact_categories() && config_.merge_spellings()) {
+      return absl::InvalidArgumentError(
+          "set data.exact_categories or data.merge_spellings, and not both");
+    }
+    if (plan_.fitted != nullptr) {
+      ABSL_ASSIGN_OR_RETURN(fit_.table, Restore(*plan_.fitted));
+      fit_.spec = plan_.fitted->spec;
+    }
+    ABSL_ASSIGN_OR_RETURN(table_, ReadMain());
+    const FitOptions options =
+        fits_ ? OptionsFor(config_, plan_.by, table_) : FitOptions();
+    const RowIdentityOptions identity = {
+        table_.columns[0].name,
+        plan_.fitted != nullptr
+            ? IdentifyingColumns(fit_.table)
+            : FirstIdentifyingColumns(table_, options, plan_),
+        plan_.by, config_.detect_series()};
+    const FittedTable former =
+        plan_.warm_start == nullptr
+            ? fit_.table
+            : Restore(*plan_.warm_start).value_or(FittedTable());
+    std::vector<SplitRule> rules(former.split_rules().begin(),
+                                 former.split_rules().end());
+    std::vector<std::string> notes;
+    ABSL_RETURN_IF_ERROR(Draw(identity, rules, notes));
+    if (!fits_) return absl::OkStatus();
+
+    const auto is_training = [&](std::int64_t row) { return IsTraining(row); };
+    ABSL_ASSIGN_OR_RETURN(fit_,
+                          plan_.extends_fitted()
+                              ? InheritFit(fit_, table_, is_training, options)
+                              : FitTable(table_, is_training, options));
+    fit_.table.mutable_identifying()->Assign(identity.identifying.begin(),
+                                             identity.identifying.end());
+    fit_.table.mutable_split_rules()->Assign(rules.begin(), rules.end());
+    fit_.table.clear_streams();
+    if (streamed_ != nullptr) fit_.table.set_streams(true);
+    Warn(config_.path(), fit_.warnings);
+    Warn(config_.path(), FindLeaks(table_, fit_.table, is_training));
+    Note(config_.path(), {DescribeTask(config_, fit_)});
+    Note(config_.path(), fit_.notes);
+    Note(config_.path(), notes);
+    return absl::OkStatus();
+  }
+
+  absl::Status Draw(const RowIdentityOptions& identity,
+                    std::vector<SplitRule>& rules,
+                    std::vector<std::string>& notes) {
+    const OwnSplits own = {.val = !config_.val_path().empty(),
+                           .test = !config_.test_path().empty()};
+    const std::int64_t rows = table_.cells.rows();
+    if (is_own_ ? fit_.table.streams() && !rules.empty()
+                : table_.cells.is_on_disk()) {
+      notes.push_back(absl::StrCat(
+          "its ", rows, " rows stream from ", table_.cells.folder(),
+          ", as they need more than data.max_memory_bytes"));
+      ABSL_ASSIGN_OR_RETURN(Cells splits,
+                            DrawStreamedSplits(table_, identity, plan_, own,
+                                               is_own_, rules, notes));
+      streamed_ = std::make_shared<const Cells>(std::move(splits));
+      return absl::OkStatus();
+    }
+    ABSL_ASSIGN_OR_RETURN(SampleIdentities identities,
+                          IdentifyRows(table_, identity, notes));
+    content_ = identities.content;
+    ABSL_ASSIGN_OR_RETURN(
+        const SplitPlan plan,
+        WithRowsTrainedUnder(rules, table_, identities.keys, plan_));
+    ABSL_ASSIGN_OR_RETURN(drawn_,
+                          DrawSplits(plan, rows, std::move(identities), own));
+    is_training_.resize(rows);
+    for (const std::int64_t row :
+         at::IntArrayRef(drawn_.train.const_data_ptr<std::int64_t>(),
+                         drawn_.train.numel())) {
+      is_training_[row] = true;
+    }
+    return absl::OkStatus();
+  }
+
+  bool IsTraining(std::int64_t row) const {
+    return streamed_ != nullptr
+               ? *streamed_->row(row) == static_cast<float>(Split::kTrain)
+               : is_training_[row];
+  }
+
+  absl::Status ReadHeldOut(HeldOutFile& file) {
+    ABSL_ASSIGN_OR_RETURN(
+        file.table,
+        Read(config_, {.path = file.path, .is_version_1 = is_version_1_},
+             LaterRequest(fit_.table, /*with_targets=*/true)));
+    if (!fits_ || fit_.spec.multi_label || fit_.spec.num_classes == 0)
+      return absl::OkStatus();
+    const std::vector<std::string> added =
+        AddClasses(file.table.columns[0], fit_);
+    if (!added.empty()) {
+      Warn(file.path,
+           {"these classes have no training rows, and cannot be learnt: " +
+            QuotedList(added)});
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status EncodeHeldOut(HeldOutFile& file) const {
+    const DataContent content = ContentOf(file.table, fit_.table);
+    const auto encoder =
+        std::make_shared<const TableEncoder>(std::move(file.table), fit_.table);
+    ABSL_RETURN_IF_ERROR(encoder->CheckClasses());
+    Warn(file.path, encoder->UnknownCategories());
+    file.rows = SubsetOf(std::make_shared<EncodedRows>(encoder), content);
+    return absl::OkStatus();
+  }
+
+  absl::Status Encode(DataSplits& splits) {
+    if (streamed_ != nullptr) {
+      content_ = ContentOf(table_, fit_.table);
+    } else {
+      AddContent(table_, fit_.table, content_);
+    }
+    const auto encoder =
+        std::make_shared<const TableEncoder>(std::move(table_), fit_.table);
+    ABSL_RETURN_IF_ERROR(encoder->CheckClasses());
+    DataSpec& spec = fit_.spec;
+    spec.input_shape = {encoder->input_size()};
+    spec.input_kind = InputKind::kFeatures;
+    if (spec.num_classes > 0 && (fits_ || spec.class_counts.empty()))
+      encoder->CountClasses([&](std::int64_t row) { return IsTraining(row); },
+                            spec);
+    const DataSplits given = {.train = std::make_shared<EncodedRows>(encoder),
+                              .val = files_[0].rows,
+                              .test = files_[1].rows};
+    if (streamed_ == nullptr) {
+      splits = TakeSplits(drawn_, given, content_);
+      return absl::OkStatus();
+    }
+    const auto part = [&](Split split) -> std::shared_ptr<Dataset> {
+      return std::make_shared<StreamedRows>(encoder, streamed_, split,
+                                            content_);
+    };
+    splits = {.train = part(Split::kTrain),
+              .val = given.val && plan_.val_fraction > 0 ? given.val
+                                                         : part(Split::kVal),
+              .test = given.test ? given.test : part(Split::kTest)};
+    return absl::OkStatus();
+  }
+
+  const TableConfig& config_;
+  const SplitPlan& plan_;
+  // Whether the run fits its preprocessing, or adds to another's.
+  const bool fits_;
+  // Whether the plan's past is this run's own.
+  const bool is_own_;
+  const bool is_version_1_;
+  std::array<HeldOutFile, 2> files_ = {
+      {{.path = config_.val_path()}, {.path = config_.test_path()}}};
+  Fit fit_;
+  Table table_;
+  DataContent content_;
+  // The split of a table in memory, or else that of each row which streams.
+  DrawnSplits drawn_;
+  std::vector<bool> is_training_;
+  std::shared_ptr<const Cells> streamed_;
+};
 
 class TableData : public DataModule, public NamedInputs {
  public:
@@ -278,7 +397,9 @@ class TableData : public DataModule, public NamedInputs {
 
   static absl::StatusOr<std::unique_ptr<TableData>> Create(
       const Config& config, const SplitPlan& plan) {
-    return InFile(config, Load(config, plan));
+    ABSL_ASSIGN_OR_RETURN(auto loaded, Loader(config, plan).Run());
+    return std::make_unique<TableData>(std::move(loaded.first),
+                                       std::move(loaded.second));
   }
 
   TensorFile Preprocessing() const override {
@@ -293,107 +414,31 @@ class TableData : public DataModule, public NamedInputs {
   }
 
  private:
-  // `former` is what the plan's run fitted, if there is one.
-  static absl::StatusOr<Table> ReadFor(const Config& config,
-                                       const SplitPlan& plan,
-                                       const FittedTable& former) {
-    if (!plan.extends_fitted()) {
-      return Read(
-          config,
-          WithColumnsOf(plan.by,
-                        plan.fitted == nullptr
-                            ? FirstRequest(config)
-                            : LaterRequest(former, /*with_target=*/true)));
-    }
-    const absl::StatusOr<TableRequest> request = WarmRequest(config, former);
-    absl::StatusOr<Table> table =
-        request.ok() ? Read(config, WithColumnsOf(plan.by, *request))
-                     : request.status();
-    if (table.ok() || !std::filesystem::exists(config.path())) return table;
-    return absl::Status(table.status().code(),
-                        absl::StrCat(table.status().message(), kRefitAdvice));
-  }
-
-  static absl::StatusOr<std::unique_ptr<TableData>> Load(
-      const Config& config, const SplitPlan& plan) {
-    Fit fit;
-    if (plan.fitted != nullptr) {
-      ABSL_ASSIGN_OR_RETURN(fit.table, Restore(*plan.fitted));
-      fit.spec = plan.fitted->spec;
-    }
-    ABSL_ASSIGN_OR_RETURN(Table table, ReadFor(config, plan, fit.table));
-    Report(config, table);
-    const bool fits = plan.fitted == nullptr || plan.extends_fitted();
-    const FitOptions options =
-        fits ? OptionsFor(config, plan.by, table) : FitOptions();
-    const std::vector<std::string> identifying =
-        plan.fitted != nullptr ? IdentifyingColumns(fit.table)
-                               : FirstIdentifyingColumns(table, options, plan);
-
-    std::vector<std::string> notes;
-    ABSL_ASSIGN_OR_RETURN(SampleIdentities identities,
-                          IdentifyRows(table,
-                                       {table.columns[0].name, identifying,
-                                        plan.by, config.detect_series()},
-                                       notes));
-    DataContent content = identities.content;
-    const std::int64_t rows = table.cells.rows();
-    ABSL_ASSIGN_OR_RETURN(const DrawnSplits drawn,
-                          DrawSplits(plan, rows, std::move(identities)));
-    if (fits) {
-      const std::vector<bool> is_training = MaskOf(drawn.train, rows);
-      ABSL_ASSIGN_OR_RETURN(fit,
-                            plan.extends_fitted()
-                                ? InheritFit(fit, table, is_training, options)
-                                : FitTable(table, is_training, options));
-      fit.table.mutable_identifying()->Assign(identifying.begin(),
-                                              identifying.end());
-      Warn(config, fit.warnings);
-      Note(config, {DescribeTask(config, fit)});
-      Note(config, fit.notes);
-      Note(config, notes);
-    }
-    AddContent(table, fit.table, content);
-    TableEncoder encoder(std::move(table), fit.table);
-    ABSL_RETURN_IF_ERROR(encoder.CheckClasses());
-    fit.spec.input_shape = {encoder.input_size()};
-    DataSplits splits = TakeSplits(
-        drawn, {.train = std::make_shared<EncodedRows>(std::move(encoder))},
-        content);
-    return std::make_unique<TableData>(std::move(fit), std::move(splits));
-  }
-
   FittedTable fitted_;
 };
 SCONCE_REGISTER(DataModule, TableData);
 
-class TableInputs : public NewInputs {
+class TableInputs : public EncodedRows {
  public:
   using Config = TableConfig;
-
-  TableInputs(Table table, const FittedTable& fitted)
-      : encoder_(std::move(table), fitted) {}
+  using EncodedRows::EncodedRows;
 
   static absl::StatusOr<std::unique_ptr<TableInputs>> Create(
       const Config& config, const FittedData& data) {
     ABSL_ASSIGN_OR_RETURN(const FittedTable fitted, Restore(data));
-    ABSL_ASSIGN_OR_RETURN(
-        Table table,
-        InFile(config,
-               Read(config, LaterRequest(fitted, /*with_target=*/false))));
-    Report(config, table);
-    auto inputs = std::make_unique<TableInputs>(std::move(table), fitted);
-    Warn(config, inputs->encoder_.UnknownCategories());
-    return inputs;
+    std::shared_ptr<const TableEncoder> encoder;
+    ABSL_RETURN_IF_ERROR(InFile(config.path(), [&]() -> absl::Status {
+      ABSL_ASSIGN_OR_RETURN(Table table,
+                            Read(config,
+                                 {.path = config.path(),
+                                  .is_version_1 = data.format_version == 1},
+                                 LaterRequest(fitted, /*with_targets=*/false)));
+      encoder = std::make_shared<const TableEncoder>(std::move(table), fitted);
+      return absl::OkStatus();
+    }));
+    Warn(config.path(), encoder->UnknownCategories());
+    return std::make_unique<TableInputs>(std::move(encoder));
   }
-
-  std::int64_t size() const override { return encoder_.rows(); }
-  TensorDict Gather(const BatchRequest& request) override {
-    return encoder_.Encode(request.indices);
-  }
-
- private:
-  TableEncoder encoder_;
 };
 SCONCE_REGISTER(NewInputs, TableInputs);
 

@@ -3,14 +3,17 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "sconce/base/status.h"
 #include "sconce/base/testing.h"
 #include "sconce/config/load.h"
 #include "sconce/registry/registry.h"
 #include "sconce/trainer/data/data.pb.h"
 #include "sconce/trainer/data/data_module.h"
+#include "sconce/trainer/data/fingerprint.h"
 #include "sconce/trainer/data/new_inputs.h"
 
 namespace sconce {
@@ -185,17 +188,22 @@ TEST_F(TableTest, SaysWhatEachColumnIsReadAs) {
 
 TEST_F(TableTest, WarnsOfNewRowsOfEmptyCells) {
   const auto data = OrThrow(Load("y,a,b\n1,1,2\n2,3,5"));
-  EXPECT_THAT(LogOf([&] { OrThrow(Inputs(*data, ",\na,b\n1,2\n\n,\n3,4")); }),
-              HasSubstr("1 row of empty cells, first at line 5"));
+  EXPECT_THAT(LogOf([&] {
+                EXPECT_EQ(
+                    OrThrow(Inputs(*data, ",\na,b\n1,2\n\n,\n3,4")).size(0), 3);
+              }),
+              HasSubstr("missing in 1 row, first at line 5"));
+  EXPECT_THAT(Inputs(*data, "a,b\n1,\n2,"),
+              FailsWith(HasSubstr("\"b\" has no value")));
 }
 
 TEST_F(TableTest, EveryNewRowIsKept) {
   const auto data = OrThrow(Load("y,a,b\n1,1,2\n2,3,5"));
-  const std::string text = "y,a,b\n,NA,NA\n1,many,2\n7\n";
+  const std::string text = "y,a,b\n,NA,NA\n1,many,2\n7\n1,2,3";
   EXPECT_THAT(Inputs(*data, text),
               FailsWith(HasSubstr("table.csv: line 3: \"many\"")));
-  EXPECT_EQ(OrThrow(Inputs(*data, text, "skip_bad_rows: true")).size(0), 3);
-  EXPECT_EQ(OrThrow(Inputs(*data, "y,a,b\n,1,2\nTotal,1,2")).size(0), 2);
+  EXPECT_EQ(OrThrow(Inputs(*data, text, "skip_bad_rows: true")).size(0), 4);
+  EXPECT_EQ(OrThrow(Inputs(*data, "y,a,b\n,1,2\nTotal,1,2")).size(0), 1);
 }
 
 TEST_F(TableTest, WithoutAHeaderColumnsAreNumbers) {
@@ -220,6 +228,175 @@ TEST_F(TableTest, ATrainedModelKeepsItsPreprocessing) {
   }
   EXPECT_THAT(Load("x,y\n7,c", "", plan),
               FailsWith(AllOf(HasSubstr("line 2"), HasSubstr("class \"c\""))));
+}
+
+TEST_F(TableTest, ZeroAndOneAndCodesAreClasses) {
+  const std::string text = "x,y\n1,1.0\n2,0\n3,1\n4,-";
+  const auto data = OrThrow(Load(text));
+  EXPECT_THAT(data->spec().class_names, ElementsAre("0", "1"));
+  EXPECT_THAT(data->spec().class_counts, ElementsAre(1, 2));
+  EXPECT_EQ(data->spec().input_kind, InputKind::kFeatures);
+  EXPECT_EQ(OrThrow(Load(text, "task: REGRESSION"))->spec().num_classes, 0);
+  EXPECT_THAT(OrThrow(Load("x,y\n1,042\n2,007"))->spec().class_names,
+              ElementsAre("007", "042"));
+  // A later reading knows the same samples.
+  const auto again =
+      OrThrow(Load(text, "",
+                   {.val_fraction = 0,
+                    .test_fraction = 0,
+                    .fitted = std::make_shared<FittedData>(FittedOf(*data))}));
+  EXPECT_EQ(internal::FingerprintOf(*again).digest,
+            internal::FingerprintOf(*data).digest);
+}
+
+TEST_F(TableTest, CommonSpellingsAreNotMerged) {
+  for (const auto& [one, other] : {std::pair("AA", "aa"), {"1.1", "1.10"}}) {
+    const std::string text = Rows("x,y", [&](int i) {
+      return absl::StrCat(i % 7, ",",
+                          i % 3 == 0   ? one
+                          : i % 3 == 1 ? other
+                                       : "2");
+    });
+    EXPECT_THAT(Load(text, "task: CLASSIFICATION"),
+                FailsWith(AllOf(HasSubstr("line 3"),
+                                HasSubstr("data.exact_categories"))));
+    EXPECT_EQ(OrThrow(Load(text, "task: CLASSIFICATION exact_categories: true"))
+                  ->spec()
+                  .num_classes,
+              3);
+    EXPECT_EQ(OrThrow(Load(text, "task: CLASSIFICATION merge_spellings: true"))
+                  ->spec()
+                  .num_classes,
+              2);
+    EXPECT_THAT(
+        OrThrow(Load(text, "target: 'x' categorical: 'y'"))->spec().input_shape,
+        ElementsAre(3));
+  }
+}
+
+TEST_F(TableTest, ClassesKeepTheirNames) {
+  EXPECT_THAT(
+      OrThrow(Load("x,y\n1,\"two\nlines\"\n2,a  b"))->spec().class_names,
+      ElementsAre("a  b", "two\nlines"));
+}
+
+TEST_F(TableTest, ACounterIsKeptUnlessItsNameSaysSo) {
+  for (const auto& [name, inputs] : {std::pair("dose", 2),
+                                     {"Unnamed: 0", 1},
+                                     {"#", 1},
+                                     {"index", 1},
+                                     {"id", 1}}) {
+    const std::string text = Rows(absl::StrCat(name, ",x,y"), [](int i) {
+      return absl::StrCat(i + 1, ",", i % 7, ",", i % 5);
+    });
+    EXPECT_THAT(OrThrow(Load(text))->spec().input_shape, ElementsAre(inputs))
+        << name;
+  }
+}
+
+TEST_F(TableTest, LargeTargetsKeepTheirDigits) {
+  const auto data = OrThrow(Load("x,y\n1,1700000001.125\n2,1700000020.001"));
+  EXPECT_TRUE(
+      All(*data->splits().train)
+          .at("target")
+          .equal(at::tensor({1700000001.125, 1700000020.001}, at::kDouble)
+                     .unsqueeze(1)));
+  EXPECT_NEAR(data->spec().target_deviations[0], 9.438, 1e-6);
+}
+
+TEST_F(TableTest, SeveralTargetsAreQuantitiesOrLabels) {
+  const std::string text = "z,x,y,b\n5,1,0,Yes\n7,2,1,no\n9,4,1,yes";
+  const auto numbers = OrThrow(Load(text, "extra_targets: 'z'"));
+  EXPECT_THAT(numbers->spec().target_names, ElementsAre("y", "z"));
+  EXPECT_EQ(numbers->spec().target_means[1], 7);
+  EXPECT_TRUE(
+      All(*numbers->splits().train)
+          .at("target")
+          .equal(at::tensor({0.F, 5.F, 1.F, 7.F, 1.F, 9.F}).view({3, 2})));
+  EXPECT_TRUE(OrThrow(Inputs(*numbers, "b,x\nyes,1\nno,2\nyes,4"))
+                  .equal(All(*numbers->splits().train).at("input")));
+
+  const auto labels = OrThrow(Load(text, "extra_targets: 'b'"));
+  EXPECT_TRUE(labels->spec().multi_label);
+  EXPECT_THAT(labels->spec().class_names, ElementsAre("y", "b"));
+  EXPECT_THAT(labels->spec().class_counts, ElementsAre(2, 2));
+  EXPECT_TRUE(
+      All(*labels->splits().train)
+          .at("target")
+          .equal(at::tensor({0.F, 1.F, 1.F, 0.F, 1.F, 1.F}).view({3, 2})));
+  EXPECT_THAT(Load(text, "extra_targets: ['b', 'z']"),
+              FailsWith(HasSubstr("\"z\" is no label")));
+}
+
+TEST_F(TableTest, NamesAColumnThatAloneDecidesTheTarget) {
+  const std::string text = Rows("y,price,noise,cents,status,kind", [](int i) {
+    const int price = i * i % 101;
+    return absl::StrCat(i < 50 ? "a," : "b,", price, ",", i * 37 % 13, ",",
+                        100 * price, i < 50 ? ",won," : ",lost,",
+                        i % 3 ? "p" : "q");
+  });
+  for (const auto& [target, column] :
+       {std::pair("y", "status"), {"price", "cents"}}) {
+    const std::string log = LogOf(
+        [&] { OrThrow(Load(text, absl::StrCat("target: '", target, "'"))); });
+    EXPECT_THAT(log, HasSubstr(absl::StrCat(column, "\" alone decides")));
+    EXPECT_EQ(log.find("alone decides"), log.rfind("alone decides")) << log;
+  }
+}
+
+TEST_F(TableTest, HeldOutFilesAreScoredWhole) {
+  const std::filesystem::path val = path.parent_path() / "val.jsonl";
+  const std::filesystem::path test = path.parent_path() / "test.csv";
+  WriteTestFile(val, R"({"x": 2, "y": "b"})");
+  WriteTestFile(test, "y;x\nnew;9\na;1");
+  const std::string options = absl::StrCat(
+      "val_path: '", val.string(), "' test_path: '", test.string(), "'");
+  const auto data = OrThrow(Load("x,y\n1,a\n2,b\n3,b", options, {}));
+  const DataSplits& splits = data->splits();
+  EXPECT_THAT(data->spec().class_names, ElementsAre("a", "b", "new"));
+  EXPECT_THAT(data->spec().class_counts, ElementsAre(1, 2, 0));
+  EXPECT_TRUE(
+      All(*splits.val).at("input")[0].equal(All(*splits.train).at("input")[1]));
+  EXPECT_TRUE(All(*splits.test).at("target").equal(at::tensor({2L, 0L})));
+
+  WriteTestFile(test, "y;x\nnew;9\na;2");
+  EXPECT_NE(
+      internal::FingerprintOf(*OrThrow(Load("x,y\n1,a\n2,b\n3,b", options, {})))
+          .digest,
+      internal::FingerprintOf(*data).digest);
+  WriteTestFile(test, "y;x\na;many");
+  EXPECT_THAT(Load("x,y\n1,a\n2,b\n3,b", options, {}),
+              FailsWith(HasSubstr("test.csv: line 2")));
+}
+
+TEST_F(TableTest, EveryFormatGivesTheSameTensors) {
+  const std::string stored = "trainer/data/table/testdata/";
+  const std::vector<std::string> lines = absl::StrSplit(
+      ReadTestFile(stored + "rows.jsonl"), '\n', absl::SkipEmpty());
+  std::vector<std::string> parts(10);
+  for (std::size_t i = 0; i < lines.size(); ++i)
+    parts[i / 6] += lines[i] + "\n";
+  for (int i = 0; i < 10; ++i)
+    WriteTestFile(path.parent_path() / absl::StrCat(i + 1, ".jsonl"), parts[i]);
+  const auto load = [](const std::string& where) {
+    return OrThrow(Registry<DataModule>::Global().Create(
+        OrThrow(ParseConfig<DataConfig>("table { target: 'y' path: '" + where +
+                                        "' }")),
+        {.seed = 1}));
+  };
+  const auto csv = load(stored + "rows.csv");
+  for (const std::string& where :
+       {stored + "rows.jsonl", stored + "rows.parquet", stored + "part-*",
+        path.parent_path().string()}) {
+    const auto other = load(where);
+    EXPECT_EQ(other->spec().class_names, csv->spec().class_names);
+    for (const auto split :
+         {&DataSplits::train, &DataSplits::val, &DataSplits::test}) {
+      const TensorDict batch = All(*(other->splits().*split));
+      for (const auto& [name, tensor] : All(*(csv->splits().*split)))
+        EXPECT_TRUE(batch.at(name).equal(tensor)) << where << " " << name;
+    }
+  }
 }
 
 TEST_F(TableTest, RefusesWhatCannotBeLearnt) {

@@ -78,6 +78,12 @@ std::vector<std::string> WordsOf(std::string_view name) {
   return words;
 }
 
+bool NamesIdentifiers(std::string_view name) {
+  const std::vector<std::string> words = WordsOf(name);
+  return !words.empty() &&
+         IsOneOf(words.back(), {"id", "uuid", "guid", "key", "identifier"});
+}
+
 bool IsOneOf(std::string_view word,
              std::initializer_list<std::string_view> words) {
   return std::ranges::any_of(words, [&](std::string_view other) {
@@ -90,6 +96,15 @@ std::string Quoted(std::string_view text) {
   while (size > 0 && size < text.size() && U8_IS_TRAIL(text[size])) --size;
   return absl::StrCat("\"", Tidy(text.substr(0, size)),
                       size < text.size() ? "...\"" : "\"");
+}
+
+std::string QuotedList(const std::vector<std::string>& texts) {
+  constexpr std::size_t kMostShown = 10;
+  std::string list;
+  for (std::size_t i = 0; i < std::min(texts.size(), kMostShown); ++i)
+    absl::StrAppend(&list, i == 0 ? "" : ", ", Quoted(texts[i]));
+  if (texts.size() <= kMostShown) return list;
+  return absl::StrCat(list, " and ", texts.size() - kMostShown, " more");
 }
 
 std::string Counted(std::int64_t count, std::string_view noun) {

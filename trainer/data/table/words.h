@@ -24,12 +24,18 @@ std::string NameKey(std::string_view name);
 // In lower case: "bodyMass (g)" gives "body", "mass" and "g".
 std::vector<std::string> WordsOf(std::string_view name);
 
+// Whether a column's name ends in a word such as "id".
+bool NamesIdentifiers(std::string_view name);
+
 // In any case of ASCII letters.
 bool IsOneOf(std::string_view word,
              std::initializer_list<std::string_view> words);
 
 // For a message: in quotes, on one line, and cut if it is long.
 std::string Quoted(std::string_view text);
+
+// Up to ten of them so, with commas between.
+std::string QuotedList(const std::vector<std::string>& texts);
 
 // "1 row", "2 rows".
 std::string Counted(std::int64_t count, std::string_view noun);

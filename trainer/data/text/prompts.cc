@@ -1,48 +1,31 @@
 #include "sconce/trainer/data/text/prompts.h"
 
-#include <algorithm>
-#include <utility>
-
 #include "absl/status/status_macros.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "sconce/base/logging.h"
 #include "sconce/base/status.h"
+#include "sconce/base/text_decoder.h"
 #include "sconce/trainer/data/mapped_file.h"
-#include "sconce/trainer/data/table/text_source.h"
+#include "sconce/trainer/data/version_1_encoding.h"
 
 namespace sconce::internal {
 
 absl::StatusOr<std::string> ReadText(const std::string& path,
-                                     const std::string& encoding) {
+                                     const std::string& encoding,
+                                     const FittedData* fitted) {
   ABSL_ASSIGN_OR_RETURN(const auto file, MappedFile::Open(path));
-  ABSL_ASSIGN_OR_RETURN(ByteSource bytes, MemoryOpener(file->bytes())());
-  bool guessed = false;
-  const ByteSource source = Decoded(std::move(bytes), encoding, &guessed);
-  std::string text;
-  text.reserve(file->size());
-  std::string piece(1 << 16, '\0');
-  while (true) {
-    const absl::StatusOr<std::size_t> count = source(piece);
-    if (!count.ok()) {
-      return WithContext(
-          count.status(),
-          absl::StrCat(path, ": line ", std::ranges::count(text, '\n') + 1));
-    }
-    if (*count == 0) break;
-    text.append(piece, 0, *count);
-  }
-  if (guessed) {
-    LOG(WARNING) << path
-                 << ": is not UTF-8, and is read as Windows-1252; "
-                    "data.encoding names another";
-  }
+  const bool is_version_1 = fitted != nullptr && fitted->format_version == 1;
+  absl::StatusOr<std::string> text = DecodeText(
+      file->bytes(),
+      {is_version_1 ? EncodingInVersion1(BytesOf(file), encoding) : encoding,
+       "data.encoding"});
+  ABSL_RETURN_IF_ERROR(WithContext(text.status(), path));
   return text;
 }
 
 absl::Status Prompts::Read(std::string_view prompt, const std::string& path,
-                           const std::string& encoding, Encoder encode) {
+                           const std::string& encoding,
+                           const FittedData& fitted, Encoder encode) {
   const auto add = [&](std::string_view text, std::int64_t line) {
     const absl::StatusOr<at::Tensor> ids = encode(text, line);
     if (ids.ok() && ids->numel() > 0) rows_.push_back(*ids);
@@ -50,7 +33,8 @@ absl::Status Prompts::Read(std::string_view prompt, const std::string& path,
   };
   const std::string source = prompt.empty() ? path : "prompt";
   if (prompt.empty()) {
-    ABSL_ASSIGN_OR_RETURN(const std::string content, ReadText(path, encoding));
+    ABSL_ASSIGN_OR_RETURN(const std::string content,
+                          ReadText(path, encoding, &fitted));
     const std::string lines =
         absl::StrReplaceAll(content, {{"\r\n", "\n"}, {"\r", "\n"}});
     std::int64_t line = 0;

@@ -12,10 +12,11 @@
 
 namespace sconce::internal {
 
-// A file's text in UTF-8, less its byte-order mark. One that is not Unicode is
-// taken as `encoding`, or else as Windows-1252. Errors name the path.
+// Returns a file's text in UTF-8, for the run that has `fitted`, or for a new
+// one if that is null. Errors name the path.
 absl::StatusOr<std::string> ReadText(const std::string& path,
-                                     const std::string& encoding);
+                                     const std::string& encoding,
+                                     const FittedData* fitted);
 
 // Rows of token ids to continue, of any lengths.
 class Prompts : public NewInputs {
@@ -26,7 +27,8 @@ class Prompts : public NewInputs {
 
   // Takes `prompt`, or if that is empty, each line of `path` that is not.
   absl::Status Read(std::string_view prompt, const std::string& path,
-                    const std::string& encoding, Encoder encode);
+                    const std::string& encoding, const FittedData& fitted,
+                    Encoder encode);
 
   std::int64_t size() const override { return std::ssize(rows_); }
   bool ragged() const override { return true; }

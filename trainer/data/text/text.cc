@@ -40,8 +40,9 @@ Array AsTokens(std::string_view bytes, std::shared_ptr<const void> owner) {
       .shape = {std::ssize(bytes)}, .bytes = bytes, .owner = std::move(owner)};
 }
 
-// Makes the alphabet if there is none, and adds to it if it `may_grow`.
-absl::StatusOr<Array> ReadTokens(const TextConfig& config, bool may_grow,
+// Makes the alphabet if there is none, and adds to it if the plan allows.
+absl::StatusOr<Array> ReadTokens(const TextConfig& config,
+                                 const SplitPlan& plan,
                                  std::optional<Alphabet>& alphabet) {
   if (config.unit() == TextConfig::BYTES) {
     if (!config.encoding().empty()) {
@@ -51,10 +52,12 @@ absl::StatusOr<Array> ReadTokens(const TextConfig& config, bool may_grow,
     ABSL_ASSIGN_OR_RETURN(const auto file, MappedFile::Open(config.path()));
     return AsTokens(file->bytes(), file);
   }
-  ABSL_ASSIGN_OR_RETURN(const std::string text,
-                        ReadText(config.path(), config.encoding()));
+  ABSL_ASSIGN_OR_RETURN(
+      const std::string text,
+      ReadText(config.path(), config.encoding(),
+               plan.extends_fitted() ? nullptr : plan.fitted.get()));
   absl::StatusOr<Array> tokens = [&]() -> absl::StatusOr<Array> {
-    if (!alphabet.has_value() || may_grow) {
+    if (!alphabet.has_value() || plan.extends_fitted()) {
       const std::string known =
           alphabet.has_value() ? alphabet->ToString() : "";
       ABSL_ASSIGN_OR_RETURN(const Alphabet own, Alphabet::Of(text));
@@ -86,8 +89,7 @@ class TextData : public DataModule, public NamedInputs {
       ABSL_ASSIGN_OR_RETURN(alphabet, StoredAlphabet(config, *plan.fitted));
     }
     Corpus corpus = {.path = config.path(), .context = config.context()};
-    ABSL_ASSIGN_OR_RETURN(corpus.tokens,
-                          ReadTokens(config, plan.extends_fitted(), alphabet));
+    ABSL_ASSIGN_OR_RETURN(corpus.tokens, ReadTokens(config, plan, alphabet));
     if (alphabet.has_value()) {
       for (const std::string& character : CharactersOf(*alphabet))
         corpus.symbols.push_back(Hash(character));
@@ -123,7 +125,7 @@ class TextPrompts : public Prompts {
     auto prompts = std::make_unique<TextPrompts>();
     ABSL_ASSIGN_OR_RETURN(prompts->alphabet_, StoredAlphabet(config, fitted));
     ABSL_RETURN_IF_ERROR(
-        prompts->Read(config.prompt(), config.path(), config.encoding(),
+        prompts->Read(config.prompt(), config.path(), config.encoding(), fitted,
                       [&](std::string_view text, std::int64_t line) {
                         return prompts->Encode(text, line);
                       }));

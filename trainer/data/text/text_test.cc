@@ -111,9 +111,8 @@ TEST_F(TextTest, TrainingWindowsTakeEveryOffsetBeforeTheCut) {
 }
 
 TEST_F(TextTest, ReadsCharactersHoweverTheFileWasSaved) {
-  for (const std::string& bytes :
-       {"bé\na€"s, "\ufeffbé\r\na€"s, "bé\ra€"s, "b\xe9\na\x80"s,
-        "\xff\xfe\x62\0\xe9\0\n\0a\0\xac\x20"s}) {
+  for (const std::string& bytes : {"bé\na€"s, "\ufeffbé\r\na€"s, "bé\ra€"s,
+                                   "\xff\xfe\x62\0\xe9\0\n\0a\0\xac\x20"s}) {
     const auto data = OrThrow(Load("text", bytes, "context: 4"));
     EXPECT_EQ(data->spec().vocabulary_size, 5);
     EXPECT_TRUE(Row(*data->splits().train, 0)
@@ -121,9 +120,26 @@ TEST_F(TextTest, ReadsCharactersHoweverTheFileWasSaved) {
   }
 }
 
+TEST_F(TextTest, OnlyVersion1DetectsAnotherEncoding) {
+  const auto data = OrThrow(
+      Load("text", "b\xe9\na\x80", "context: 4 encoding: 'windows-1252'"));
+  FittedData fitted = *FittedOf(*data);
+  fitted.format_version = 1;
+  for (const std::string& bytes :
+       {"b\xe9"s, "bé"s, "b\0\xe9\0"s, "\0b\0\xe9"s}) {
+    WriteTestFile(path, bytes);
+    const auto prompts =
+        OrThrow(CreateData<NewInputs>("text", path, "", fitted));
+    EXPECT_EQ(prompts->TextOf(Row(*prompts, 0)), "bé");
+  }
+  EXPECT_THAT(Prompts("text", *data, "b\xe9"),
+              FailsWith(HasSubstr("data.encoding")));
+}
+
 TEST_F(TextTest, NamesWhatIsWrong) {
-  EXPECT_THAT(Load("text", "one\ncaf\xe9 au lait", "encoding: 'utf-8'"),
-              FailsWith(HasSubstr("corpus: line 2: the text from here on")));
+  EXPECT_THAT(
+      Load("text", "one\ncaf\xe9 au lait", ""),
+      FailsWith(HasSubstr("corpus: line 2: the byte 0xE9 is not UTF-8")));
   EXPECT_THAT(Load("text", "a line\nand one with \0 in it"s, ""),
               FailsWith(HasSubstr("corpus: line 2: the byte 0x00")));
   EXPECT_THAT(Load("text", "", ""), FailsWith(HasSubstr("of its 0 tokens")));

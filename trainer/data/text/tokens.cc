@@ -121,7 +121,7 @@ class TokenPrompts : public Prompts {
     }
     auto prompts = std::make_unique<TokenPrompts>();
     ABSL_RETURN_IF_ERROR(prompts->Read(
-        config.prompt(), config.path(), /*encoding=*/"",
+        config.prompt(), config.path(), /*encoding=*/"", fitted,
         [&](std::string_view text, std::int64_t line) {
           return ParseIds(text, line, fitted.spec.vocabulary_size);
         }));
