@@ -110,6 +110,21 @@ TensorDict WithoutAbsentCounters(TensorDict targets, const TensorDict& sources,
   return targets;
 }
 
+// The scaling of a regression's targets goes with its head, so it stays the
+// model's own unless the file has one for as many targets.
+void LeaveOutOtherScaling(TensorDict& sources, TensorDict& targets,
+                          std::vector<std::string>& skipped,
+                          std::vector<std::string>& missed) {
+  for (const char* const name : {"target_mean", "target_deviation"}) {
+    if (sources.contains(name) && targets.contains(name) &&
+        sources.at(name).sizes() == targets.at(name).sizes()) {
+      continue;
+    }
+    sources = Without(sources, name, skipped);
+    targets = Without(targets, name, missed);
+  }
+}
+
 Json AsJson(const Setting::Value& value) {
   return std::visit([](const auto& held) { return Json(held); }, value);
 }
@@ -178,6 +193,7 @@ absl::StatusOr<LoadReport> AssignPublished(const TensorDict& from,
     notices.push_back(absl::StrCat(head, " starts fresh: ", reason));
   }
   targets = WithoutAbsentCounters(targets, sources, missed);
+  LeaveOutOtherScaling(sources, targets, skipped, missed);
   ABSL_ASSIGN_OR_RETURN(LoadReport report,
                         AssignTensors(sources, targets, strictness));
   for (const std::string& notice : notices) LOG(WARNING) << notice;

@@ -1,6 +1,7 @@
 #include "sconce/trainer/components.h"
 
 #include "absl/cleanup/cleanup.h"
+#include "sconce/base/context.h"
 #include "sconce/base/status.h"
 #include "sconce/modules/build.h"
 #include "sconce/registry/registry.h"
@@ -28,6 +29,8 @@ std::shared_ptr<DataModule> BuildData(const ExperimentConfig& config,
       (plan.by.group.empty() && plan.by.time.empty()) ||
           plan.history.drawn == nullptr || !plan.history.drawn->keys.empty(),
       "data.split_by_group, data.split_by_time: this data draws no split");
+  if (config.model().loss().balanced())
+    InContext("model.loss.balanced", [&] { CountClasses(**data); });
   (*data)->Init(ChooseDevice(config.trainer()),
                 StorageType(config.trainer().precision()));
   return *data;

@@ -117,7 +117,9 @@ Phase Limited(const char* prefix, Dataset* dataset, std::int64_t size,
   const std::int64_t batch_size = JoinedBatchSize(config);
   const std::int64_t batches =
       LimitBatches((size + batch_size - 1) / batch_size, limit, field);
-  return {prefix, dataset, std::min(size, batches * batch_size)};
+  return {.prefix = prefix,
+          .dataset = dataset,
+          .count = std::min(size, batches * batch_size)};
 }
 
 // As a double. Copying a number to a GPU would wait for it, and filling does
@@ -205,6 +207,7 @@ Evaluated Evaluate(Model& model, const Phase& phase,
     means.Add(others, count);
     means.Add({{"loss", evaluated.loss.value}}, weight);
     metrics.Add(evaluated);
+    if (phase.observe) phase.observe(evaluated, begin);
     if (begin == 0 && record != nullptr)
       KeepAllButScalars(logged, phase.prefix, *record);
   };

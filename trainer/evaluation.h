@@ -2,8 +2,10 @@
 #define SCONCE_TRAINER_EVALUATION_H_
 
 #include <cstdint>
+#include <functional>
 
 #include "sconce/modules/logger.h"
+#include "sconce/modules/metric.h"
 #include "sconce/modules/model.h"
 #include "sconce/trainer/data/data_module.h"
 #include "sconce/trainer/experiment.pb.h"
@@ -21,6 +23,8 @@ struct Phase {
   std::int64_t count = 0;
   // If there are any, they share the work, and each gets the result of all.
   Ranks* ranks = nullptr;
+  // If set, it gets each of this rank's batches, with its first sample's index.
+  std::function<void(const EvaluatedBatch&, std::int64_t)> observe;
 };
 
 // Under the config's limits. They throw for a limit that does not fit.

@@ -1,5 +1,6 @@
 #include "sconce/trainer/result.h"
 
+#include <functional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "sconce/trainer/distributed/messages.h"
 #include "sconce/trainer/evaluation.h"
 #include "sconce/trainer/random_state.h"
+#include "sconce/trainer/report/worst_samples.h"
 #include "sconce/trainer/run/saved_model.h"
 
 namespace sconce::internal {
@@ -79,19 +81,29 @@ RunResult LoadResult(RunState& run, std::int64_t step, bool needs_model,
 }
 
 bool EvaluateResult(RunState& run, Recorder& recorder, RunResult& result) {
-  const auto evaluate = [&](Phase phase, const char* split) {
+  const DataSpec& spec = run.data->spec();
+  const Phase test = TestPhase(*run.data, run.config);
+  const auto evaluate = [&](Phase phase, const char* split, bool lists_worst) {
     phase.ranks = run.ranks.get();
-    if (phase.count == 0) return false;
-    Evaluated evaluated =
-        Evaluate(*result.model, phase, run.config, run.data->spec());
-    result.metrics.merge(evaluated.metrics);
+    if (phase.count == 0) return Metrics();
+    WorstSamples worst(spec);
+    if (lists_worst)
+      phase.observe = std::bind_front(&WorstSamples::Add, &worst);
+    Evaluated evaluated = Evaluate(*result.model, phase, run.config, spec);
     recorder.NoteTensors(split, evaluated.tensors);
-    return true;
+    if (lists_worst) recorder.NoteWorst(split, worst, *phase.dataset);
+    return std::move(evaluated.metrics);
   };
   // Until now, the report has had the last step's confusion matrix.
-  if (!result.path.empty())
-    evaluate(ValidationPhase(*run.data, run.config), "val");
-  return evaluate(TestPhase(*run.data, run.config), "test");
+  const bool is_earlier = !result.path.empty();
+  const bool lists_val = test.count == 0 && WorstSamples::CanRank(spec);
+  if (is_earlier || lists_val) {
+    Metrics metrics =
+        evaluate(ValidationPhase(*run.data, run.config), "val", lists_val);
+    if (is_earlier) result.metrics.merge(metrics);
+  }
+  result.metrics.merge(evaluate(test, "test", /*lists_worst=*/true));
+  return test.count > 0;
 }
 
 }  // namespace sconce::internal

@@ -4,8 +4,15 @@
 #include <string>
 
 #include "sconce/base/logging.h"
+#include "sconce/modules/skip_weights.h"
 
 namespace sconce {
+namespace {
+
+// A model that is built again, to be filled from a run, has been warned of.
+bool IsFirstBuild() { return !internal::SkipWeights::active(); }
+
+}  // namespace
 
 std::int64_t ClassCount(std::int64_t configured, const DataSpec& data,
                         HeadScope scope) {
@@ -32,7 +39,8 @@ std::int64_t ClassCount(std::int64_t configured, const DataSpec& data,
                   (configured > data.num_classes && !data.multi_label),
               "num_classes is ", configured, ", but the data has ",
               data.num_classes, " classes");
-  LOG_IF(WARNING, configured > data.num_classes && data.num_classes > 0)
+  LOG_IF(WARNING, IsFirstBuild() && configured > data.num_classes &&
+                      data.num_classes > 0)
       << "model.num_classes is " << configured << ", but the data has only "
       << data.num_classes
       << " classes, so the others are never learnt; unset it to take the "
@@ -50,7 +58,8 @@ std::int64_t OutputCount(std::int64_t configured, const DataSpec& data) {
 void WarnOfUnreadInputs(const DataSpec& data,
                         std::initializer_list<std::string_view> read) {
   for (const std::string& name : data.extra_inputs) {
-    LOG_IF(WARNING, std::ranges::find(read, name) == read.end())
+    LOG_IF(WARNING,
+           IsFirstBuild() && std::ranges::find(read, name) == read.end())
         << "The data gives \"" << name << "\", which this model does not read";
   }
 }

@@ -14,6 +14,7 @@
 #include "sconce/modules/model.h"
 #include "sconce/modules/placement.h"
 #include "sconce/modules/testing.h"
+#include "sconce/modules/weights.h"
 
 namespace sconce::test {
 namespace {
@@ -229,6 +230,15 @@ TEST(TasksTest, SequenceAndImageModelsRegressAndTakeSeveralLabels) {
       check(config, data, at::randn({4, 1, 8, 8}));
     }
   }
+}
+
+TEST(TasksTest, AClassifiersWeightsLoadUnderARegressionHead) {
+  const std::string config = "[sconce.lstm] { hidden_size: 4 }";
+  const auto model = Make(config, Quantities());
+  const auto source = Make(config, {.input_shape = {2}, .num_classes = 7});
+  ASSERT_OK(internal::LoadWeightsFrom(*model, WeightsOf(*source, 0, 0),
+                                      Strictness::kStrict));
+  EXPECT_EQ(StateDict(*model).at("target_deviation")[1].item<float>(), 2);
 }
 
 // In 64 bits and with large weights, so that each step matters.

@@ -47,6 +47,7 @@ class Checker:
 
     def npy_and_npz(self) -> Results:
         """Each type meets each layout; the formats and the header's versions take turns."""
+        fields = "divisor: 1 task: REGRESSION"
         layouts = itertools.product(TYPES, "<>", "CF")
         for i, (kind, byte_order, order) in enumerate(layouts):
             x = values(kind, (5, 3, 4)).astype(byte_order + kind, order=order)
@@ -55,10 +56,10 @@ class Checker:
                 for name, array in (("x.npy", x), ("y.npy", y)):
                     with (self.folder / name).open("wb") as file:
                         np.lib.format.write_array(file, array, (1 + i // 3 % 3, 0))
-                ours = self.read("x.npy", f"divisor: 1 target_path: '{self.folder}/y.npy'")
+                ours = self.read("x.npy", f"{fields} target_path: '{self.folder}/y.npy'")
             else:
                 (np.savez if i % 3 == 1 else np.savez_compressed)(self.folder / "xy.npz", x, y)
-                ours = self.read("xy.npz")
+                ours = self.read("xy.npz", fields)
             yield f"{byte_order}{kind} {order}", same(ours.inputs, x) and same(ours.targets, y)
 
     def safetensors(self) -> Results:
@@ -78,6 +79,19 @@ class Checker:
             names, places = np.unique(y, return_inverse=True)
             named = ours.class_names == names.astype(str).tolist()
             yield f"classes {y.dtype}", named and same(ours.targets, places)
+
+    def labels(self) -> Results:
+        x, classes = values("f4", (9, 1, 4, 5)), np.arange(9) % 3
+        for kind in ("b1", "u1", "i8", "f4"):
+            labels, masks = values("b1", (9, 6)), values("b1", (9, 4, 5))
+            for name, y, expected in (
+                ("one-hot", np.eye(3)[classes], classes),
+                ("multi-label", labels, labels),
+                ("masks", masks, masks),
+            ):
+                np.savez(self.folder / "xy.npz", x=x, y=y.astype(kind))
+                ours = self.read("xy.npz")
+                yield f"{name} {kind}", bool(ours.class_names) and same(ours.targets, expected)
 
     def standardize(self) -> Results:
         x = values("f8", (20000, 3)) * [1, 1e-3, 1e4] + [0, 1e5, -7]
@@ -104,6 +118,7 @@ def main() -> int:
             *checker.npy_and_npz(),
             *checker.safetensors(),
             *checker.classes(),
+            *checker.labels(),
             *checker.standardize(),
             *checker.tokens(),
         ]

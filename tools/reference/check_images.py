@@ -79,6 +79,23 @@ def write_interlaced_png(path: Path, pixels: np.ndarray) -> None:
     path.write_bytes(b"\x89PNG\r\n\x1a\n" + chunks)
 
 
+def write_webp_and_tiff(folder: Path, picture: Callable[[str], Image.Image]) -> None:
+    folder.mkdir()
+    for mode in ("RGB", "RGBA"):
+        for lossless in (False, True):
+            picture(mode).save(folder / f"{mode}_{lossless}.webp", lossless=lossless)
+    exif = Image.Exif()
+    exif[ORIENTATION_TAG] = 3
+    picture("RGB").save(folder / "turned.webp", exif=exif)
+    picture("RGB").save(folder / "turned.tif", exif=exif)
+    picture("P").save(folder / "turned_palette.tif", exif=exif)
+    picture("1").save(folder / "fax.tiff", compression="group4")
+    picture("RGB").save(folder / "jpeg.tif", compression="jpeg")
+    for mode in ("1", "L", "LA", "P", "RGB", "RGBA"):
+        for compression in ("raw", "tiff_lzw", "tiff_adobe_deflate", "packbits"):
+            picture(mode).save(folder / f"{mode}_{compression}.tif", compression=compression)
+
+
 def write_every_kind(root: Path, size: Callable[[], tuple[int, int]]) -> None:
     random = np.random.default_rng(0)
 
@@ -110,6 +127,7 @@ def write_every_kind(root: Path, size: Callable[[], tuple[int, int]]) -> None:
     picture("P").save(png / "transparent.png", transparency=3)
     Image.fromarray(noise(1, 2**16)[..., 0].astype(np.uint16)).save(png / "grey16.png")
     write_interlaced_png(png / "rgba16.png", noise(4, 2**16))
+    write_webp_and_tiff(root / "other", picture)
     for orientation in range(1, 9):
         exif = Image.Exif()
         exif.endian = "<>"[orientation % 2]
@@ -121,11 +139,14 @@ def write_every_kind(root: Path, size: Callable[[], tuple[int, int]]) -> None:
 
 
 def load(path: str) -> Image.Image:
-    """ImageFolder's loader, but upright, and with 16-bit grey scaled where Pillow clips it."""
+    """ImageFolder's loader, but upright, over white, and with 16-bit grey scaled, not clipped."""
     image = ImageOps.exif_transpose(Image.open(path))
     if image.mode == "I;16":
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    return image.convert("RGB")
+    image = image.convert("RGBA")
+    ground = Image.new("RGB", image.size, "white")
+    ground.paste(image, mask=image)
+    return ground
 
 
 def cases() -> dict[str, list[Transform]]:
@@ -170,6 +191,24 @@ def check(program: Path, root: Path, fields: str, steps: list[Transform]) -> boo
     return not wrong
 
 
+def check_masks(program: Path, root: Path) -> bool:
+    """Masks of each kind are resized as Pillow's nearest neighbour does, and give their values."""
+    random = np.random.default_rng(2)
+    expected = []
+    for folder in ("images", "masks"):
+        (root / folder).mkdir(parents=True)
+    kinds = [("L", "png"), ("P", "png"), ("RGB", "png"), ("I;16", "png"), ("L", "tif")]
+    for i, (mode, suffix) in enumerate([*kinds, ("P", "tif"), ("I;16", "tif"), ("RGB", "webp")]):
+        mask = Image.fromarray(random.integers(4, size=(31 + 6 * i, 77 - 4 * i), dtype=np.uint8))
+        mask.save(root / f"images/{i}.jpg")
+        mask.convert(mode).save(root / f"masks/{i}.{suffix}", lossless=True)
+        expected.append(np.asarray(mask.resize((23, 19), Image.Resampling.NEAREST)))
+    ours = dump(program, f"test_fraction: 0 images {{ path: '{root}' size: [19, 23] }}")
+    same = bool(np.array_equal(ours.targets.numpy(), np.stack(expected)))
+    print(f"{len(expected)} masks: {'identical' if same else 'DIFFERENT'}")
+    return same
+
+
 def check_idx(program: Path, idx: Path, root: Path) -> bool:
     """Writes IDX files out as PNG folders, which must then give the same tensors."""
     from_idx = {
@@ -204,6 +243,7 @@ def main() -> int:
         )
         results = [check(args.program, same, "", [])]
         results += [check(args.program, mixed, *case) for case in cases().items()]
+        results.append(check_masks(args.program, Path(scratch) / "masked"))
         if args.idx:
             results.append(check_idx(args.program, args.idx, args.png or Path(scratch) / "png"))
     print(f"{sum(results)} of {len(results)} checks passed")

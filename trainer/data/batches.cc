@@ -9,6 +9,7 @@
 #include <thread>
 #include <utility>
 
+#include "sconce/modules/placement.h"
 #include "sconce/trainer/data/own_order.h"
 #include "sconce/trainer/data/permutation.h"
 #include "sconce/trainer/device/upload.h"
@@ -38,8 +39,14 @@ BatchRequest RangeRequest(std::int64_t begin, std::int64_t end) {
 TensorDict Placed(const Object& data, TensorDict batch) {
   const at::Device device = data.device();
   if (at::isAccelerator(device.type())) internal::Upload(batch, device);
-  batch.Transform([&](const std::string& /*name*/, const at::Tensor& tensor) {
-    return data.TensorTo(tensor);
+  if (const at::Tensor* const target = batch.Find("target");
+      target != nullptr && target->defined() &&
+      target->scalar_type() == at::kDouble && data.dtype() != at::kDouble) {
+    batch.Set(std::string(internal::kFloat64Target), *target);
+  }
+  batch.Transform([&](const std::string& name, const at::Tensor& tensor) {
+    return name == internal::kFloat64Target ? internal::Move(tensor, device)
+                                            : data.TensorTo(tensor);
   });
   return batch;
 }

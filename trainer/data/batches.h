@@ -13,7 +13,8 @@
 
 namespace sconce {
 
-// Puts a batch on the device of `data`, in its type.
+// Puts a batch on the device of `data`, in its type. A "target" of 64 bits also
+// stays as it is, as "target_float64".
 TensorDict Placed(const Object& data, TensorDict batch);
 
 // Gathers a batch, and places it.

@@ -46,6 +46,28 @@ void internal::InheritTargets(const DataSpec& former, DataSpec& spec) {
   spec.class_names = std::move(names);
 }
 
+void internal::CountClasses(DataModule& data) {
+  constexpr std::int64_t kSamplesAtOnce = 256;
+  DataSpec& spec = data.spec_;
+  Dataset* const train = data.splits().train.get();
+  const bool is_counted = !spec.class_counts.empty() &&
+                          (spec.counted_samples > 0 || !spec.multi_label);
+  if (is_counted || spec.num_classes == 0 || train == nullptr) return;
+  at::Tensor counts = at::zeros({spec.num_classes}, at::kLong);
+  for (const at::Tensor& indices :
+       at::arange(train->size()).split(kSamplesAtOnce)) {
+    const at::Tensor target =
+        train->Gather({.indices = indices}).at("target").cpu();
+    counts +=
+        spec.multi_label
+            ? target.gt(0.5).sum(0)
+            : target.masked_select(target >= 0).bincount({}, spec.num_classes);
+  }
+  const std::int64_t* const first = counts.const_data_ptr<std::int64_t>();
+  spec.class_counts.assign(first, first + spec.num_classes);
+  spec.counted_samples = train->size();
+}
+
 DataModule::DataModule(DataSpec spec, DataSplits splits)
     : spec_(std::move(spec)), splits_(std::move(splits)) {
   for (const auto& [name, split] : {std::pair("train", &splits_.train),

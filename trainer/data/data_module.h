@@ -16,6 +16,16 @@
 
 namespace sconce {
 
+class DataModule;
+
+namespace internal {
+
+// Gathers the training samples to fill in the spec's `class_counts`, unless it
+// has them. It may throw.
+void CountClasses(DataModule& data);
+
+}  // namespace internal
+
 // Draws disjoint splits from `samples`, as docs/splits.md describes. With a
 // `test` set given, it draws only the other two. It gathers the samples once,
 // unless they are IdentifiedSamples.
@@ -39,6 +49,8 @@ class DataModule : public Object {
   virtual TensorFile Preprocessing() const { return {}; }
 
  private:
+  friend void internal::CountClasses(DataModule& data);
+
   DataSpec spec_;
   DataSplits splits_;
 };

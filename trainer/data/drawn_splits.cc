@@ -9,11 +9,12 @@
 #include "absl/strings/str_cat.h"
 #include "sconce/trainer/data/gather_rows.h"
 #include "sconce/trainer/data/hold_out.h"
+#include "sconce/trainer/data/named_samples.h"
 
 namespace sconce::internal {
 namespace {
 
-class Subset : public Dataset, public IdentifiedSamples {
+class Subset : public Dataset, public IdentifiedSamples, public NamedSamples {
  public:
   Subset(std::shared_ptr<Dataset> source, DataContent content,
          at::Tensor indices)
@@ -37,6 +38,13 @@ class Subset : public Dataset, public IdentifiedSamples {
 
   SampleIdentities Identify(const SplitBy& /*by*/) override {
     return {.content = content_};
+  }
+
+  std::string SampleName(std::int64_t index) const override {
+    if (indices_.defined()) index = indices_[index].item<std::int64_t>();
+    const auto* const named = dynamic_cast<const NamedSamples*>(source_.get());
+    return named != nullptr ? named->SampleName(index)
+                            : absl::StrCat("sample ", index);
   }
 
  private:

@@ -3,6 +3,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <iostream>
@@ -36,7 +37,13 @@ class Console::LogFile : public google::LogSink {
                                  severity, file, line, time, message, length)) +
                              "\n";
     const std::scoped_lock lock(mutex_);
+    if (severity == google::GLOG_WARNING) Remember({message, length});
     Write(text);
+  }
+
+  std::vector<std::string> warnings() {
+    const std::scoped_lock lock(mutex_);
+    return warnings_;
   }
 
  private:
@@ -48,7 +55,14 @@ class Console::LogFile : public google::LogSink {
     }
   }
 
+  void Remember(std::string_view warning) {
+    constexpr std::size_t kMost = 100;
+    if (warnings_.size() < kMost && std::ranges::count(warnings_, warning) == 0)
+      warnings_.emplace_back(warning);
+  }
+
   std::mutex mutex_;
+  std::vector<std::string> warnings_;
   std::unique_ptr<WritableFile> file_;
   std::string early_lines_;
 };
@@ -80,6 +94,8 @@ void Console::LogError(std::string_view line) {
   LOG_TO_SINK_BUT_NOT_TO_LOGFILE(log_.get(), ERROR) << line;
   ClearTransient();
 }
+
+std::vector<std::string> Console::warnings() const { return log_->warnings(); }
 
 int Console::terminal_width() const {
   constexpr int kUsualWidth = 80;

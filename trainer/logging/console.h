@@ -6,6 +6,7 @@
 #include <ostream>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "sconce/trainer/progress.h"
 
@@ -28,6 +29,9 @@ class Console {
   void Warn(std::string_view line);
   // For an error that the caller will show.
   void LogError(std::string_view line);
+
+  // Returns the first 100 distinct warnings so far, glog's included.
+  std::vector<std::string> warnings() const;
 
   // The width of the terminal that `out` is, or 0.
   int terminal_width() const;

@@ -54,14 +54,18 @@ Cells NumbersIn(const at::Tensor& values, std::int64_t row,
   return cells;
 }
 
+const char* TitleOfTexts(const PredictedBatch& batch) {
+  if (batch.kind == Kind::kText) return "text";
+  return batch.kind == Kind::kLabels ? "labels" : "class";
+}
+
 std::string CsvHeader(const PredictedBatch& batch) {
   Cells titles;
   if (!batch.names.empty()) titles.emplace_back("name");
-  if (batch.kind == Kind::kText) titles.emplace_back("text");
-  if (batch.kind == Kind::kClasses) titles.emplace_back("class");
+  if (!batch.texts.empty()) titles.emplace_back(TitleOfTexts(batch));
   for (const std::string& label : batch.labels) {
-    titles.push_back(batch.kind == Kind::kClasses ? "probability_" + label
-                                                  : label);
+    titles.push_back(batch.kind == Kind::kTargets ? label
+                                                  : "probability_" + label);
   }
   if (batch.kind == Kind::kNumbers) {
     for (const auto& [name, values] : batch.numbers) {
@@ -111,8 +115,7 @@ std::string JsonLine(const PredictedBatch& batch, std::int64_t row) {
   };
   if (!batch.names.empty()) add("name", JsonText(batch.names[row]));
   if (!batch.texts.empty())
-    add(batch.kind == Kind::kText ? "text" : "class",
-        JsonText(batch.texts[row]));
+    add(TitleOfTexts(batch), JsonText(batch.texts[row]));
   for (const auto& [name, numbers] : batch.numbers) {
     const Cells cells = NumbersIn(numbers, row, OutputFormat::kJsonLines);
     auto next = cells.begin();

@@ -114,8 +114,14 @@ TensorDict Inference::Forward(const TensorDict& given) {
     outputs =
         custom != nullptr ? custom->Predict(batch) : model_->forward(batch);
   }
-  outputs = Placed(*model_, outputs);
-  AddClasses(spec(), outputs);
+  outputs.Transform([&](const std::string& name, const at::Tensor& output) {
+    // Quantities with a large offset need their 64 bits.
+    const bool is_wide = name == "prediction" && !spec().float32_targets &&
+                         output.defined() &&
+                         output.scalar_type() == at::kDouble;
+    return is_wide ? output : model_->TensorTo(output);
+  });
+  AddClasses(spec(), batch, outputs);
   return outputs;
 }
 

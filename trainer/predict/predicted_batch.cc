@@ -1,9 +1,12 @@
 #include "sconce/trainer/predict/predicted_batch.h"
 
+#include <string_view>
 #include <utility>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "sconce/modules/layers/padding.h"
 
 namespace sconce::internal {
 namespace {
@@ -25,15 +28,59 @@ bool HoldsClasses(const DataSpec& spec, const TensorDict& outputs) {
 }
 
 // A class without a name goes by its number.
+std::vector<std::string> NamesOfClasses(const DataSpec& spec,
+                                        std::int64_t count) {
+  std::vector<std::string> names = spec.class_names;
+  while (std::ssize(names) < count) names.push_back(absl::StrCat(names.size()));
+  return names;
+}
+
+bool HoldsClassesByPosition(const DataSpec& spec, const TensorDict& outputs) {
+  const at::Tensor* const logits = outputs.Find("logits");
+  return !spec.target_shape.empty() && logits != nullptr &&
+         logits->dim() == std::ssize(spec.target_shape) + 2;
+}
+
+// Each class goes by the value that it has in the data's masks, if all of those
+// are numbers.
+void InterpretPositions(const TensorDict& rows, const DataSpec& spec,
+                        PredictedBatch& batch) {
+  at::Tensor classes = Plain(rows.at("class"));
+  std::vector<std::int64_t> values(spec.class_names.size());
+  bool are_numbers = !values.empty();
+  for (std::size_t i = 0; i < values.size(); ++i)
+    are_numbers =
+        are_numbers && absl::SimpleAtoi(spec.class_names[i], &values[i]);
+  if (are_numbers) {
+    const at::Tensor is_named = (classes >= 0) & (classes < std::ssize(values));
+    classes = at::where(is_named, at::tensor(values).take(classes * is_named),
+                        classes);
+  }
+  batch.numbers.Set("class", classes);
+}
+
+void InterpretLabels(const TensorDict& rows, const DataSpec& spec,
+                     PredictedBatch& batch) {
+  batch.kind = Kind::kLabels;
+  batch.numbers.Set("probabilities", Plain(rows.at("probabilities")));
+  const at::Tensor chosen = Plain(rows.at("class"));
+  batch.labels = NamesOfClasses(spec, chosen.size(1));
+  const auto applies = chosen.accessor<const std::int64_t, 2>();
+  for (std::int64_t row = 0; row < batch.size; ++row) {
+    std::vector<std::string_view> names;
+    for (std::int64_t i = 0; i < chosen.size(1); ++i) {
+      if (applies[row][i] != 0) names.emplace_back(batch.labels[i]);
+    }
+    batch.texts.push_back(absl::StrJoin(names, ";"));
+  }
+}
+
 void InterpretClasses(const TensorDict& rows, const DataSpec& spec,
                       PredictedBatch& batch) {
   const at::Tensor probabilities = Plain(rows.at("probabilities"));
   batch.kind = Kind::kClasses;
   batch.numbers.Set("probabilities", probabilities);
-  batch.labels = spec.class_names;
-  while (std::ssize(batch.labels) < probabilities.size(1)) {
-    batch.labels.push_back(absl::StrCat(batch.labels.size()));
-  }
+  batch.labels = NamesOfClasses(spec, probabilities.size(1));
   const at::Tensor classes = Plain(rows.at("class"));
   for (const std::int64_t index :
        at::IntArrayRef(classes.const_data_ptr<std::int64_t>(), batch.size)) {
@@ -64,14 +111,31 @@ void InterpretTokens(const at::Tensor& tokens, const NewInputs& inputs,
 
 }  // namespace
 
-void AddClasses(const DataSpec& spec, TensorDict& outputs) {
-  if (!HoldsClasses(spec, outputs)) return;
+void AddClasses(const DataSpec& spec, const TensorDict& batch,
+                TensorDict& outputs) {
+  if (!HoldsClasses(spec, outputs) && !HoldsClassesByPosition(spec, outputs))
+    return;
   const at::Tensor logits = outputs.at("logits");
-  const at::Tensor probabilities =
-      logits.softmax(1, at::promote_types(logits.scalar_type(), at::kFloat));
+  const at::ScalarType type =
+      at::promote_types(logits.scalar_type(), at::kFloat);
+  if (spec.multi_label) {
+    outputs.Set("probabilities", logits.to(type).sigmoid());
+    outputs.Set("class", logits > 0);
+    return;
+  }
+  // Only a sequence's logits have their classes last.
+  const bool is_sequence = logits.dim() == 3;
+  const std::int64_t dim = is_sequence ? 2 : 1;
+  const at::Tensor probabilities = logits.softmax(dim, type);
+  at::Tensor classes =
+      logits.argmax(dim).masked_fill(probabilities.isnan().any(dim), -1);
+  if (is_sequence && spec.input_kind == InputKind::kTokens &&
+      batch.at("input").sizes() == classes.sizes()) {
+    const at::Tensor real = RealSteps(batch, classes.size(1));
+    if (real.defined()) classes.masked_fill_(real == 0, -100);
+  }
   outputs.Set("probabilities", probabilities);
-  outputs.Set("class",
-              logits.argmax(1).masked_fill(probabilities.isnan().any(1), -1));
+  outputs.Set("class", classes);
 }
 
 void Interpret(const TensorDict& outputs, const DataSpec& spec,
@@ -88,7 +152,9 @@ void Interpret(const TensorDict& outputs, const DataSpec& spec,
   if (tokens != nullptr && tokens->dim() == 2 && !tokens->is_floating_point()) {
     InterpretTokens(*tokens, inputs, batch);
   } else if (HoldsClasses(spec, rows)) {
-    InterpretClasses(rows, spec, batch);
+    (spec.multi_label ? InterpretLabels : InterpretClasses)(rows, spec, batch);
+  } else if (HoldsClassesByPosition(spec, rows)) {
+    InterpretPositions(rows, spec, batch);
   } else if (rows.contains("prediction")) {
     InterpretTargets(rows.at("prediction"), spec, batch);
   } else {

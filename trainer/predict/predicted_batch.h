@@ -13,7 +13,13 @@ namespace sconce::internal {
 
 // What a model's outputs for some inputs mean to a reader.
 struct PredictedBatch {
-  enum class Kind : std::uint8_t { kClasses, kTargets, kText, kNumbers };
+  enum class Kind : std::uint8_t {
+    kClasses,
+    kLabels,
+    kTargets,
+    kText,
+    kNumbers
+  };
 
   // It holds the inputs from `first` to `first + size`, of `total` in all.
   std::int64_t first = 0;
@@ -24,8 +30,10 @@ struct PredictedBatch {
 
   Kind kind = Kind::kNumbers;
   // Each input's class or generated text. Probabilities of NaN give no class.
+  // Several labels have semicolons between them.
   std::vector<std::string> texts;
-  // The probabilities, the targets or the token ids; otherwise every output
+  // The probabilities, the targets, the token ids or each position's class;
+  // otherwise every output
   // with a row for each input. They are contiguous, on the CPU, and of float32,
   // float64 or int64.
   TensorDict numbers;
@@ -33,8 +41,11 @@ struct PredictedBatch {
   std::vector<std::string> labels;
 };
 
-// Adds "probabilities" and "class" to a classifier's outputs.
-void AddClasses(const DataSpec& spec, TensorDict& outputs);
+// Adds "probabilities" and "class" to a classifier's outputs. For multi-label
+// data "class" says of each whether it applies. With a class for each pixel or
+// token, both are laid out as the logits are, and padding has the class -100.
+void AddClasses(const DataSpec& spec, const TensorDict& batch,
+                TensorDict& outputs);
 
 // Fills `batch` from its kind on. `outputs` has been through AddClasses.
 void Interpret(const TensorDict& outputs, const DataSpec& spec,

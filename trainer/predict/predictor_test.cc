@@ -308,7 +308,7 @@ internal::PredictedBatch BatchOf(TensorDict outputs, const DataSpec& spec = {},
                                      "text"}) {
   const std::int64_t size = outputs.begin()->second.size(0);
   internal::PredictedBatch batch = {.size = size, .total = size};
-  internal::AddClasses(spec, outputs);
+  internal::AddClasses(spec, {}, outputs);
   Interpret(outputs, spec, Phrases(texts), batch);
   return batch;
 }
@@ -316,6 +316,31 @@ internal::PredictedBatch BatchOf(TensorDict outputs, const DataSpec& spec = {},
 std::string Encoded(OutputFormat format,
                     const internal::PredictedBatch& batch) {
   return internal::PredictionEncoder(format).Encode(batch);
+}
+
+TEST(EncodingTest, ListsTheLabelsThatApply) {
+  const auto batch = BatchOf(
+      {{"logits",
+        at::tensor({200.F, -200.F, 200.F, 0.F, -200.F, 0.F}).view({2, 3})}},
+      {.num_classes = 3, .class_names = {"a", "b", "c"}, .multi_label = true});
+  EXPECT_EQ(Encoded(OutputFormat::kCsv, batch),
+            "labels,probability_a,probability_b,probability_c\n"
+            "\"a;c\",1,0,1\n\"\",0.5,0,0.5\n");
+}
+
+TEST(EncodingTest, GivesPixelsTheirMasksValuesAndPaddingNoClass) {
+  const at::Tensor logits = at::tensor({0.F, 1.F, 2.F, 1.F}).view({1, 2, 2});
+  DataSpec spec = {
+      .num_classes = 2, .class_names = {"0", "255"}, .target_shape = {1, 2}};
+  EXPECT_EQ(Encoded(OutputFormat::kJsonLines,
+                    BatchOf({{"logits", logits.unsqueeze(2)}}, spec)),
+            "{\"class\":[[255,0]]}\n");
+  spec.target_shape = {2};
+  spec.input_kind = InputKind::kTokens;
+  TensorDict outputs = {{"logits", logits}};
+  internal::AddClasses(
+      spec, {{"input", at::ones({1, 2})}, {"lengths", at::ones({1})}}, outputs);
+  EXPECT_TRUE(outputs.at("class")[0].equal(at::tensor({1, -100}, at::kLong)));
 }
 
 TEST(EncodingTest, NamesClassesAndGivesNoneForNan) {

@@ -169,6 +169,16 @@ std::string DrawLine(const Points& points, int color, const Axis& x,
       color, line, dots, gaps);
 }
 
+// Its label is on the side with more room.
+std::string DrawResult(std::int64_t step, const Axis& x) {
+  const double across = x.Place(static_cast<double>(step));
+  const bool is_late = across > (x.from() + kRight) / 2;
+  return absl::StrFormat(
+      R"(<g class="result"><path d="M%.1f %gV%g"/><text class="%s" x="%.1f" y="%g">result</text></g>)",
+      across, kTop - 8, kBottom, is_late ? "before" : "after",
+      across + (is_late ? -4 : 4), kTop);
+}
+
 std::string Legend(const std::vector<ChartLine>& lines) {
   std::string html;
   for (const ChartLine& line : lines) {
@@ -182,7 +192,8 @@ std::string Legend(const std::vector<ChartLine>& lines) {
 
 }  // namespace
 
-std::string Chart(std::string_view title, const std::vector<ChartLine>& lines) {
+std::string Chart(std::string_view title, const std::vector<ChartLine>& lines,
+                  std::optional<std::int64_t> result_step) {
   Axis x(0, kRight);
   Axis y(kBottom, kTop);
   std::vector<Points> points;
@@ -196,12 +207,14 @@ std::string Chart(std::string_view title, const std::vector<ChartLine>& lines) {
     }
   }
   if (x.empty()) return "";
+  if (result_step.has_value()) x.Include(static_cast<double>(*result_step));
   x.FitSteps();
   // A schedule is known by its shape on a plain axis.
   y.FitValues(/*may_be_logarithmic=*/title != "lr" &&
               !title.starts_with("lr/"));
   x.set_from(LabelWidth(y));
   std::string svg = DrawAxes(x, y);
+  if (result_step.has_value()) svg += DrawResult(*result_step, x);
   for (std::size_t i = lines.size(); i-- > 0;) {
     svg += DrawLine(points[i], lines[i].color, x, y);
   }

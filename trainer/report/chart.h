@@ -1,6 +1,8 @@
 #ifndef SCONCE_TRAINER_REPORT_CHART_H_
 #define SCONCE_TRAINER_REPORT_CHART_H_
 
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,8 +22,10 @@ struct ChartLine {
 
 // A card with the lines over the steps, the first on top, and their last
 // values. Values that span powers of ten get a logarithmic axis. One that is
-// not finite breaks its line, and is marked.
-std::string Chart(std::string_view title, const std::vector<ChartLine>& lines);
+// not finite breaks its line, and is marked. So is the step of the run's
+// result.
+std::string Chart(std::string_view title, const std::vector<ChartLine>& lines,
+                  std::optional<std::int64_t> result_step = {});
 
 // A dot in a line's color.
 std::string Swatch(int color);

@@ -29,7 +29,7 @@ std::string_view NameOf(PageState state) {
 std::string Render(const Page& page) {
   constexpr std::string_view kFrame = R"(<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 %s<title>%s</title>
 <style>%s</style></head>

@@ -9,13 +9,16 @@
 
 #include "absl/strings/str_cat.h"
 #include "sconce/base/faulty_file_system.h"
+#include "sconce/base/logging.h"
 #include "sconce/base/status.h"
 #include "sconce/base/testing.h"
+#include "sconce/trainer/data/tensor_dataset.h"
 #include "sconce/trainer/report/chart.h"
 #include "sconce/trainer/report/confusion.h"
 #include "sconce/trainer/report/curve.h"
 #include "sconce/trainer/report/run_report.h"
 #include "sconce/trainer/report/sweep_report.h"
+#include "sconce/trainer/report/worst_samples.h"
 #include "sconce/trainer/run/folder.h"
 
 namespace sconce::internal {
@@ -102,6 +105,67 @@ TEST_F(ReportTest, IsWrittenAtTheFirstLineAndAtTheEnd) {
                             HasSubstr("0.625"), HasSubstr(">4321<"),
                             HasSubstr("of step 1."), Not(HasSubstr("refresh")),
                             Not(HasSubstr("://"))));
+}
+
+TEST_F(ReportTest, ShowsEachWarningOnceAndMarksTheResult) {
+  console.Warn(kMarkup);
+  RunReport report = Start();
+  report.Add({.step = 1}, {{"train/loss", 0.5}});
+  EXPECT_THAT(Html(),
+              AllOf(HasSubstr(absl::StrCat("<li>", kEscaped, "</li></ul>")),
+                    Not(HasSubstr(">result<"))));
+  for (int i = 0; i < 2; ++i) LOG(WARNING) << "leaks";
+  report.Add({.step = 9}, {{"train/loss", 0.25}});
+  report.Finish({.step = 9, .result_step = 9});
+  EXPECT_THAT(Html(),
+              AllOf(HasSubstr("&amp;</li><li>leaks</li></ul>"),
+                    HasSubstr(R"(<g class="result"><path d="M386.0 )")));
+}
+
+std::string WorstOf(const DataSpec& spec, const EvaluatedBatch& evaluated) {
+  WorstSamples worst(spec);
+  worst.Add(evaluated, 100);
+  return worst.Section("test", TensorDataset(evaluated.batch));
+}
+
+TEST(WorstSamplesTest, ListsTheWorstFirstInWordsThatFitTheTask) {
+  const at::Tensor logits =
+      at::stack({at::arange(20.F) / 10, at::zeros({20})}, 1);
+  const std::string classes =
+      WorstOf({.num_classes = 2, .class_names = {kMarkup, "dog"}},
+              {.batch = {{"target", at::ones({20}, at::kLong)}},
+               .outputs = {{"logits", logits}}});
+  EXPECT_THAT(classes,
+              AllOf(HasSubstr(absl::StrCat(
+                        "<tbody><tr><td>sample 119</td><td>dog (13%)</td><td>",
+                        kEscaped, " (87%)")),
+                    HasSubstr("sample 108"), Not(HasSubstr("sample 107"))));
+  EXPECT_THAT(
+      WorstOf(
+          {.num_classes = 2, .class_names = {"a", "b"}, .multi_label = true},
+          {.batch = {{"target", at::ones({20, 2})}},
+           .outputs = {{"logits", logits}}}),
+      HasSubstr("<tbody><tr><td>sample 100</td><td>a, b</td><td>none</td>"));
+  const at::Tensor times = at::tensor({1.7e9 + 1, 1.7e9 - 25.5}, at::kDouble);
+  EXPECT_THAT(
+      WorstOf(
+          {.target_names = {"t"}, .target_deviations = {10}},
+          {.batch = {{"target", times}},
+           .outputs = {{"prediction", at::full({2, 1}, 1.7e9, at::kDouble)}}}),
+      HasSubstr("<tbody><tr><td>sample "
+                "101</td><td>1699999974.5</td><td>1700000000</td>"));
+  EXPECT_EQ(WorstOf({.num_classes = 2}, {.batch = {{"target", times}}}), "");
+}
+
+TEST(WorstSamplesTest, ShowsPicturesAndMasks) {
+  const EvaluatedBatch evaluated = {
+      .batch = {{"input", at::ones({1, 3, 200, 2})},
+                {"target", at::ones({1, 200, 2}, at::kLong)}},
+      .outputs = {{"logits", at::zeros({1, 2, 200, 2})}}};
+  EXPECT_THAT(
+      WorstOf({.num_classes = 2, .target_shape = {200, 2}}, evaluated),
+      AllOf(HasSubstr(R"(title="input" src="data:image/png;base64,iVBOR)"),
+            HasSubstr(R"(title="predicted")"), HasSubstr("400 wrong")));
 }
 
 TEST_F(ReportTest, UsersTextStaysText) {

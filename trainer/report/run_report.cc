@@ -103,15 +103,18 @@ Page RunReport::MakePage() const {
       matrices += ConfusionCard(split, matrix, class_names_);
   }
   if (!matrices.empty()) matrices = Element("div", matrices, R"(class="pair")");
-  return {.title = name_,
-          .subtitle = subtitle_,
-          .state = State(),
-          .html = absl::StrCat(
-              error_ ? Element("pre", Escaped(*error_), R"(class="card error")")
-                     : "",
-              Headline(), CurveSections(curves_), MetricsSection(),
-              Section("Confusion matrix", matrices), ModelSection(model_),
-              Section("Config", Code(config_text_)))};
+  return {
+      .title = name_,
+      .subtitle = subtitle_,
+      .state = State(),
+      .html = absl::StrCat(
+          error_ ? Element("pre", Escaped(*error_), R"(class="card error")")
+                 : "",
+          Headline(), WarningsSection(console_.warnings()),
+          CurveSections(curves_,
+                        summary_ ? summary_->result_step : std::nullopt),
+          MetricsSection(), Section("Confusion matrix", matrices), worst_html_,
+          ModelSection(model_), Section("Config", Code(config_text_)))};
 }
 
 PageState RunReport::State() const {

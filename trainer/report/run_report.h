@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "sconce/base/file_system.h"
@@ -36,6 +37,11 @@ class RunReport {
   // `split` is such as "val".
   void SetConfusionMatrix(std::string split, at::Tensor matrix);
 
+  // Shows what WorstSamples::Section gave, likewise.
+  void SetWorstSamples(std::string section_html) {
+    worst_html_ = std::move(section_html);
+  }
+
   // Both write the page at once.
   void Finish(const RunSummary& summary);
   void Fail(std::string_view error);
@@ -60,6 +66,7 @@ class RunReport {
   Curves curves_;
   Progress progress_;
   std::map<std::string, at::Tensor> confusion_matrices_;
+  std::string worst_html_;
   std::optional<RunSummary> summary_;
   std::optional<std::string> error_;
   Clock::time_point next_write_;

@@ -49,7 +49,8 @@ std::string Folded(std::string_view label, std::string_view html) {
                  absl::StrCat(Element("summary", Escaped(label)), html));
 }
 
-std::string ChartGrid(const Charts& charts, std::size_t most) {
+std::string ChartGrid(const Charts& charts, std::size_t most,
+                      std::optional<std::int64_t> result_step) {
   constexpr std::size_t kOpen = 12;
   std::string open;
   std::string folded;
@@ -57,7 +58,7 @@ std::string ChartGrid(const Charts& charts, std::size_t most) {
   std::size_t count = 0;
   for (const auto& [title, lines] : charts) {
     if (++count <= most) {
-      (count <= kOpen ? open : folded) += Chart(title, lines);
+      (count <= kOpen ? open : folded) += Chart(title, lines, result_step);
       continue;
     }
     for (const ChartLine& line : lines) {
@@ -106,7 +107,8 @@ std::string MetricsTable(const Metrics& metrics) {
   return Table(head, rows);
 }
 
-std::string CurveSections(const Curves& curves) {
+std::string CurveSections(const Curves& curves,
+                          std::optional<std::int64_t> result_step) {
   constexpr std::size_t kMostMainCharts = 60;
   constexpr std::size_t kMostOtherCharts = 120;
   Charts main;
@@ -122,12 +124,31 @@ std::string CurveSections(const Curves& curves) {
     lines.insert(lines.begin(),
                  {name, &curve, split < 0 ? plain_color : split});
   }
-  std::string rest = ChartGrid(others, kMostOtherCharts);
+  std::string rest = ChartGrid(others, kMostOtherCharts, result_step);
   if (curves.overflowed()) {
     rest += Note("Further names were logged; only the log files have them.");
   }
-  return Section("Curves", ChartGrid(main, kMostMainCharts)) +
+  return Section("Curves", ChartGrid(main, kMostMainCharts, result_step)) +
          Section("Other logged values", rest);
+}
+
+std::string WarningsSection(const std::vector<std::string>& warnings) {
+  constexpr std::size_t kOpen = 6;
+  std::string open;
+  std::string folded;
+  for (std::size_t i = 0; i < warnings.size(); ++i) {
+    (i < kOpen ? open : folded) += Element("li", Escaped(warnings[i]));
+  }
+  if (open.empty()) return "";
+  const auto list = [](const std::string& items_html) {
+    return Element("ul", items_html, R"(class="card warnings")");
+  };
+  return Section(
+      "Warnings",
+      list(open) + (folded.empty()
+                        ? ""
+                        : Folded(absl::StrCat(warnings.size() - kOpen, " more"),
+                                 list(folded))));
 }
 
 std::string ModelSection(const ModelSummary& model) {

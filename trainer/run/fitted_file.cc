@@ -39,6 +39,8 @@ struct Stored {
     state.Add("spec/multi_label", &spec.multi_label);
     state.Add("spec/target_shape", &spec.target_shape);
     state.Add("spec/class_counts", &spec.class_counts);
+    state.Add("spec/counted_samples", &spec.counted_samples);
+    state.Add("spec/extra_inputs", &spec.extra_inputs);
     return state;
   }
 };
@@ -63,6 +65,7 @@ std::shared_ptr<const FittedData> DecodeFittedData(const TensorFile& file,
   TORCH_CHECK(stored.keys.size() == stored.values.size(),
               "is damaged: its keys and values do not pair");
   stored.spec.input_kind = static_cast<InputKind>(stored.input_kind);
+  stored.spec.float32_targets = format_version == 1;
   FittedData fitted = {.spec = stored.spec,
                        .preprocessing = {.tensors = stored.tensors},
                        .format_version = format_version};

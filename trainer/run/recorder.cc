@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "sconce/base/logging.h"
 #include "sconce/base/status.h"
 
 namespace sconce::internal {
@@ -54,6 +55,15 @@ void Recorder::NoteTensors(const std::string& split,
   const at::Tensor* const matrix = tensors.Find("confusion_matrix");
   if (matrix != nullptr && report_.has_value())
     report_->SetConfusionMatrix(split, *matrix);
+}
+
+void Recorder::NoteWorst(const std::string& split, const WorstSamples& worst,
+                         const Dataset& dataset) {
+  if (!report_.has_value()) return;
+  const absl::Status made = CatchAsStatus(
+      [&] { report_->SetWorstSamples(worst.Section(split, dataset)); });
+  LOG_IF(WARNING, !made.ok())
+      << "The report leaves out the worst predictions: " << made.message();
 }
 
 void Recorder::Finish(const RunSummary& summary) {

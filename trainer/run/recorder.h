@@ -12,6 +12,7 @@
 #include "sconce/trainer/logging/progress_bar.h"
 #include "sconce/trainer/logging/run_log.h"
 #include "sconce/trainer/report/run_report.h"
+#include "sconce/trainer/report/worst_samples.h"
 #include "sconce/trainer/run/state.h"
 #include "sconce/trainer/run_summary.h"
 
@@ -32,6 +33,10 @@ class Recorder {
   // Takes an evaluation's results that are not numbers. `split` is "val" or
   // "test".
   void NoteTensors(const std::string& split, const TensorDict& tensors);
+
+  // Shows them in the report. `dataset` is the split that they are of.
+  void NoteWorst(const std::string& split, const WorstSamples& worst,
+                 const Dataset& dataset);
 
   // Any thread may call it.
   absl::Status Sync() {

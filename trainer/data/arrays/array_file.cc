@@ -71,11 +71,17 @@ absl::StatusOr<ArrayFile> ArrayFile::Open(const std::string& path,
   return opened;
 }
 
+std::vector<std::string> ArrayFile::names() const {
+  std::vector<std::string> names;
+  names.reserve(size());
+  for (const auto& [name, reader] : readers_) names.push_back(name);
+  return names;
+}
+
 absl::StatusOr<std::string> ArrayFile::Choose(
     std::string_view field, const std::string& given,
     std::span<const std::string_view> usual) const {
-  std::vector<std::string> names;
-  for (const auto& [name, reader] : readers_) names.push_back(name);
+  const std::vector<std::string> names = this->names();
   if (size() == 1 && (given.empty() || Has(""))) return names.front();
   if (Has(given)) return given;
   for (const std::string_view wanted : usual) {

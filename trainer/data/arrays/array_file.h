@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
@@ -19,6 +20,12 @@ namespace sconce::internal {
 struct SourcedArray : Array {
   // The file, and the name in it if it has one.
   std::string source;
+
+  bool holds_floats() const {
+    return kind == ElementKind::kFloat || kind == ElementKind::kBFloat;
+  }
+  // The number of values in a row.
+  std::int64_t columns() const { return row_bytes() / element_bytes; }
 
   template <typename... Parts>
   absl::Status Fault(const Parts&... parts) const {
@@ -35,6 +42,8 @@ class ArrayFile {
   // The one array of a .npy file has the empty name.
   bool Has(const std::string& name) const { return readers_.contains(name); }
   std::size_t size() const { return readers_.size(); }
+  std::vector<std::string> names() const;
+  const std::string& path() const { return path_; }
 
   // `given`, unless the file is a .npy or that is empty. Then the only array,
   // or the first of the `usual` names in any case. An error says to set

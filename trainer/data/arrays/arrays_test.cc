@@ -1,7 +1,10 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sys/mman.h>
+#include <unistd.h>
 #include <zip.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <filesystem>
@@ -20,6 +23,7 @@
 #include "sconce/trainer/data/arrays/array_file.h"
 #include "sconce/trainer/data/arrays/npy.h"
 #include "sconce/trainer/data/arrays/rows.h"
+#include "sconce/trainer/data/sample_identities.h"
 #include "sconce/trainer/data/test_data.h"
 
 namespace sconce::internal {
@@ -276,6 +280,145 @@ TEST_F(ArraysTest, AnMlpLearnsSeveralTargetsInTheirUnits) {
   EXPECT_TRUE(model->forward(batch).at("prediction").allclose(targets, 0, 0.1));
 }
 
+TEST_F(ArraysTest, ZerosAndOnesAreClassesOrLabels) {
+  const at::Tensor classes = at::tensor({2, 0, 2, 1}, at::kLong);
+  at::Tensor matrix = at::one_hot(classes).to(at::kFloat);
+  const auto one_hot = OrThrow(Load({{"x", Npy(x)}, {"y", Npy(matrix)}}));
+  EXPECT_TRUE(Train(one_hot).at("target").equal(classes));
+  EXPECT_THAT(one_hot->spec().class_counts, ElementsAre(1, 1, 2));
+  EXPECT_EQ(OrThrow(Load({{"x", Npy(x)}, {"y", Npy(matrix.select(1, 2))}}))
+                ->spec()
+                .num_classes,
+            2);
+
+  matrix[0][0] = 1;
+  const Members members = {{"x", Npy(x)}, {"y", Npy(matrix.to(at::kByte))}};
+  const auto labels = OrThrow(Load(members));
+  EXPECT_TRUE(labels->spec().multi_label);
+  EXPECT_TRUE(Train(labels).at("target").equal(matrix));
+  EXPECT_THAT(labels->spec().class_counts, ElementsAre(2, 1, 2));
+  EXPECT_EQ(labels->spec().counted_samples, 4);
+  EXPECT_EQ(OrThrow(Load(members, "task: REGRESSION"))->spec().num_classes, 0);
+  EXPECT_THAT(Load({{"x", Npy(x)}, {"y", Npy(x)}}, "task: MULTI_LABEL"),
+              FailsWith(HasSubstr("row 1 holds something else than 0 and 1")));
+}
+
+TEST_F(ArraysTest, MasksHaveAClassForEachPixel) {
+  const std::string images = Npy(at::rand({2, 1, 2, 3}));
+  const at::Tensor classes = at::arange(12).view({2, 2, 3}) % 2;
+  const auto data =
+      OrThrow(Load({{"images", images},
+                    {"masks", Npy(classes.unsqueeze(3).to(at::kByte) * 255)}}));
+  EXPECT_THAT(data->spec().class_names, ElementsAre("0", "255"));
+  EXPECT_THAT(data->spec().target_shape, ElementsAre(2, 3));
+  EXPECT_EQ(data->spec().input_kind, InputKind::kImage);
+  EXPECT_TRUE(Train(data).at("target").equal(classes));
+
+  classes[0][0][0] = 255;
+  const Members bordered = {{"x", images}, {"y", Npy(classes)}};
+  EXPECT_THAT(Load(bordered), FailsWith(HasSubstr("set ignore_index")));
+  EXPECT_EQ(OrThrow(Load(bordered, "ignore_index: -1"))->spec().num_classes, 3);
+  const auto ignoring = OrThrow(Load(bordered, "ignore_index: 255"));
+  EXPECT_EQ(Train(ignoring).at("target")[0][0][0].item<int>(), -100);
+  EXPECT_THAT(ignoring->spec().class_counts, ElementsAre(5, 6));
+}
+
+TEST_F(ArraysTest, TokensBringTheirMasksAndAClassForEach) {
+  const at::Tensor ids =
+      at::tensor({5, 6, 0, 7, 200, 9}, at::kLong).view({2, 3});
+  const at::Tensor mask = ids.ne(0).to(at::kLong);
+  const at::Tensor tags =
+      at::tensor({3, 0, -100, 1, 1, 0}, at::kLong).view({2, 3});
+  Members members = {{"input_ids", Npy(ids.to(at::kByte))},
+                     {"attention_mask", Npy(mask.to(at::kFloat))},
+                     {"token_type_ids", Npy(mask.flip(0))},
+                     {"labels", Npy(tags)},
+                     {"weight", Npy(at::ones({2}))}};
+  ::testing::internal::CaptureStderr();
+  const auto data = OrThrow(Load(members));
+  EXPECT_THAT(::testing::internal::GetCapturedStderr(),
+              HasSubstr("left out \"weight\";"));
+  EXPECT_EQ(data->spec().vocabulary_size, 201);
+  EXPECT_EQ(data->spec().num_classes, 4);
+  const TensorDict batch = Train(data);
+  for (const auto& [name, expected] :
+       TensorDict{{"input", ids},
+                  {"attention_mask", mask},
+                  {"token_type_ids", mask.flip(0)},
+                  {"target", tags}}) {
+    EXPECT_EQ(batch.at(name).scalar_type(), at::kLong);
+    EXPECT_TRUE(batch.at(name).equal(expected)) << name;
+  }
+  EXPECT_TRUE(Train(OrThrow(Load(members, "extra_inputs: 'weight'")))
+                  .contains("weight"));
+  EXPECT_THAT(Load(members, "extra_inputs: 'age'"),
+              FailsWith(HasSubstr("has no \"age\"")));
+
+  const auto digest = [&] {
+    return IdentifySamples(*OrThrow(Load(members))->splits().train)
+        .content.digest;
+  };
+  const std::uint64_t before = digest();
+  members["attention_mask"] = Npy(at::ones({2, 3}));
+  EXPECT_NE(digest(), before);
+
+  members["val_input_ids"] = members["input_ids"];
+  members["val_labels"] = members["labels"];
+  EXPECT_THAT(Load(members), FailsWith(HasSubstr("has no \"attention_mask\"")));
+
+  const Members plain = {{"x", Npy(ids)}, {"y", Npy(tags)}};
+  EXPECT_THAT(Load(plain), FailsWith(HasSubstr("TOKEN_CLASSIFICATION")));
+  EXPECT_TRUE(Train(OrThrow(Load(plain, "padding_token: 0")))
+                  .at("attention_mask")
+                  .equal(mask));
+}
+
+TEST_F(ArraysTest, NewInputsNeedTheMasksThatTrainingHad) {
+  const at::Tensor ids = at::arange(8).view({4, 2});
+  Members members = {
+      {"x", Npy(ids)}, {"attention_mask", Npy(ids % 2)}, {"y", y}};
+  FittedData fitted = *FittedOf(*OrThrow(Load(members)));
+  const auto read = [&] {
+    WriteNpz(path, members);
+    return CreateData<NewInputs>("arrays", path, "", fitted);
+  };
+  members = {{"x", Npy(ids.t())}, {"attention_mask", Npy(ids.t() % 2)}};
+  EXPECT_TRUE(
+      GatherAll(*OrThrow(read())).at("attention_mask").equal(ids.t() % 2));
+  members.erase("attention_mask");
+  EXPECT_THAT(read(), FailsWith(HasSubstr("set padding_token")));
+
+  // A run of format version 1 was trained without them.
+  fitted = {.spec = {.input_shape = {2}, .num_classes = 3},
+            .format_version = 1};
+  members = {{"x", Npy(ids)}, {"attention_mask", Npy(ids % 2)}};
+  EXPECT_THAT(GatherAll(*OrThrow(read())).names(), ElementsAre("input"));
+}
+
+TEST_F(ArraysTest, RandomRowsOfALargeFileReadOnlyTheirPages) {
+  constexpr std::int64_t kRows = 1 << 18;
+  constexpr std::int64_t kRowBytes = 1024;
+  const std::string header =
+      NpyBytes("|u1", absl::StrCat("(", kRows, ", ", kRowBytes, ")"), "");
+  WriteTestFile(path, header);
+  // A hole's pages are read into memory as any others are.
+  std::filesystem::resize_file(path, header.size() + kRows * kRowBytes);
+  const SourcedArray array =
+      OrThrow(OrThrow(ArrayFile::Open(path, 1)).Read(""));
+  const std::size_t page = sysconf(_SC_PAGESIZE);
+  const auto pages_in_memory = [&] {
+    std::vector<unsigned char> pages(array.bytes.size() / page);
+    EXPECT_EQ(mincore(const_cast<char*>(array.bytes.data() - header.size()),
+                      pages.size() * page, pages.data()),
+              0);
+    return std::ranges::count_if(pages, [](int bits) { return bits % 2 == 1; });
+  };
+  const auto before = pages_in_memory();
+  at::manual_seed(1);
+  ReadRows(array, at::randint(kRows / 4, kRows, {100}, at::kLong));
+  EXPECT_LE(pages_in_memory() - before, 200);
+}
+
 TEST_F(ArraysTest, NamesWhatIsAmbiguousOrWrong) {
   EXPECT_THAT(Load({{"a", Npy(x)}, {"b", y}}),
               FailsWith(HasSubstr("set input to one of \"a\", \"b\"")));
@@ -289,7 +432,7 @@ TEST_F(ArraysTest, NamesWhatIsAmbiguousOrWrong) {
   EXPECT_THAT(OrThrow(Load(counts, "task: REGRESSION"))->spec().target_names,
               ElementsAre("target"));
   EXPECT_THAT(Load({{"x", y}, {"y", Npy(x)}}, "task: CLASSIFICATION"),
-              FailsWith(HasSubstr("argmax")));
+              FailsWith(HasSubstr("row 1 is neither one class nor one-hot")));
   const std::string holed = Npy(at::tensor({1.F, 2.F, NAN, 4.F}));
   EXPECT_THAT(Load({{"x", y}, {"y", Npy(at::tensor({1.F, 2.F, 2.5F, 4.F}))}},
                    "task: CLASSIFICATION"),

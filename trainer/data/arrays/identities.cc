@@ -25,13 +25,12 @@ std::vector<std::uint64_t> HashRows(const SourcedArray& array) {
   constexpr std::size_t kBytesAtOnce = 1 << 17;
   const auto step = static_cast<std::int64_t>(
       std::max<std::size_t>(kBytesAtOnce / array.row_bytes(), 1));
-  const bool holds_floats =
-      array.kind == ElementKind::kFloat || array.kind == ElementKind::kBFloat;
   std::vector<std::uint64_t> hashes;
   hashes.reserve(array.rows());
   for (std::int64_t first = 0; first < array.rows(); first += step) {
     const std::int64_t count = std::min(step, array.rows() - first);
-    if (holds_floats) ReadNumbers(array, at::arange(first, first + count));
+    if (array.holds_floats())
+      ReadNumbers(array, at::arange(first, first + count));
     AppendHashes(array, first, count, hashes);
   }
   return hashes;

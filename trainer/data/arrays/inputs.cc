@@ -4,8 +4,11 @@
 #include <utility>
 
 #include "absl/status/status_macros.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "sconce/base/logging.h"
+#include "sconce/base/status.h"
+#include "sconce/checkpoint/formats/names.h"
 #include "sconce/trainer/data/arrays/numbers.h"
 
 namespace sconce::internal {
@@ -49,9 +52,20 @@ absl::Status WrongShape(const SourcedArray& array,
 
 }  // namespace
 
-absl::StatusOr<ArrayInputs> ArrayInputs::Create(SourcedArray array,
+bool HoldsTokens(const ArraySet& set, const ArraysConfig& config) {
+  if (config.has_tokens()) return config.tokens();
+  return set.inputs.holds_integers() && set.inputs.shape.size() == 2 &&
+         config.scaling_case() == ArraysConfig::SCALING_NOT_SET &&
+         (absl::StrContainsIgnoreCase(set.name, "input_ids") ||
+          set.extras.contains("attention_mask") ||
+          set.extras.contains("token_type_ids") || config.has_padding_token() ||
+          config.task() == ArraysConfig::TOKEN_CLASSIFICATION);
+}
+
+absl::StatusOr<ArrayInputs> ArrayInputs::Create(const ArraySet& set,
                                                 const ArraysConfig& config,
                                                 const FittedData* fitted) {
+  const SourcedArray& array = set.inputs;
   if (array.holds_strings()) return array.Fault("inputs must be numbers");
   std::vector<std::int64_t> shape(array.shape.begin() + 1, array.shape.end());
   if (config.channels_last()) {
@@ -62,25 +76,103 @@ absl::StatusOr<ArrayInputs> ArrayInputs::Create(SourcedArray array,
     std::ranges::rotate(shape, shape.end() - 1);
   }
   if (!config.shape().empty()) {
-    std::vector<std::int64_t> set(config.shape().begin(), config.shape().end());
-    if (CountOf(set) != CountOf(shape)) {
-      return WrongShape(array, shape, "the field shape is", set);
+    std::vector<std::int64_t> wanted(config.shape().begin(),
+                                     config.shape().end());
+    if (CountOf(wanted) != CountOf(shape)) {
+      return WrongShape(array, shape, "the field shape is", wanted);
     }
-    shape = std::move(set);
+    shape = std::move(wanted);
   }
   if (shape.empty()) shape = {1};
-  if (fitted != nullptr && shape != fitted->spec.input_shape) {
-    return WrongShape(array, shape, "a training sample has",
-                      fitted->spec.input_shape);
-  }
   ArrayInputs inputs;
-  inputs.array_ = std::move(array);
+  inputs.array_ = array;
+  inputs.extras_ = set.extras;
   inputs.channels_last_ = config.channels_last();
   inputs.shape_ = std::move(shape);
-  if (fitted != nullptr) {
+  inputs.holds_tokens_ = fitted != nullptr
+                             ? fitted->spec.input_kind == InputKind::kTokens
+                             : HoldsTokens(set, config);
+  if (inputs.holds_tokens_ &&
+      (inputs.shape_.size() != 1 ||
+       config.scaling_case() != ArraysConfig::SCALING_NOT_SET)) {
+    return array.Fault(
+        "token ids must be one row for each sample, and take neither divisor "
+        "nor standardize");
+  }
+  if (config.has_padding_token()) {
+    if (!inputs.holds_tokens_) {
+      return array.Fault("padding_token is set, but these are not token ids");
+    }
+    if (!set.extras.contains("attention_mask")) {
+      inputs.padding_token_ = config.padding_token();
+    }
+  }
+  if (fitted == nullptr) return inputs;
+  ABSL_RETURN_IF_ERROR(inputs.CheckAgainst(fitted->spec));
+  if (!inputs.holds_tokens_) {
     ABSL_RETURN_IF_ERROR(inputs.ScaleAsTrained(config, fitted->preprocessing));
   }
   return inputs;
+}
+
+std::vector<std::string> ArrayInputs::ExtraNames() const {
+  std::vector<std::string> names;
+  if (padding_token_.has_value()) names.emplace_back("attention_mask");
+  for (const auto& [name, array] : extras_) names.push_back(name);
+  return names;
+}
+
+absl::Status ArrayInputs::CheckAgainst(const DataSpec& trained) const {
+  const std::vector<std::string> names = ExtraNames();
+  // Sequences may be padded to another length.
+  const int free = holds_tokens_ || extras_.contains("attention_mask") ||
+                           extras_.contains("lengths")
+                       ? 1
+                       : 0;
+  if (shape_.size() != trained.input_shape.size() ||
+      !std::equal(shape_.begin() + free, shape_.end(),
+                  trained.input_shape.begin() + free)) {
+    return WrongShape(array_, shape_, "a training sample has",
+                      trained.input_shape);
+  }
+  for (const std::string& name : trained.extra_inputs) {
+    if (std::ranges::count(names, name) > 0) continue;
+    return array_.Fault("has no ", Quoted(name),
+                        " beside it, as the training inputs had",
+                        name == "attention_mask" && holds_tokens_
+                            ? "; save both in an .npz, or set padding_token"
+                            : "; save both in an .npz");
+  }
+  for (const std::string& name : names) {
+    LOG_IF(WARNING, std::ranges::count(trained.extra_inputs, name) == 0)
+        << array_.source << ": the model gets " << Quoted(name)
+        << " too, which it was not trained with";
+  }
+  return absl::OkStatus();
+}
+
+DataSpec ArrayInputs::Describe() const {
+  DataSpec spec = {.input_shape = shape_, .extra_inputs = ExtraNames()};
+  // A row of numbers may hold features or, for a model that knows its own
+  // vocabulary, token ids.
+  if (holds_tokens_) spec.input_kind = InputKind::kTokens;
+  if (shape_.size() == 3) spec.input_kind = InputKind::kImage;
+  return spec;
+}
+
+std::int64_t ArrayInputs::VocabularySize() const {
+  constexpr std::int64_t kMostTokens = 1 << 24;
+  if (!holds_tokens_) return 0;
+  std::int64_t largest = 0;
+  ForEachPart(array_, at::arange(size()), [&](const at::Tensor& rows) {
+    const auto [least, most] = GatherInput(rows).aminmax();
+    largest = std::max(largest, most.item<std::int64_t>());
+    if (least.item<std::int64_t>() >= 0 && largest < kMostTokens) return true;
+    throw StatusError(array_.Fault("token ids must be from 0 to ",
+                                   kMostTokens - 1,
+                                   "; if these are none, set tokens to false"));
+  });
+  return largest + 1;
 }
 
 absl::Status ArrayInputs::ScaleAsTrained(const ArraysConfig& config,
@@ -115,9 +207,11 @@ absl::Status ArrayInputs::ScaleAsTrained(const ArraysConfig& config,
 
 void ArrayInputs::Fit(const ArraysConfig& config,
                       const at::Tensor& training_rows) {
+  if (holds_tokens_) return;
   if (config.standardize()) {
-    const Moments moments = MomentsOf(
-        [&](const at::Tensor& rows) { return Gather(rows); }, training_rows);
+    const Moments moments =
+        MomentsOf([&](const at::Tensor& rows) { return GatherInput(rows); },
+                  training_rows);
     scaling_.tensors = {{kMean, moments.mean}, {kDivisor, moments.deviation}};
   } else if (config.has_divisor() || TypeOf(array_) == kBytes) {
     scaling_.tensors.Set(
@@ -128,8 +222,25 @@ void ArrayInputs::Fit(const ArraysConfig& config,
   if (!scaling_.tensors.empty()) scaling_.metadata[kType] = TypeOf(array_);
 }
 
-at::Tensor ArrayInputs::Gather(const at::Tensor& indices) const {
-  at::Tensor rows = ReadNumbers(array_, indices);
+TensorDict ArrayInputs::Gather(const at::Tensor& indices) const {
+  TensorDict batch = {{"input", GatherInput(indices)}};
+  if (padding_token_.has_value()) {
+    batch.Set("attention_mask",
+              batch.at("input").ne(*padding_token_).to(at::kLong));
+  }
+  for (const auto& [name, array] : extras_) {
+    // The built-in models need integers, however these were saved.
+    const bool is_whole = !array.holds_floats() || name == "token_type_ids" ||
+                          name == "attention_mask" || name == "lengths";
+    batch.Set(name, is_whole ? ReadWholeNumbers(array, indices)
+                             : ReadNumbers(array, indices));
+  }
+  return batch;
+}
+
+at::Tensor ArrayInputs::GatherInput(const at::Tensor& indices) const {
+  at::Tensor rows = holds_tokens_ ? ReadWholeNumbers(array_, indices)
+                                  : ReadNumbers(array_, indices);
   if (channels_last_) rows = rows.movedim(-1, 1).contiguous();
   std::vector<std::int64_t> shape = shape_;
   shape.insert(shape.begin(), rows.size(0));

@@ -2,39 +2,59 @@
 #define SCONCE_TRAINER_DATA_ARRAYS_INPUTS_H_
 
 #include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "sconce/base/tensor_dict.h"
 #include "sconce/trainer/data/arrays/array_file.h"
 #include "sconce/trainer/data/arrays/arrays.pb.h"
+#include "sconce/trainer/data/arrays/sets.h"
 #include "sconce/trainer/data/fitted_data.h"
 
 namespace sconce::internal {
 
-// The rows of an array, shaped and scaled into a model's inputs.
+// Whether the inputs are token ids, by the config or by what comes with them.
+bool HoldsTokens(const ArraySet& set, const ArraysConfig& config);
+
+// The rows of a set's inputs, shaped and scaled into a model's, and those of
+// its extra inputs.
 class ArrayInputs {
  public:
   // Without `fitted`, they are not scaled until Fit.
-  static absl::StatusOr<ArrayInputs> Create(SourcedArray array,
+  static absl::StatusOr<ArrayInputs> Create(const ArraySet& set,
                                             const ArraysConfig& config,
                                             const FittedData* fitted);
+
+  // Returns what a spec says of the inputs, but for the vocabulary.
+  DataSpec Describe() const;
+  // Returns one more than the largest id, or 0 without tokens. It may throw.
+  std::int64_t VocabularySize() const;
 
   // Chooses the scaling, from the rows that are trained on. It may throw.
   void Fit(const ArraysConfig& config, const at::Tensor& training_rows);
   const TensorFile& scaling() const { return scaling_; }
 
   std::int64_t size() const { return array_.rows(); }
-  const std::vector<std::int64_t>& shape() const { return shape_; }
   // Whether reading is likely to wait for the disk.
   bool is_large() const { return array_.bytes.size() > std::size_t{1} << 30; }
 
-  at::Tensor Gather(const at::Tensor& indices) const;
+  TensorDict Gather(const at::Tensor& indices) const;
 
  private:
+  at::Tensor GatherInput(const at::Tensor& indices) const;
+  std::vector<std::string> ExtraNames() const;
+  absl::Status CheckAgainst(const DataSpec& trained) const;
   absl::Status ScaleAsTrained(const ArraysConfig& config,
                               const TensorFile& trained);
 
   SourcedArray array_;
+  std::map<std::string, SourcedArray> extras_;
+  bool holds_tokens_ = false;
+  // Set if the "attention_mask" is made from it.
+  std::optional<std::int64_t> padding_token_;
   bool channels_last_ = false;
   std::vector<std::int64_t> shape_;
   TensorFile scaling_;

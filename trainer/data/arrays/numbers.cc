@@ -25,6 +25,31 @@ at::Tensor ReadNumbers(const SourcedArray& array, const at::Tensor& indices) {
       " holds NaN, or a number too large for 32 bits; replace or remove it"));
 }
 
+at::Tensor ReadWholeNumbers(const SourcedArray& array,
+                            const at::Tensor& indices) {
+  if (array.holds_strings())
+    throw StatusError(array.Fault("must hold numbers"));
+  const at::Tensor stored = ReadRows(array, indices);
+  at::Tensor whole = stored.to(at::kLong);
+  if (!stored.is_floating_point()) return whole;
+  const at::Tensor odd = stored.to(at::kDouble).ne(whole).nonzero();
+  if (odd.numel() == 0) return whole;
+  throw StatusError(array.Fault(
+      "row ", indices[odd[0][0].item<std::int64_t>()].item<std::int64_t>(),
+      " is not a whole number, as a class or a token must be"));
+}
+
+bool ForEachPart(const SourcedArray& array, const at::Tensor& indices,
+                 absl::FunctionRef<bool(const at::Tensor&)> visit) {
+  constexpr std::size_t kBytesAtOnce = 1 << 20;
+  const auto step = static_cast<std::int64_t>(
+      std::max<std::size_t>(kBytesAtOnce / array.row_bytes(), 1));
+  for (std::int64_t first = 0; first < indices.size(0); first += step) {
+    if (!visit(indices.slice(0, first, first + step))) return false;
+  }
+  return true;
+}
+
 Moments MomentsOf(absl::FunctionRef<at::Tensor(const at::Tensor&)> read,
                   const at::Tensor& indices) {
   // Few enough for ATen to sum on one thread, and so in one order.

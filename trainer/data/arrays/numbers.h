@@ -12,6 +12,15 @@ namespace sconce::internal {
 // row, for a value that is not finite in float32.
 at::Tensor ReadNumbers(const SourcedArray& array, const at::Tensor& indices);
 
+// Rows in int64. Throws, naming the row, for a value that is not whole.
+at::Tensor ReadWholeNumbers(const SourcedArray& array,
+                            const at::Tensor& indices);
+
+// Calls `visit` with a megabyte or so of `indices` at a time, until it returns
+// false. Returns whether it never did.
+bool ForEachPart(const SourcedArray& array, const at::Tensor& indices,
+                 absl::FunctionRef<bool(const at::Tensor&)> visit);
+
 // Of each value in a row, in float64.
 struct Moments {
   at::Tensor mean;

@@ -1,7 +1,11 @@
 #include "sconce/trainer/data/arrays/rows.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <array>
 #include <bit>
+#include <cstdint>
 #include <vector>
 
 namespace sconce::internal {
@@ -26,6 +30,25 @@ at::ScalarType TypeOf(const Array& array) {
   }
 }
 
+// A page fault in a mapped file reads megabytes around it. Pages that were
+// asked for beforehand are read alone, and all of a batch's at once.
+void AskForPages(const Array& array, const at::Tensor& starts,
+                 std::int64_t count) {
+  // A smaller array is soon in memory as a whole.
+  constexpr std::size_t kLeastBytes = 64 << 20;
+  if (array.bytes.size() < kLeastBytes || array.fortran_order) return;
+  static const std::uintptr_t kPage = sysconf(_SC_PAGESIZE);
+  const auto firsts = starts.accessor<const std::int64_t, 1>();
+  for (std::int64_t i = 0; i < firsts.size(0); ++i) {
+    const char* const begin = &array.bytes[firsts[i] * array.row_bytes()];
+    std::size_t size = count * array.row_bytes();
+    for (; i + 1 < firsts.size(0) && firsts[i + 1] == firsts[i] + count; ++i)
+      size += count * array.row_bytes();
+    const std::size_t lead = reinterpret_cast<std::uintptr_t>(begin) % kPage;
+    madvise(const_cast<char*>(begin - lead), lead + size, MADV_WILLNEED);
+  }
+}
+
 }  // namespace
 
 at::Tensor ReadRuns(const Array& array, const at::Tensor& starts,
@@ -39,6 +62,9 @@ at::Tensor ReadRuns(const Array& array, const at::Tensor& starts,
   for (std::int64_t i = 0; i < firsts.size(0); ++i) {
     TORCH_CHECK(firsts[i] >= 0 && firsts[i] <= array.rows() - count,
                 "there is no row ", firsts[i], " among ", array.rows());
+  }
+  AskForPages(array, starts, count);
+  for (std::int64_t i = 0; i < firsts.size(0); ++i) {
     array.CopyRows(firsts[i], count, out + i * count * array.row_bytes());
   }
   return array.kind == ElementKind::kBool ? runs.ne(0) : runs;

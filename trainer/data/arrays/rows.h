@@ -12,7 +12,8 @@
 namespace sconce::internal {
 
 // Copies `count` rows from each of `starts` on, in the array's type of number.
-// The shape is [starts, count, a row's...]. Throws for a row out of range.
+// The shape is [starts, count, a row's...]. Throws for a row out of range. Of a
+// large mapped file, it reads only the pages that hold those rows.
 at::Tensor ReadRuns(const Array& array, const at::Tensor& starts,
                     std::int64_t count);
 

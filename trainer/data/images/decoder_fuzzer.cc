@@ -1,4 +1,5 @@
-// Covers the EXIF reader, both codecs and resizing.
+// Covers the EXIF reader, the four codecs, masks and resizing. Seed it with a
+// small file of each format.
 
 #include <cstddef>
 #include <cstdint>
@@ -28,13 +29,23 @@ Weights AnyWeights(std::int64_t whole, SplitMix& random) {
 
 void Fuzz(std::string_view bytes) {
   Orientation::FromExif(bytes);
-  absl::StatusOr<Decoder> decoder = Decoder::Open(bytes, 1 << 18);
+  constexpr std::int64_t kMostPixels = 1 << 18;
+  if (auto decoder = Decoder::Open(bytes, kMostPixels, PixelUse::kMask);
+      decoder.ok()) {
+    const absl::StatusOr<Mask> mask = std::move(*decoder).ReadMask();
+    if (mask.ok() &&
+        std::ssize(mask->values) != mask->shape.width * mask->shape.height) {
+      std::abort();
+    }
+  }
+  absl::StatusOr<Decoder> decoder = Decoder::Open(bytes, kMostPixels);
   if (!decoder.ok()) return;
   SplitMix random(bytes.size(), 0);
   const Weights across = AnyWeights(decoder->shape().width, random);
   const Weights down = AnyWeights(decoder->shape().height, random);
   absl::StatusOr<Image> image = std::move(*decoder).Read(
-      {across.needed(), down.needed()}, random.Below(2) == 0);
+      {across.needed(), down.needed()}, random.Below(2) == 0,
+      {.bit_depth = 8 + static_cast<int>(random.Below(9))});
   if (!image.ok()) return;
   const Image resized = Resize(*std::move(image), across, down);
   if (resized.width() != across.outputs() ||

@@ -26,13 +26,11 @@ bool IsOneOf(const fs::path& name,
   return std::ranges::count(choices, absl::AsciiStrToLower(name.string())) > 0;
 }
 
-// Where a folder of that name belongs, or null.
-ClassFolders ImageFolders::* SplitOf(const fs::path& folder) {
-  const fs::path name = folder.filename();
-  if (IsOneOf(name, {"train", "training"})) return &ImageFolders::train;
-  if (IsOneOf(name, {"val", "valid", "validation"})) return &ImageFolders::val;
-  if (IsOneOf(name, {"test", "testing"})) return &ImageFolders::test;
-  return nullptr;
+bool IsNamedAsImage(const fs::path& path, ImageFormats formats) {
+  return IsOneOf(path.extension(),
+                 {".jpg", ".jpeg", ".jpe", ".jfif", ".png"}) ||
+         (formats == ImageFormats::kAll &&
+          IsOneOf(path.extension(), {".webp", ".tif", ".tiff"}));
 }
 
 // What is directly in a folder, sorted.
@@ -66,7 +64,7 @@ bool HoldsOnlyRuns(const fs::path& folder, int depth = 0) {
   return !error && (depth > 0 || !is_empty);
 }
 
-absl::StatusOr<Listing> List(const fs::path& folder) {
+absl::StatusOr<Listing> List(const fs::path& folder, ImageFormats formats) {
   Listing listing;
   std::error_code error;
   for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
@@ -76,8 +74,7 @@ absl::StatusOr<Listing> List(const fs::path& folder) {
     if (name.starts_with('.') || name == "__MACOSX") continue;
     if (std::error_code broken_link; entry->is_directory(broken_link)) {
       if (!HoldsOnlyRuns(path)) listing.folders.push_back(path);
-    } else if (IsOneOf(path.extension(),
-                       {".jpg", ".jpeg", ".jpe", ".jfif", ".png"})) {
+    } else if (IsNamedAsImage(path, formats)) {
       listing.images.push_back(path);
     } else {
       listing.others.push_back(path);
@@ -90,18 +87,10 @@ absl::StatusOr<Listing> List(const fs::path& folder) {
   return listing;
 }
 
-void WarnOfUnused(const std::vector<std::string>& paths,
-                  std::string_view what) {
-  if (paths.empty()) return;
-  LOG(WARNING) << "Left out " << paths.front()
-               << (paths.size() > 1
-                       ? absl::StrCat(" and ", paths.size() - 1, " more")
-                       : "")
-               << ": " << what;
-}
-
 class Walker {
  public:
+  explicit Walker(ImageFormats formats) : formats_(formats) {}
+
   absl::StatusOr<std::vector<std::string>> AllImages(const fs::path& folder) {
     std::vector<std::string> images;
     ABSL_RETURN_IF_ERROR(Collect(folder, images));
@@ -110,7 +99,7 @@ class Walker {
   }
 
   absl::Status ReadClasses(const fs::path& folder, ClassFolders& classes) {
-    ABSL_ASSIGN_OR_RETURN(const Listing listing, List(folder));
+    ABSL_ASSIGN_OR_RETURN(const Listing listing, List(folder, formats_));
     WarnOfUnused(listing.images, "not in the folder of a class");
     classes.folder = folder;
     for (const std::string& path : listing.folders) {
@@ -125,7 +114,10 @@ class Walker {
   }
 
   void WarnOfOtherFiles() const {
-    WarnOfUnused(others_, "not named as a JPEG or a PNG");
+    WarnOfUnused(others_,
+                 formats_ == ImageFormats::kAll
+                     ? "not named as a JPEG, PNG, WebP or TIFF"
+                     : "not named as a JPEG or a PNG, which this run reads");
   }
 
  private:
@@ -137,7 +129,7 @@ class Walker {
       return absl::InvalidArgumentError(
           absl::StrCat(folder.string(), ": links back to ", above.string()));
     }
-    ABSL_ASSIGN_OR_RETURN(Listing listing, List(folder));
+    ABSL_ASSIGN_OR_RETURN(Listing listing, List(folder, formats_));
     std::ranges::move(listing.images, std::back_inserter(images));
     std::ranges::move(listing.others, std::back_inserter(others_));
     open_folders_.push_back(folder);
@@ -148,6 +140,7 @@ class Walker {
     return absl::OkStatus();
   }
 
+  ImageFormats formats_;
   std::vector<fs::path> open_folders_;
   std::vector<std::string> others_;
 };
@@ -156,7 +149,8 @@ class Walker {
 absl::StatusOr<bool> HasSplits(const Listing& root) {
   for (const std::string& folder : root.folders) {
     if (SplitOf(folder) != &ImageFolders::train) continue;
-    ABSL_ASSIGN_OR_RETURN(const Listing train, List(folder));
+    ABSL_ASSIGN_OR_RETURN(const Listing train,
+                          List(folder, ImageFormats::kAll));
     return !train.folders.empty() ||
            std::ranges::all_of(root.folders, [](const std::string& other) {
              return SplitOf(other) != nullptr;
@@ -214,10 +208,29 @@ absl::Status CheckDepth(const ClassFolders& classes) {
 
 }  // namespace
 
-absl::StatusOr<ImageFolders> ListClasses(const fs::path& root) {
-  ABSL_ASSIGN_OR_RETURN(const Listing listing, List(root));
+ClassFolders ImageFolders::* SplitOf(const fs::path& folder) {
+  const fs::path name = folder.filename();
+  if (IsOneOf(name, {"train", "training"})) return &ImageFolders::train;
+  if (IsOneOf(name, {"val", "valid", "validation"})) return &ImageFolders::val;
+  if (IsOneOf(name, {"test", "testing"})) return &ImageFolders::test;
+  return nullptr;
+}
+
+void WarnOfUnused(const std::vector<std::string>& paths,
+                  std::string_view what) {
+  if (paths.empty()) return;
+  LOG(WARNING) << "Left out " << paths.front()
+               << (paths.size() > 1
+                       ? absl::StrCat(" and ", paths.size() - 1, " more")
+                       : "")
+               << ": " << what;
+}
+
+absl::StatusOr<ImageFolders> ListClasses(const fs::path& root,
+                                         ImageFormats formats) {
+  ABSL_ASSIGN_OR_RETURN(const Listing listing, List(root, formats));
   ABSL_ASSIGN_OR_RETURN(const bool has_splits, HasSplits(listing));
-  Walker walker;
+  Walker walker(formats);
   ImageFolders folders;
   if (has_splits) {
     std::vector<std::string> unused = listing.images;
@@ -241,11 +254,12 @@ absl::StatusOr<ImageFolders> ListClasses(const fs::path& root) {
       ": has no folders; put the images into one for each class");
 }
 
-absl::StatusOr<std::vector<std::string>> ListImages(const fs::path& path) {
+absl::StatusOr<std::vector<std::string>> ListImages(const fs::path& path,
+                                                    ImageFormats formats) {
   if (std::error_code error; fs::is_regular_file(path, error)) {
     return std::vector{path.string()};
   }
-  Walker walker;
+  Walker walker(formats);
   ABSL_ASSIGN_OR_RETURN(std::vector<std::string> images,
                         walker.AllImages(path));
   walker.WarnOfOtherFiles();

@@ -17,12 +17,6 @@ namespace {
 constexpr std::uint64_t kMostFileBytes = std::uint64_t{1} << 30;
 constexpr std::int64_t kMostSkippedNamed = 20;
 constexpr std::int64_t kLargestOwnSide = 256;
-constexpr std::int64_t kDefaultSide = 64;
-
-// Reading costs less than mapping when all of a small file is needed.
-absl::StatusOr<std::string> ReadImageFile(const std::string& path) {
-  return ReadFile(LocalFileSystem(), path, kMostFileBytes);
-}
 
 std::uint64_t KeyOfBytes(std::string_view bytes) {
   constexpr std::size_t kMostWhole = 64 << 10;
@@ -42,64 +36,79 @@ bool LacksItsEnd(std::string_view bytes) {
           !bytes.ends_with("IEND\xae\x42\x60\x82"));
 }
 
-// Sets `key` if the file can be read, and adds its size to `bytes_seen`.
-absl::StatusOr<ImageShape> Inspect(const std::string& path,
-                                   const ImagesConfig& config,
-                                   std::atomic<std::uint64_t>& bytes_seen,
-                                   std::uint64_t& key) {
-  constexpr std::uint64_t kMostBytesDecoded = 32 << 20;
-  ABSL_ASSIGN_OR_RETURN(const auto file, MappedFile::Open(path));
-  key = KeyOfBytes(file->bytes());
-  if (file->size() > kMostFileBytes) return ReadImageFile(path).status();
-  absl::StatusOr<Decoder> decoder =
-      Decoder::Open(file->bytes(), config.max_pixels());
-  ABSL_RETURN_IF_ERROR(WithContext(decoder.status(), path));
-  const ImageShape shape = decoder->shape();
-  if (config.skip_corrupt() ||
-      (bytes_seen += file->size()) <= kMostBytesDecoded ||
-      LacksItsEnd(file->bytes())) {
-    ABSL_RETURN_IF_ERROR(WithContext(
-        std::move(*decoder).Read(shape.whole(), false).status(), path));
-  }
-  return shape;
-}
-
 absl::Status WithRemedy(const absl::Status& status) {
+  // Such a file is sound, and the error has its own advice.
+  if (absl::IsOutOfRange(status))
+    return absl::InvalidArgumentError(status.message());
   return {status.code(), std::string(status.message()) +
                              "; skip_corrupt leaves such files out"};
 }
 
 }  // namespace
 
+// Reading costs less than mapping when all of a small file is needed.
+absl::StatusOr<std::string> ReadImageFile(const std::string& path) {
+  return ReadFile(LocalFileSystem(), path, kMostFileBytes);
+}
+
+absl::Status ImageSurvey::Inspect(const std::string& path, Facts& facts) {
+  constexpr std::uint64_t kMostBytesDecoded = 32 << 20;
+  ABSL_ASSIGN_OR_RETURN(const auto file, MappedFile::Open(path));
+  facts.key = KeyOfBytes(file->bytes());
+  if (file->size() > kMostFileBytes) return ReadImageFile(path).status();
+  const auto inspect = [&]() -> absl::Status {
+    ABSL_ASSIGN_OR_RETURN(Decoder decoder,
+                          Decoder::Open(file->bytes(), config_.max_pixels()));
+    facts.shape = decoder.shape();
+    if (decoder.has_16_bits() && !config_.has_bit_depth()) {
+      ABSL_ASSIGN_OR_RETURN(facts.bit_depth, std::move(decoder).ReadBitDepth());
+    } else if (config_.skip_corrupt() ||
+               (bytes_seen_ += file->size()) <= kMostBytesDecoded ||
+               LacksItsEnd(file->bytes())) {
+      return std::move(decoder).Read(facts.shape.whole(), false).status();
+    }
+    return absl::OkStatus();
+  };
+  return WithContext(inspect(), path);
+}
+
 absl::Status ImageSurvey::Add(std::vector<std::string>& paths) {
-  std::vector<absl::StatusOr<ImageShape>> shapes(paths.size());
-  std::vector<std::uint64_t> keys(paths.size());
-  at::parallel_for(
-      0, std::ssize(paths), 16, [&](std::int64_t begin, std::int64_t end) {
-        for (std::int64_t i = begin; i < end; ++i) {
-          shapes[i] = Inspect(paths[i], config_, bytes_seen_, keys[i]);
-        }
-      });
+  std::vector<absl::Status> results(paths.size());
+  std::vector<Facts> facts(paths.size());
+  at::parallel_for(0, std::ssize(paths), 16,
+                   [&](std::int64_t begin, std::int64_t end) {
+                     for (std::int64_t i = begin; i < end; ++i) {
+                       results[i] = Inspect(paths[i], facts[i]);
+                     }
+                   });
   seen_ += std::ssize(paths);
   std::vector<std::string> sound;
   for (std::size_t i = 0; i < paths.size(); ++i) {
-    keys_[paths[i]] = keys[i];
-    if (!shapes[i].ok()) {
-      if (!config_.skip_corrupt()) return WithRemedy(shapes[i].status());
+    files_[paths[i]] = facts[i];
+    if (!results[i].ok()) {
+      if (!config_.skip_corrupt()) return WithRemedy(results[i]);
       if (++skipped_ <= kMostSkippedNamed) {
-        LOG(WARNING) << "Skipped " << shapes[i].status().message();
+        LOG(WARNING) << "Skipped " << results[i].message();
       }
       continue;
     }
-    const ImageShape& shape = *shapes[i];
+    const ImageShape& shape = facts[i].shape;
     if (!first_.has_value()) first_ = shape;
     all_grey_ = all_grey_ && shape.grey;
     same_size_ = same_size_ && shape.width == first_->width &&
                  shape.height == first_->height;
+    bit_depth_ = std::max(bit_depth_, facts[i].bit_depth);
     sound.push_back(paths[i]);
   }
   paths = std::move(sound);
   return absl::OkStatus();
+}
+
+ImagesConfig ImageSurvey::WithBitDepth() const {
+  ImagesConfig config = config_;
+  // Sensors have even depths, whose range a few images may not fill.
+  if (bit_depth_ > 0) config.set_bit_depth(bit_depth_ + bit_depth_ % 2);
+  return config;
 }
 
 void ImageSurvey::WarnOfSkipped() const {
@@ -108,31 +117,26 @@ void ImageSurvey::WarnOfSkipped() const {
                << " images as corrupt";
 }
 
-std::vector<std::int64_t> ImageSurvey::SuitableShape() const {
+std::vector<std::int64_t> ImageSurvey::SuitableShape(std::int64_t side) const {
   const std::int64_t channels = all_grey_ ? 1 : 3;
   if (first_.has_value() && same_size_ &&
       std::max(first_->width, first_->height) <= kLargestOwnSide) {
     return {channels, first_->height, first_->width};
   }
-  return {channels, kDefaultSide, kDefaultSide};
+  return {channels, side, side};
 }
 
-at::Tensor GatherImages(const std::vector<std::string>& paths,
-                        const ImageTransform& transform,
-                        const BatchRequest& request) {
+void ForEachFile(
+    const std::vector<std::string>& paths, const BatchRequest& request,
+    absl::FunctionRef<absl::Status(std::int64_t, std::string_view, SplitMix*)>
+        use) {
   const auto indices = request.indices.accessor<const std::int64_t, 1>();
-  std::vector<std::int64_t> shape = transform.shape();
-  shape.insert(shape.begin(), indices.size(0));
-  at::Tensor batch = at::empty(shape, at::kFloat);
-  float* const values = batch.mutable_data_ptr<float>();
   const auto load = [&](std::int64_t i) -> absl::Status {
     const std::string& path = paths.at(indices[i]);
     ABSL_ASSIGN_OR_RETURN(const std::string bytes, ReadImageFile(path));
     SplitMix random(request.seed, request.epoch, indices[i]);
-    return WithContext(
-        transform.Apply(bytes, request.training ? &random : nullptr,
-                        values + i * batch.stride(0)),
-        path);
+    return WithContext(use(i, bytes, request.training ? &random : nullptr),
+                       path);
   };
   // A prefetcher's worker has one thread; evaluation may have several.
   std::vector<absl::Status> results(indices.size(0));
@@ -145,6 +149,20 @@ at::Tensor GatherImages(const std::vector<std::string>& paths,
   for (const absl::Status& result : results) {
     if (!result.ok()) throw StatusError(WithRemedy(result));
   }
+}
+
+at::Tensor GatherImages(const std::vector<std::string>& paths,
+                        const ImageTransform& transform,
+                        const BatchRequest& request) {
+  std::vector<std::int64_t> shape = transform.shape();
+  shape.insert(shape.begin(), request.indices.size(0));
+  at::Tensor batch = at::empty(shape, at::kFloat);
+  float* const values = batch.mutable_data_ptr<float>();
+  ForEachFile(paths, request,
+              [&](std::int64_t i, std::string_view bytes, SplitMix* random) {
+                return transform.Apply(bytes, random,
+                                       values + i * batch.stride(0));
+              });
   return batch;
 }
 

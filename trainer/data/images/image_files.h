@@ -5,9 +5,11 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "sconce/trainer/data/dataset.h"
 #include "sconce/trainer/data/images/image.h"
@@ -23,22 +25,42 @@ class ImageSurvey {
   explicit ImageSurvey(const ImagesConfig& config) : config_(config) {}
 
   // Reads each header, and fails for a bad file. It decodes the first 32 MiB of
-  // files, and those that look cut short. With skip_corrupt it decodes every
-  // file, and removes the bad ones from `paths`.
+  // files, those that look cut short, and those whose bit depth is wanted. With
+  // skip_corrupt it decodes every file, and removes the bad ones from `paths`.
   absl::Status Add(std::vector<std::string>& paths);
 
   // A hash of the content of a file that was added, or of its size and three
   // pieces if it is large.
-  std::uint64_t KeyOf(const std::string& path) const { return keys_.at(path); }
+  std::uint64_t KeyOf(const std::string& path) const {
+    return files_.at(path).key;
+  }
+  ImageShape ShapeOf(const std::string& path) const {
+    return files_.at(path).shape;
+  }
 
   void WarnOfSkipped() const;
 
   // Channels, height and width that suit the images so far.
-  std::vector<std::int64_t> SuitableShape() const;
+  // `side` is for images that share no small size.
+  std::vector<std::int64_t> SuitableShape(std::int64_t side) const;
+
+  // Returns the config, with a bit_depth that suits the 16-bit images so far.
+  ImagesConfig WithBitDepth() const;
 
  private:
+  struct Facts {
+    std::uint64_t key = 0;
+    ImageShape shape;
+    // 0 unless it has 16 bits, and the config leaves their depth open.
+    int bit_depth = 0;
+  };
+
+  // Sets the key if the file can be read at all.
+  absl::Status Inspect(const std::string& path, Facts& facts);
+
   const ImagesConfig& config_;
-  absl::flat_hash_map<std::string, std::uint64_t> keys_;
+  absl::flat_hash_map<std::string, Facts> files_;
+  int bit_depth_ = 0;
   std::atomic<std::uint64_t> bytes_seen_ = 0;
   std::int64_t seen_ = 0;
   std::int64_t skipped_ = 0;
@@ -46,6 +68,16 @@ class ImageSurvey {
   bool all_grey_ = true;
   bool same_size_ = true;
 };
+
+absl::StatusOr<std::string> ReadImageFile(const std::string& path);
+
+// Calls `use` with the place in the batch, the bytes and the augmentation, if
+// any, of each file that `request` asks for. It may use several threads. Throws
+// for a failure, naming the file.
+void ForEachFile(
+    const std::vector<std::string>& paths, const BatchRequest& request,
+    absl::FunctionRef<absl::Status(std::int64_t, std::string_view, SplitMix*)>
+        use);
 
 // Decodes the files that `request` asks for. Throws for a bad one, naming it.
 at::Tensor GatherImages(const std::vector<std::string>& paths,

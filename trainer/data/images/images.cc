@@ -18,15 +18,20 @@
 #include "sconce/trainer/data/images/folders.h"
 #include "sconce/trainer/data/images/image_files.h"
 #include "sconce/trainer/data/images/images.pb.h"
+#include "sconce/trainer/data/images/masked_images.h"
+#include "sconce/trainer/data/images/pairs.h"
+#include "sconce/trainer/data/named_samples.h"
 #include "sconce/trainer/data/new_inputs.h"
 
 namespace sconce::internal {
 namespace {
 
-class LabelledImages : public Dataset {
+constexpr std::int64_t kUsualSide = 64;
+
+class LabelledImages : public Dataset, public NamedSamples {
  public:
   // Null if there are no images.
-  static absl::StatusOr<std::shared_ptr<Dataset>> Create(
+  static absl::StatusOr<std::shared_ptr<LabelledImages>> Create(
       const ClassFolders& folders, const std::vector<std::string>& class_names,
       const ImageTransform& transform) {
     auto dataset = std::make_shared<LabelledImages>();
@@ -46,6 +51,7 @@ class LabelledImages : public Dataset {
     if (labels.empty()) return nullptr;
     dataset->labels_ = at::tensor(labels, at::kLong);
     dataset->transform_ = transform;
+    dataset->root_ = folders.folder;
     return dataset;
   }
 
@@ -57,7 +63,20 @@ class LabelledImages : public Dataset {
             {"target", labels_.index_select(0, request.indices)}};
   }
 
+  std::string SampleName(std::int64_t index) const override {
+    return std::filesystem::path(paths_.at(index)).lexically_relative(root_);
+  }
+
+  void CountClasses(const at::Tensor& indices, DataSpec& spec) const {
+    const at::Tensor counts =
+        labels_.index_select(0, indices).bincount({}, spec.num_classes);
+    const std::int64_t* const first = counts.const_data_ptr<std::int64_t>();
+    spec.class_counts.assign(first, first + spec.num_classes);
+    spec.counted_samples = indices.size(0);
+  }
+
  private:
+  std::filesystem::path root_;
   std::vector<std::string> paths_;
   at::Tensor labels_;
   ImageTransform transform_;
@@ -72,7 +91,7 @@ absl::StatusOr<std::vector<std::string>> ClassNames(const ClassFolders& train,
       continue;
     }
     const std::string cause = (train.folder / name).string() +
-                              ": this class has no JPEG or PNG to train on";
+                              ": this class has no image to train on";
     if (!skip_empty) {
       return absl::InvalidArgumentError(cause +
                                         "; remove it, or set skip_corrupt");
@@ -124,6 +143,7 @@ ImagesConfig ScalingIn(const ImagesConfig& config) {
   *scaling.mutable_mean() = config.mean();
   *scaling.mutable_deviation() = config.deviation();
   *scaling.mutable_resize() = config.resize();
+  if (config.has_bit_depth()) scaling.set_bit_depth(config.bit_depth());
   return scaling;
 }
 
@@ -136,6 +156,8 @@ ImagesConfig WithScalingOf(const FittedData* fitted, ImagesConfig config) {
       !google::protobuf::TextFormat::ParseFromString(text->second, &former)) {
     return config;
   }
+  if (!config.has_bit_depth() && former.has_bit_depth())
+    config.set_bit_depth(former.bit_depth());
   if (config.mean().empty()) *config.mutable_mean() = former.mean();
   if (config.deviation().empty())
     *config.mutable_deviation() = former.deviation();
@@ -154,7 +176,8 @@ absl::StatusOr<DataSpec> Describe(const ImagesConfig& config,
                                   std::vector<std::int64_t> shape) {
   if (plan.fitted != nullptr && !plan.extends_fitted())
     return plan.fitted->spec;
-  DataSpec spec = {.input_shape = std::move(shape)};
+  DataSpec spec = {.input_shape = std::move(shape),
+                   .input_kind = InputKind::kImage};
   ABSL_ASSIGN_OR_RETURN(spec.class_names,
                         ClassNames(train, config.skip_corrupt()));
   spec.num_classes = std::ssize(spec.class_names);
@@ -175,7 +198,73 @@ std::string Abridged(std::vector<std::string> names) {
 }
 
 absl::Status NoImages(const ImagesConfig& config) {
-  return absl::NotFoundError(config.path() + ": has no JPEG or PNG to use");
+  return absl::NotFoundError(config.path() +
+                             ": has no JPEG, PNG, WebP or TIFF to use");
+}
+
+// How the files are read. Format version 1 knew only JPEG and PNG, dropped
+// alpha, and took the upper 8 of any 16 bits.
+struct Reading {
+  ImagesConfig config;
+  ImageFormats formats = ImageFormats::kAll;
+  bool shows_alpha = true;
+};
+
+Reading ReadingFor(const ImagesConfig& config, const FittedData* fitted,
+                   bool is_new_run) {
+  Reading reading = {.config = WithScalingOf(fitted, config)};
+  if (is_new_run || fitted->format_version > 1) return reading;
+  if (!config.has_bit_depth()) reading.config.set_bit_depth(16);
+  reading.formats = ImageFormats::kJpegAndPng;
+  reading.shows_alpha = false;
+  return reading;
+}
+
+absl::StatusOr<LoadedImages> LoadClasses(const Reading& reading,
+                                         const SplitPlan& plan) {
+  const ImagesConfig& config = reading.config;
+  if (config.has_ignore_index() || !config.mask_path().empty()) {
+    return absl::InvalidArgumentError(
+        "ignore_index and mask_path are for masks, but this run has a class "
+        "for each image");
+  }
+  ABSL_ASSIGN_OR_RETURN(ImageFolders folders,
+                        ListClasses(config.path(), reading.formats));
+  ImageSurvey survey(config);
+  ABSL_ASSIGN_OR_RETURN(SampleIdentities train,
+                        Survey(plan.by, survey, folders.train));
+  const std::vector<std::int64_t> shape = survey.SuitableShape(kUsualSide);
+  ABSL_ASSIGN_OR_RETURN(const SampleIdentities val,
+                        Survey({}, survey, folders.val));
+  ABSL_ASSIGN_OR_RETURN(const SampleIdentities test,
+                        Survey({}, survey, folders.test));
+  survey.WarnOfSkipped();
+  LoadedImages loaded = {.config = survey.WithBitDepth()};
+  DataSpec& spec = loaded.spec;
+  ABSL_ASSIGN_OR_RETURN(spec, Describe(config, plan, folders.train, shape));
+  ABSL_ASSIGN_OR_RETURN(const ImageTransform transform,
+                        ImageTransform::Create(loaded.config, spec.input_shape,
+                                               reading.shows_alpha));
+  spec.input_shape = transform.shape();
+
+  const auto dataset = [&](const ClassFolders& split) {
+    return LabelledImages::Create(split, spec.class_names, transform);
+  };
+  ABSL_ASSIGN_OR_RETURN(const auto samples, dataset(folders.train));
+  DataSplits given = {.train = samples};
+  ABSL_ASSIGN_OR_RETURN(given.val, dataset(folders.val));
+  ABSL_ASSIGN_OR_RETURN(given.test, dataset(folders.test));
+  if (given.train == nullptr) return NoImages(config);
+  given.val = SubsetOf(given.val, val.content);
+  given.test = SubsetOf(given.test, test.content);
+  const DataContent content = std::move(train.content);
+  ABSL_ASSIGN_OR_RETURN(
+      const DrawnSplits drawn,
+      DrawSplits(plan, given.train->size(), std::move(train),
+                 {.val = given.val != nullptr, .test = given.test != nullptr}));
+  if (spec.class_counts.empty()) samples->CountClasses(drawn.train, spec);
+  loaded.splits = TakeSplits(drawn, given, content);
+  return loaded;
 }
 
 class ImageData : public DataModule {
@@ -184,50 +273,29 @@ class ImageData : public DataModule {
   using DataModule::DataModule;
 
   static absl::StatusOr<std::unique_ptr<ImageData>> Create(
-      const Config& given_config, const SplitPlan& plan) {
-    const Config config = WithScalingOf(plan.fitted.get(), given_config);
+      const Config& config, const SplitPlan& plan) {
+    const bool is_new_run = plan.fitted == nullptr || plan.extends_fitted();
+    const Reading reading = ReadingFor(config, plan.fitted.get(), is_new_run);
     // The config's own faults first, since the survey may take long.
-    ABSL_RETURN_IF_ERROR(ImageTransform::Create(config, {3, 1, 1}).status());
-    ABSL_ASSIGN_OR_RETURN(ImageFolders folders, ListClasses(config.path()));
-    ImageSurvey survey(config);
-    ABSL_ASSIGN_OR_RETURN(SampleIdentities train,
-                          Survey(plan.by, survey, folders.train));
-    const std::vector<std::int64_t> shape = survey.SuitableShape();
-    ABSL_ASSIGN_OR_RETURN(const SampleIdentities val,
-                          Survey({}, survey, folders.val));
-    ABSL_ASSIGN_OR_RETURN(const SampleIdentities test,
-                          Survey({}, survey, folders.test));
-    survey.WarnOfSkipped();
-    ABSL_ASSIGN_OR_RETURN(DataSpec spec,
-                          Describe(config, plan, folders.train, shape));
-    ABSL_ASSIGN_OR_RETURN(const ImageTransform transform,
-                          ImageTransform::Create(config, spec.input_shape));
-    spec.input_shape = transform.shape();
-
-    const auto dataset = [&](const ClassFolders& split) {
-      return LabelledImages::Create(split, spec.class_names, transform);
-    };
-    DataSplits given;
-    ABSL_ASSIGN_OR_RETURN(given.train, dataset(folders.train));
-    ABSL_ASSIGN_OR_RETURN(given.val, dataset(folders.val));
-    ABSL_ASSIGN_OR_RETURN(given.test, dataset(folders.test));
-    if (given.train == nullptr) return NoImages(config);
-    given.val = SubsetOf(given.val, val.content);
-    given.test = SubsetOf(given.test, test.content);
-    const DataContent content = std::move(train.content);
-    ABSL_ASSIGN_OR_RETURN(
-        const DrawnSplits drawn,
-        DrawSplits(
-            plan, given.train->size(), std::move(train),
-            {.val = given.val != nullptr, .test = given.test != nullptr}));
-    LOG(INFO) << "Images of " << spec.num_classes << " classes ("
-              << Abridged(spec.class_names) << "), as "
-              << absl::StrJoin(spec.input_shape, " x ");
-    auto data = std::make_unique<ImageData>(std::move(spec),
-                                            TakeSplits(drawn, given, content));
+    ABSL_RETURN_IF_ERROR(
+        ImageTransform::Create(reading.config, {3, 1, 1}).status());
+    const bool has_masks =
+        is_new_run ? HasMasks(config) : !plan.fitted->spec.target_shape.empty();
+    ABSL_ASSIGN_OR_RETURN(LoadedImages loaded,
+                          has_masks ? LoadMaskedImages(reading.config, plan)
+                                    : LoadClasses(reading, plan));
+    const DataSpec& spec = loaded.spec;
+    const int depth =
+        loaded.config.has_bit_depth() ? loaded.config.bit_depth() : 16;
+    LOG(INFO) << "Images " << (has_masks ? "with masks " : "") << "of "
+              << spec.num_classes << " classes (" << Abridged(spec.class_names)
+              << "), as " << absl::StrJoin(spec.input_shape, " x ")
+              << (depth < 16 ? absl::StrCat("; those of 16 bits use ", depth)
+                             : "");
+    auto data = std::make_unique<ImageData>(spec, std::move(loaded.splits));
     std::string scaling;
-    TORCH_CHECK(google::protobuf::TextFormat::PrintToString(ScalingIn(config),
-                                                            &scaling));
+    TORCH_CHECK(google::protobuf::TextFormat::PrintToString(
+        ScalingIn(loaded.config), &scaling));
     if (!scaling.empty()) data->preprocessing_.metadata[kScalingKey] = scaling;
     return data;
   }
@@ -247,13 +315,22 @@ class NewImages : public NewInputs {
   static absl::StatusOr<std::unique_ptr<NewImages>> Create(
       const Config& config, const FittedData& fitted) {
     auto images = std::make_unique<NewImages>();
-    ABSL_ASSIGN_OR_RETURN(images->transform_,
-                          ImageTransform::Create(WithScalingOf(&fitted, config),
-                                                 fitted.spec.input_shape));
-    ABSL_ASSIGN_OR_RETURN(images->paths_, ListImages(config.path()));
-    ImageSurvey survey(config);
+    const Reading reading = ReadingFor(config, &fitted, /*is_new_run=*/false);
+    const std::vector<std::int64_t>& shape = fitted.spec.input_shape;
+    ABSL_RETURN_IF_ERROR(
+        ImageTransform::Create(reading.config, shape).status());
+    const bool segments = !fitted.spec.target_shape.empty();
+    ABSL_ASSIGN_OR_RETURN(
+        images->paths_, segments ? ListImagesWithoutMasks(config)
+                                 : ListImages(config.path(), reading.formats));
+    ImageSurvey survey(reading.config);
     ABSL_RETURN_IF_ERROR(survey.Add(images->paths_));
     survey.WarnOfSkipped();
+    const ImagesConfig decided = survey.WithBitDepth();
+    ABSL_ASSIGN_OR_RETURN(
+        images->transform_,
+        ImageTransform::Create(segments ? Uncropped(decided, shape) : decided,
+                               shape, reading.shows_alpha));
     if (images->paths_.empty()) return NoImages(config);
     images->root_ = config.path();
     return images;

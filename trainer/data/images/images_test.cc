@@ -4,7 +4,6 @@
 // clang-format on
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
-#include <png.h>
 
 #include <cstdint>
 #include <cstdlib>
@@ -18,6 +17,8 @@
 #include "sconce/base/testing.h"
 #include "sconce/trainer/data/images/decoder.h"
 #include "sconce/trainer/data/images/orientation.h"
+#include "sconce/trainer/data/images/testing.h"
+#include "sconce/trainer/data/sample_identities.h"
 #include "sconce/trainer/data/test_data.h"
 
 namespace sconce::internal {
@@ -27,25 +28,6 @@ using std::string_literals::operator""s;
 using ::testing::AllOf;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
-
-// Pixels are tensors of height, width and channels.
-at::Tensor Noise(int height, int width, int channels) {
-  at::manual_seed(height * width);
-  return at::randint(256, {height, width, channels}, at::kByte);
-}
-
-std::string Png(const at::Tensor& pixels) {
-  png_image image = {.version = PNG_IMAGE_VERSION,
-                     .width = static_cast<png_uint_32>(pixels.size(1)),
-                     .height = static_cast<png_uint_32>(pixels.size(0)),
-                     // Grey, grey with alpha, RGB and RGBA.
-                     .format = static_cast<png_uint_32>(pixels.size(2) - 1)};
-  std::size_t size = 2 * pixels.numel() + 1000;
-  std::string bytes(size, 0);
-  png_image_write_to_memory(&image, bytes.data(), &size, 0, pixels.data_ptr(),
-                            0, nullptr);
-  return bytes.substr(0, size);
-}
 
 std::string Exif(char orientation, bool big_endian = false) {
   return big_endian ? "MM\0*\0\0\0\x08\0\1\x01\x12\0\3\0\0\0\1\0"s +
@@ -91,18 +73,10 @@ absl::StatusOr<at::Tensor> Decode(std::string_view bytes,
   ABSL_ASSIGN_OR_RETURN(Decoder decoder, Decoder::Open(bytes, 1 << 16));
   if (!region.has_value()) region = decoder.shape().whole();
   ABSL_ASSIGN_OR_RETURN(Image image, std::move(decoder).Read(*region, false));
-  return at::from_blob(image.row(0),
-                       {image.height(), image.width(), image.channels()},
-                       {image.stride(), image.channels(), 1}, at::kByte)
-      .clone();
+  return TensorOf(image);
 }
 
-TEST(DecoderTest, DropsAlphaAndConvertsInks) {
-  for (const int channels : {1, 2, 3, 4}) {
-    const at::Tensor pixels = Noise(5, 7, channels);
-    EXPECT_TRUE(OrThrow(Decode(Png(pixels)))
-                    .equal(pixels.narrow(2, 0, channels < 3 ? 1 : 3)));
-  }
+TEST(DecoderTest, ConvertsInks) {
   const at::Tensor inks = at::tensor({255, 128, 0, 128}, at::kByte);
   EXPECT_TRUE(OrThrow(Decode(Jpeg(inks.repeat({8, 8, 1}))))[3][3].allclose(
       at::tensor({128, 64, 0}, at::kByte), 0, 1));
@@ -270,7 +244,7 @@ TEST_F(ImagesTest, NamesOrSkipsCorruptFilesAndEmptyClasses) {
   EXPECT_THAT(Load(), FailsWith(HasSubstr("c: this class has no")));
   Write({"b/cut.jpg"}, jpeg.substr(0, jpeg.size() - 200));
   Write({"a/page.png"}, "<html>");
-  EXPECT_THAT(Load(), FailsWith(HasSubstr("a/page.png: holds neither")));
+  EXPECT_THAT(Load(), FailsWith(HasSubstr("a/page.png: holds no JPEG")));
   const auto data = OrThrow(Load("skip_corrupt: true"));
   EXPECT_EQ(data->splits().train->size(), 2);
   EXPECT_THAT(data->spec().class_names, ElementsAre("a", "b"));
@@ -351,6 +325,120 @@ TEST_F(ImagesTest, AugmentationDependsOnSeedEpochAndSampleAlone) {
   EXPECT_FALSE(batch[0].equal(batch[1]));
   EXPECT_FALSE(batch.equal(all(1, 3)));
   EXPECT_FALSE(batch.equal(all(2, 2)));
+}
+
+TEST_F(ImagesTest, TheBitDepthIsThatOfAllImagesAndStaysWithTheRun) {
+  const auto flat = [](int value) {
+    return Png(at::full({1, 1, 1}, value, at::kShort));
+  };
+  Write({"a/1.png"}, flat(160));
+  Write({"b/1.png"}, flat(4080));
+  const auto data = OrThrow(Load());
+  EXPECT_TRUE(GatherAll(*data->splits().train)
+                  .at("input")
+                  .flatten()
+                  .equal(at::tensor({10.F, 255.F}) / 255));
+  const auto read = [&](const FittedData& fitted) {
+    return GatherAll(*OrThrow(CreateData<NewInputs>("images", root / "a", "",
+                                                    fitted)))
+               .at("input")
+               .item<float>() *
+           255;
+  };
+  EXPECT_FLOAT_EQ(read(*FittedOf(*data)), 10);
+  Write({"a/1.png"}, flat(30000));
+  EXPECT_THAT(CatchAsStatus([&] { read(*FittedOf(*data)); }),
+              FailsWith(HasSubstr("set bit_depth")));
+}
+
+TEST_F(ImagesTest, ARunOfVersion1KeepsItsReading) {
+  Write({"a/1.png"}, Png(at::full({1, 1, 1}, 4080, at::kShort)));
+  Write({"b/1.png", "b/2.tif"},
+        Png(at::tensor({7, 0}, at::kByte).view({1, 1, 2})));
+  const auto inputs = [&](const SplitPlan& plan) {
+    return (GatherAll(*OrThrow(Load("", plan))->splits().train).at("input") *
+            255)
+        .round()
+        .flatten();
+  };
+  SplitPlan plan = {.val_fraction = 0, .test_fraction = 0};
+  EXPECT_TRUE(inputs(plan).equal(at::full({3}, 255.F)));
+  plan.fitted = std::make_shared<FittedData>(
+      FittedData{.spec = {.input_shape = {1, 1, 1},
+                          .num_classes = 2,
+                          .class_names = {"a", "b"}},
+                 .format_version = 1});
+  EXPECT_TRUE(inputs(plan).equal(at::tensor({15.F, 7.F})));
+}
+
+TEST_F(ImagesTest, AMaskFollowsItsImageThroughAugmentation) {
+  const at::Tensor mask = Noise(6, 9, 1) % 3 * 100;
+  Write({"images/1.png", "masks/1_mask.png"}, Png(mask));
+  const auto data = OrThrow(Load("random_crop { padding: 2 } flip: true"));
+  EXPECT_THAT(data->spec().class_names, ElementsAre("0", "100", "200"));
+  EXPECT_THAT(data->spec().target_shape, ElementsAre(6, 9));
+  EXPECT_EQ(data->spec().class_counts[2], mask.eq(200).sum().item<int>());
+  std::int64_t padding = 0;
+  for (int epoch = 0; epoch < 20; ++epoch) {
+    const TensorDict batch =
+        GatherAll(*data->splits().train, {.training = true, .epoch = epoch});
+    const at::Tensor& target = batch.at("target");
+    padding += target.eq(-100).sum().item<int>();
+    EXPECT_TRUE((batch.at("input")[0] * 2.55)
+                    .round()
+                    .equal(target.clamp_min(0).to(at::kFloat)));
+  }
+  EXPECT_GT(padding, 0);
+  const at::Tensor nearest =
+      at::_upsample_nearest_exact2d(Planes(mask).unsqueeze(0), {4, 4})[0] / 100;
+  EXPECT_TRUE(GatherAll(*OrThrow(Load("size: 4"))->splits().train)
+                  .at("target")
+                  .equal(nearest.to(at::kLong)));
+}
+
+TEST_F(ImagesTest, FindsMasksInEachLayoutAndKnowsThem) {
+  const std::string mask = Png(Noise(4, 6, 1) % 2);
+  Write({"x/images/train/1.png", "x/images/train/2.png", "x/images/val/1.png",
+         "y/train/images/1.png", "y/train/images/2.png", "y/val/images/1.png",
+         "z/train/1.png", "z/train/2.png", "z/val/1.png"});
+  Write({"x/masks/train/1.png", "x/masks/train/2.png", "x/masks/val/1.png",
+         "y/train/masks/1.png", "y/train/masks/2.png", "y/val/masks/1.png",
+         "z/truth/train/1.png", "z/truth/train/2.png", "z/truth/val/1.png"},
+        mask);
+  const std::string apart = "mask_path: '" + (root / "z/truth").string() + "'";
+  for (const auto& [folder, fields] :
+       {std::pair("x", ""s), {"y", ""}, {"z", apart}}) {
+    const auto data =
+        OrThrow(CreateData<DataModule>("images", root / folder, fields, {}));
+    EXPECT_EQ(data->splits().train->size(), 2) << folder;
+    EXPECT_EQ(data->splits().val->size(), 1) << folder;
+    EXPECT_EQ(OrThrow(CreateData<NewInputs>("images", root / folder, fields,
+                                            *FittedOf(*data)))
+                  ->size(),
+              3);
+  }
+  const auto load = [&] {
+    return CreateData<DataModule>("images", root / "x", "", {});
+  };
+  const auto digest = [&] {
+    return IdentifySamples(*OrThrow(load())->splits().train).content.digest;
+  };
+  const std::uint64_t before = digest();
+  Write({"x/masks/train/2.png"}, Png(1 - Noise(4, 6, 1) % 2));
+  EXPECT_NE(digest(), before);
+
+  for (const auto& [bytes, cause] :
+       {std::pair(Png(Noise(4, 5, 1) % 2), "but its image has 6 x 4"),
+        {Jpeg(Noise(4, 6, 1)), "save masks as PNG"},
+        {Png(at::full({4, 6, 1}, 255, at::kByte)), "set ignore_index"}}) {
+    Write({"x/masks/train/2.png"}, bytes);
+    EXPECT_THAT(load(), FailsWith(HasSubstr(cause)));
+  }
+  Write({"x/masks/train/1.png"}, Png(Noise(4, 6, 1) % 2, Noise(1, 2, 3)));
+  Write({"x/masks/train/2.png"}, Png(Noise(4, 6, 1) % 2, Noise(1, 3, 3)));
+  EXPECT_THAT(load(), FailsWith(HasSubstr("one palette")));
+  std::filesystem::remove(root / "x/masks/train/2.png");
+  EXPECT_THAT(load(), FailsWith(HasSubstr("2.png: has no mask")));
 }
 
 TEST_F(ImagesTest, ReadsOtherImagesAsThoseItWasFittedTo) {

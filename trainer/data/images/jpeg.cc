@@ -62,10 +62,10 @@ class Jpeg final : public Codec {
       return absl::InvalidArgumentError(
           "a JPEG must be grey, colour or CMYK, of 8 bits");
     }
-    return Header{{.width = state_.image_width,
-                   .height = state_.image_height,
-                   .grey = state_.num_components == 1},
-                  Exif()};
+    return Header{.shape = {.width = state_.image_width,
+                            .height = state_.image_height,
+                            .grey = state_.num_components == 1},
+                  .orientation = Orientation::FromExif(Exif())};
   }
 
   absl::StatusOr<Image> Decode(const Region& region) override {

@@ -40,7 +40,10 @@ std::uint64_t OrientationValue(std::string_view exif) {
 }  // namespace
 
 Orientation Orientation::FromExif(std::string_view exif) {
-  const std::uint64_t value = OrientationValue(exif);
+  return FromTag(OrientationValue(exif));
+}
+
+Orientation Orientation::FromTag(std::uint64_t value) {
   return {.mirror_x = value == 2 || value == 3 || value == 7 || value == 8,
           .mirror_y = value == 3 || value == 4 || value == 6 || value == 7,
           .transpose = value >= 5 && value <= 8};

@@ -1,6 +1,7 @@
 #ifndef SCONCE_TRAINER_DATA_IMAGES_ORIENTATION_H_
 #define SCONCE_TRAINER_DATA_IMAGES_ORIENTATION_H_
 
+#include <cstdint>
 #include <string_view>
 
 #include "sconce/trainer/data/images/image.h"
@@ -16,6 +17,8 @@ struct Orientation {
   // Reads an EXIF block, from its "II" or "MM" on. Like viewers, it takes a
   // damaged one for upright.
   static Orientation FromExif(std::string_view exif);
+  // Takes the value of that block's or a TIFF's tag, from 1 to 8.
+  static Orientation FromTag(std::uint64_t value);
 
   bool operator==(const Orientation&) const = default;
 

@@ -1,6 +1,7 @@
 #include <png.h>
 
 #include <algorithm>
+#include <bit>
 #include <csetjmp>
 #include <cstdint>
 #include <string>
@@ -27,9 +28,10 @@ std::string_view FindExif(std::string_view file) {
 
 class Png final : public Codec {
  public:
-  explicit Png(std::string_view bytes)
+  Png(std::string_view bytes, PixelUse use)
       : rest_(bytes),
-        exif_(FindExif(bytes)),
+        use_(use),
+        header_{.orientation = Orientation::FromExif(FindExif(bytes))},
         png_(png_create_read_struct(PNG_LIBPNG_VER_STRING, this, &OnError,
                                     [](png_structp, png_const_charp) {})),
         info_(png_create_info_struct(png_)) {}
@@ -43,20 +45,38 @@ class Png final : public Codec {
       png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
       png_read_info(png_, info_);
     }));
-    shape_ = {
+    const int type = png_get_color_type(png_, info_);
+    keeps_numbers_ =
+        use_ == PixelUse::kMask &&
+        (type == PNG_COLOR_TYPE_GRAY || type == PNG_COLOR_TYPE_PALETTE);
+    header_.shape = {
         .width = png_get_image_width(png_, info_),
         .height = png_get_image_height(png_, info_),
-        .grey = (png_get_color_type(png_, info_) & PNG_COLOR_MASK_COLOR) == 0};
-    return Header{shape_, exif_};
+        .grey = keeps_numbers_ || (type & PNG_COLOR_MASK_COLOR) == 0};
+    header_.has_alpha =
+        !keeps_numbers_ && ((type & PNG_COLOR_MASK_ALPHA) != 0 ||
+                            png_get_valid(png_, info_, PNG_INFO_tRNS) != 0);
+    header_.has_16_bits = png_get_bit_depth(png_, info_) == 16;
+    png_colorp colours = nullptr;
+    if (int count = 0; keeps_numbers_ && type == PNG_COLOR_TYPE_PALETTE &&
+                       png_get_PLTE(png_, info_, &colours, &count) != 0) {
+      header_.palette.assign(reinterpret_cast<const char*>(colours),
+                             count * sizeof(png_color));
+    }
+    return header_;
   }
 
   // Decodes it all, since checksums come last.
   absl::StatusOr<Image> Decode(const Region& region) override {
-    Image image(shape_.width, shape_.height, shape_.grey ? 1 : 3);
+    Image image(header_.shape.width, header_.shape.height,
+                header_.pixel_bytes());
     ABSL_RETURN_IF_ERROR(Guarded([&] {
-      png_set_expand(png_);
-      png_set_strip_16(png_);
-      png_set_strip_alpha(png_);
+      if (keeps_numbers_) {
+        png_set_packing(png_);
+      } else {
+        png_set_expand(png_);
+      }
+      if (std::endian::native == std::endian::little) png_set_swap(png_);
       const int passes = png_set_interlace_handling(png_);
       png_read_update_info(png_, info_);
       if (static_cast<std::ptrdiff_t>(png_get_rowbytes(png_, info_)) !=
@@ -96,17 +116,18 @@ class Png final : public Codec {
   }
 
   std::string_view rest_;
-  std::string_view exif_;
+  PixelUse use_;
+  bool keeps_numbers_ = false;
+  Header header_;
   std::string cause_;
   png_structp png_;
   png_infop info_;
-  ImageShape shape_;
 };
 
 }  // namespace
 
-std::unique_ptr<Codec> PngCodec(std::string_view bytes) {
-  return std::make_unique<Png>(bytes);
+std::unique_ptr<Codec> PngCodec(std::string_view bytes, PixelUse use) {
+  return std::make_unique<Png>(bytes, use);
 }
 
 }  // namespace sconce::internal

@@ -5,7 +5,6 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
-#include "sconce/trainer/data/images/decoder.h"
 #include "sconce/trainer/data/images/framing.h"
 #include "sconce/trainer/data/images/resize.h"
 
@@ -49,10 +48,19 @@ Extent Kept(const Framing::Axis& axis) {
   return {begin, std::min(axis.window.end(), axis.resized) - begin};
 }
 
+// The source pixel nearest to the centre of the window's `i`th, or -1.
+std::int64_t Nearest(const Framing::Axis& axis, std::int64_t i) {
+  const std::int64_t place = axis.window.begin + i;
+  if (place < 0 || place >= axis.resized) return -1;
+  return axis.crop.begin +
+         (2 * place + 1) * axis.crop.size / (2 * axis.resized);
+}
+
 }  // namespace
 
 absl::StatusOr<ImageTransform> ImageTransform::Create(
-    ImagesConfig config, const std::vector<std::int64_t>& shape) {
+    ImagesConfig config, const std::vector<std::int64_t>& shape,
+    bool shows_alpha) {
   if (shape.size() != 3) {
     return absl::InvalidArgumentError("the model was not trained on images");
   }
@@ -77,6 +85,9 @@ absl::StatusOr<ImageTransform> ImageTransform::Create(
           ForChannel(config.deviation(), c, 1);
     }
   }
+  transform.flattening_.shows_alpha = shows_alpha;
+  if (config.has_bit_depth())
+    transform.flattening_.bit_depth = config.bit_depth();
   transform.config_ = std::move(config);
   return transform;
 }
@@ -99,11 +110,33 @@ absl::Status ImageTransform::Apply(std::string_view bytes, SplitMix* random,
                             : Filter::kBilinear;
   const Weights across(x.crop, x.resized, kept.x, filter);
   const Weights down(y.crop, y.resized, kept.y, filter);
-  ABSL_ASSIGN_OR_RETURN(
-      Image image, std::move(decoder).Read({across.needed(), down.needed()},
-                                           config_.channels() == 1));
+  ABSL_ASSIGN_OR_RETURN(Image image, std::move(decoder).Read(
+                                         {across.needed(), down.needed()},
+                                         config_.channels() == 1, flattening_));
   Paint(Resize(std::move(image), across, down), kept.x.begin - x.window.begin,
         kept.y.begin - y.window.begin, flip, out);
+  return absl::OkStatus();
+}
+
+absl::Status ImageTransform::ApplyToMask(std::string_view bytes,
+                                         SplitMix* random,
+                                         std::int64_t* out) const {
+  ABSL_ASSIGN_OR_RETURN(
+      Decoder decoder,
+      Decoder::Open(bytes, config_.max_pixels(), PixelUse::kMask));
+  ABSL_ASSIGN_OR_RETURN(const Mask mask, std::move(decoder).ReadMask());
+  const auto [x, y, flip] = Frame(config_, mask.shape, random);
+  std::vector<std::int64_t> columns(x.window.size);
+  for (std::int64_t i = 0; i < x.window.size; ++i) columns[i] = Nearest(x, i);
+  if (flip) std::ranges::reverse(columns);
+  for (std::int64_t i = 0; i < y.window.size; ++i) {
+    const std::int64_t row = Nearest(y, i);
+    for (const std::int64_t column : columns) {
+      *out++ = row < 0 || column < 0
+                   ? -1
+                   : mask.values[row * mask.shape.width + column];
+    }
+  }
   return absl::OkStatus();
 }
 

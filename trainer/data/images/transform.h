@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "sconce/trainer/data/images/decoder.h"
 #include "sconce/trainer/data/images/image.h"
 #include "sconce/trainer/data/images/images.pb.h"
 #include "sconce/trainer/data/split_mix.h"
@@ -17,9 +18,10 @@ namespace sconce::internal {
 class ImageTransform {
  public:
   // `shape`, of channels, height and width, stands in for what `config` leaves
-  // unset.
+  // unset. Without `shows_alpha`, alpha is dropped.
   static absl::StatusOr<ImageTransform> Create(
-      ImagesConfig config, const std::vector<std::int64_t>& shape);
+      ImagesConfig config, const std::vector<std::int64_t>& shape,
+      bool shows_alpha = true);
 
   std::vector<std::int64_t> shape() const {
     return {config_.channels(), config_.size(0), config_.size(1)};
@@ -29,12 +31,18 @@ class ImageTransform {
   absl::Status Apply(std::string_view bytes, SplitMix* random,
                      float* out) const;
 
+  // Writes the value of each of that sample's pixels in its mask, or -1 for one
+  // beyond the image. `random` must start as the image's did.
+  absl::Status ApplyToMask(std::string_view bytes, SplitMix* random,
+                           std::int64_t* out) const;
+
  private:
   // Puts `image` into the sample with its corner at (`left`, `top`).
   void Paint(const Image& image, std::int64_t left, std::int64_t top, bool flip,
              float* out) const;
 
   ImagesConfig config_;
+  Flattening flattening_;
   // The normalised value of each byte, by channel.
   std::vector<std::array<float, 256>> values_;
 };
