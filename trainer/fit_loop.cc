@@ -24,6 +24,7 @@
 #include "sconce/trainer/run/rank_states.h"
 #include "sconce/trainer/run/reload.h"
 #include "sconce/trainer/run/samples_file.h"
+#include "sconce/trainer/schedule_lengths.h"
 #include "sconce/trainer/scheduled_surgery.h"
 
 namespace sconce::internal {
@@ -59,11 +60,7 @@ bool FitLoop::BeginStep() {
   if (over() || signal_ != 0) return false;
   if (profiler_ != nullptr) profiler_->BeginStep();
   handle_.TakeUpTrainingWeights();
-  InStep(run_.progress, [&] {
-    // The record comes first, so that no sample is trained on without it.
-    if (ReloadDataIfDue(run_) && !run_dir_.empty())
-      WriteSamples(files_, run_dir_, {run_.fingerprint, run_.split});
-  });
+  InStep(run_.progress, [&] { FollowData(); });
   step_ = std::make_unique<Step>(run_.plan->Next(run_.progress));
   Notify(&Callback::OnStepStart);
   InStep(run_.progress, [&] { PrepareModelAndData(); });
@@ -162,6 +159,16 @@ void FitLoop::Notify(void (Callback::*event)(RunHandle&)) {
   if (callbacks_.empty()) return;
   const TimedSection section("callbacks");
   for (Callback* const callback : callbacks_) (callback->*event)(handle_);
+}
+
+void FitLoop::FollowData() {
+  const std::uint64_t val_digest = run_.fingerprint.val_digest;
+  if (!ReloadDataIfDue(run_)) return;
+  // The record comes first, so that no sample is trained on without it.
+  if (!run_dir_.empty())
+    WriteSamples(files_, run_dir_, {run_.fingerprint, run_.split});
+  if (run_.fingerprint.val_digest != val_digest) saver_.ForgetScores();
+  FitScheduleLengths(run_);
 }
 
 void FitLoop::PrepareModelAndData() {

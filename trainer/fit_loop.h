@@ -72,6 +72,7 @@ class FitLoop {
 
   bool over() const { return handle_.ending(); }
   void Notify(void (Callback::*event)(RunHandle&));
+  void FollowData();
   void PrepareModelAndData();
   void Conclude(Step& step);
   void ValidateOnce(Step& step);

@@ -118,12 +118,12 @@ bool CoversALoggedStep(const TapConfig& tap, const TrainerConfig& trainer,
 }
 
 void AddIdleForLength(const ExperimentConfig& config, const Plan& plan,
-                      std::int64_t first_step, Lines& lines) {
+                      const Progress& start, bool is_branch, Lines& lines) {
   const std::int64_t end =
-      plan.TotalSteps().value_or(std::numeric_limits<std::int64_t>::max());
-  if (first_step > 0 && first_step >= end) {
+      plan.LastStep(start).value_or(std::numeric_limits<std::int64_t>::max());
+  if (is_branch && start.step > 0 && start.step >= end) {
     lines.push_back(
-        absl::StrCat("step ", first_step,
+        absl::StrCat("step ", start.step,
                      " is at or past the limits, so nothing is trained"));
   } else if (config.schedule().has_total_steps() &&
              config.schedule().total_steps() < end) {
@@ -161,14 +161,14 @@ void AddIdleForLength(const ExperimentConfig& config, const Plan& plan,
 
 std::vector<std::string> IdleSettings(const ExperimentConfig& config,
                                       const DataModule& data, const Plan& plan,
-                                      std::int64_t first_step) {
+                                      const Progress& start, bool is_branch) {
   Lines lines;
   if (data.device().is_cpu()) AddIdleHardware(config.trainer(), lines);
   AddIdleForRanks(config.trainer(), lines);
   AddIdleForData(config, data, lines);
   AddIdleForOptions(config, lines);
   if (config.trainer().fast_dev_run() == 0)
-    AddIdleForLength(config, plan, first_step, lines);
+    AddIdleForLength(config, plan, start, is_branch, lines);
   return lines;
 }
 

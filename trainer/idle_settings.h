@@ -1,7 +1,6 @@
 #ifndef SCONCE_TRAINER_IDLE_SETTINGS_H_
 #define SCONCE_TRAINER_IDLE_SETTINGS_H_
 
-#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -11,11 +10,11 @@
 
 namespace sconce::internal {
 
-// A line for each setting that will have no effect on this run. `first_step` is
-// that of a branch's checkpoint, and otherwise 0.
+// A line for each setting that will have no effect on a run that goes on from
+// `start`.
 std::vector<std::string> IdleSettings(const ExperimentConfig& config,
                                       const DataModule& data, const Plan& plan,
-                                      std::int64_t first_step);
+                                      const Progress& start, bool is_branch);
 
 }  // namespace sconce::internal
 

@@ -124,7 +124,7 @@ void Job::Prepare(const std::filesystem::path& run_dir) {
     start = FindStart(run_.config, folder_.get(), files_, console_);
     FillRunDefaults(run_.config);
     if (start.finished.has_value())
-      CheckDataOfFinishedRun(run_.config, files_, run_dir_, console_);
+      CheckDataOfRun(run_.config, files_, run_dir_, console_);
   }
   ShareStart(run_, start, run_dir_);
   finished_ = start.finished;

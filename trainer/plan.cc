@@ -113,6 +113,19 @@ std::optional<std::int64_t> Plan::TotalSteps() const {
   return std::min(StepsBefore(*epochs), steps.value_or(kMostSteps));
 }
 
+std::optional<std::int64_t> Plan::LastStep(const Progress& progress) const {
+  const std::optional<std::int64_t> epochs = MaxEpochs(config_);
+  if (!epochs.has_value() || !epoch_.samples.has_value()) return TotalSteps();
+  const std::int64_t samples_a_step =
+      WindowIn(progress.epoch) * epoch_.batch_size;
+  const std::int64_t samples_left =
+      std::max<std::int64_t>(*epoch_.samples - progress.position, 0);
+  const std::int64_t last =
+      progress.step + (samples_left + samples_a_step - 1) / samples_a_step +
+      StepsBefore(*epochs) - StepsBefore(progress.epoch + 1);
+  return config_.max_steps() >= 0 ? std::min(last, config_.max_steps()) : last;
+}
+
 std::optional<std::int64_t> Plan::TotalEpochs() const {
   const std::optional<std::int64_t> steps = TotalSteps();
   if (!steps.has_value() || !epoch_.samples.has_value()) return std::nullopt;

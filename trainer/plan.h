@@ -49,6 +49,9 @@ class Plan {
 
   // Each is known if the run has a limit and, but for the first, epochs.
   std::optional<std::int64_t> TotalSteps() const;
+  // The same for a run that has come to `progress`, perhaps by epochs of
+  // another length. It is `progress.step` or less if the run is over.
+  std::optional<std::int64_t> LastStep(const Progress& progress) const;
   // A last epoch that max_steps cuts short counts.
   std::optional<std::int64_t> TotalEpochs() const;
 

@@ -68,10 +68,12 @@ class Preparation {
         resume_ != nullptr && !is_branch_
             ? ScheduleUnitIn(resume_->checkpoint, resume_->former, run_)
             : run_.plan->StepsPerEpoch().value_or(0);
+    const Progress start =
+        resume_ != nullptr ? ProgressIn(resume_->checkpoint) : Progress();
     ResolveScheduleLengths(resume_ != nullptr ? &resume_->former : nullptr,
-                           is_branch_, run_.feed->epoch(), config_);
-    for (const std::string& setting : IdleSettings(
-             config_, *run_.data, *run_.plan, is_branch_ ? step_ : 0)) {
+                           is_branch_, start, run_);
+    for (const std::string& setting :
+         IdleSettings(config_, *run_.data, *run_.plan, start, is_branch_)) {
       console_.Warn(setting);
     }
   }
@@ -145,6 +147,13 @@ class Preparation {
     if (is_branch_) {
       run_.best_scores.clear();
       run_.ended_step = -1;
+    }
+    if (resume_ != nullptr && Leads(run_.ranks.get())) {
+      const DataFingerprint former = FingerprintIn(resume_->checkpoint);
+      // They were earned on other validation samples.
+      if (former.val_digest != 0 &&
+          former.val_digest != run_.fingerprint.val_digest)
+        run_.best_scores.clear();
     }
     // Data that is built again may also have shrunk.
     const std::optional<std::int64_t> samples = run_.feed->epoch().samples;

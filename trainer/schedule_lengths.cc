@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <optional>
 #include <string>
 
 #include "absl/strings/str_cat.h"
@@ -19,12 +20,12 @@ struct Ends {
 };
 
 std::int64_t EndUnder(const TrainerConfig& limits, TrainerConfig config,
-                      EpochSize epoch) {
+                      EpochSize epoch, const Progress& start) {
   config.clear_max_epochs();
   if (limits.has_max_epochs()) config.set_max_epochs(limits.max_epochs());
   config.set_max_steps(limits.max_steps());
   config.set_max_time(limits.max_time());
-  return Plan(config, epoch).TotalSteps().value_or(kEndless);
+  return Plan(config, epoch).LastStep(start).value_or(kEndless);
 }
 
 // Its epochs are worked out from steps.
@@ -55,44 +56,76 @@ void CheckLearnsOn(const ScheduleConfig& config, const std::string& field,
                                    : absl::StrCat(ends.now));
 }
 
-// `own` is the same run's at its last start, if there was one.
-void ResolveLength(const ScheduleConfig* own, Ends ends,
-                   ScheduleConfig& schedule) {
-  if (schedule.has_total_steps() || !Schedule::NeedsLength(schedule)) return;
-  std::int64_t length = ends.now;
-  if (own != nullptr && own->has_total_steps()) {
-    const bool is_raised = ends.now > ends.before && ends.now != kEndless;
-    length =
-        is_raised ? std::max(own->total_steps(), ends.now) : own->total_steps();
+// Of the nth optimizer, the main one first.
+ScheduleConfig& ScheduleOf(ExperimentConfig& config, int index) {
+  return index == 0
+             ? *config.mutable_schedule()
+             : *config.mutable_extra_optimizers(index - 1)->mutable_schedule();
+}
+
+const ScheduleConfig& ReadScheduleOf(const ExperimentConfig& config,
+                                     int index) {
+  return index == 0 ? config.schedule()
+                    : config.extra_optimizers(index - 1).schedule();
+}
+
+// The length with which `schedule` ends as the run does. One that counts epochs
+// measures them by the run's first.
+std::optional<std::int64_t> LengthFor(const ScheduleConfig& schedule,
+                                      const RunState& run,
+                                      const Progress& progress) {
+  std::optional<std::int64_t> length = run.plan->LastStep(progress);
+  if (length.has_value() && schedule.interval() == ScheduleConfig::EPOCH &&
+      run.schedule_unit > 0 &&
+      (length != run.plan->TotalSteps() ||
+       run.schedule_unit != run.plan->StepsPerEpoch())) {
+    length = run.plan->TotalEpochs().value_or(0) * run.schedule_unit;
   }
-  if (length != kEndless)
-    schedule.set_total_steps(std::max<std::int64_t>(length, 1));
+  return length.has_value() ? std::max<std::int64_t>(*length, 1) : length;
 }
 
 }  // namespace
 
 void ResolveScheduleLengths(const ExperimentConfig* former, bool is_branch,
-                            EpochSize epoch, ExperimentConfig& config) {
-  const TrainerConfig& trainer = config.trainer();
-  const Plan plan(trainer, epoch);
-  Ends ends = {.now = plan.TotalSteps().value_or(kEndless)};
+                            const Progress& start, RunState& run) {
+  const TrainerConfig& trainer = run.config.trainer();
+  Ends ends = {.now = run.plan->LastStep(start).value_or(kEndless)};
   if (former != nullptr)
-    ends.before = EndUnder(former->trainer(), trainer, epoch);
-  const ExperimentConfig* const own = is_branch ? nullptr : former;
-  const auto resolve = [&](const ScheduleConfig* kept, const std::string& field,
-                           ScheduleConfig& schedule) {
-    ResolveLength(kept, ends, schedule);
+    ends.before =
+        EndUnder(former->trainer(), trainer, run.feed->epoch(), start);
+  for (int i = 0; i <= run.config.extra_optimizers_size(); ++i) {
+    const ScheduleConfig& given = ReadScheduleOf(run.config, i);
+    run.length_follows_run.push_back(!given.has_total_steps() &&
+                                     Schedule::NeedsLength(given));
+    if (run.length_follows_run.back()) {
+      std::optional<std::int64_t> length = LengthFor(given, run, start);
+      if (former != nullptr && !is_branch &&
+          ReadScheduleOf(*former, i).has_total_steps() &&
+          (trainer.reload_dataloaders_every_n_epochs() == 0 ||
+           !length.has_value())) {
+        length = std::max(length.value_or(0),
+                          ReadScheduleOf(*former, i).total_steps());
+      }
+      if (length.has_value())
+        ScheduleOf(run.config, i).set_total_steps(*length);
+    }
+    const ScheduleConfig& schedule = ReadScheduleOf(run.config, i);
     CheckEvenEpochs(schedule, trainer);
-    CheckLearnsOn(schedule, field, ends, plan.StepsPerEpoch());
-  };
-  if (config.has_schedule())
-    resolve(own != nullptr ? &own->schedule() : nullptr, "",
-            *config.mutable_schedule());
-  for (int i = 0; i < config.extra_optimizers_size(); ++i) {
-    if (!config.extra_optimizers(i).has_schedule()) continue;
-    resolve(own != nullptr ? &own->extra_optimizers(i).schedule() : nullptr,
-            absl::StrCat("extra_optimizers[", i, "]."),
-            *config.mutable_extra_optimizers(i)->mutable_schedule());
+    if (!run.length_follows_run.back() || ends.now == kEndless)
+      CheckLearnsOn(
+          schedule,
+          i == 0 ? "" : absl::StrCat("extra_optimizers[", i - 1, "]."), ends,
+          run.plan->StepsPerEpoch());
+  }
+}
+
+void FitScheduleLengths(RunState& run) {
+  for (int i = 0; i < std::ssize(run.length_follows_run); ++i) {
+    const std::optional<std::int64_t> length =
+        LengthFor(ReadScheduleOf(run.config, i), run, run.progress);
+    if (!run.length_follows_run[i] || !length.has_value()) continue;
+    ScheduleOf(run.config, i).set_total_steps(*length);
+    run.learner->optimizers().members()[i].schedule.set_total_steps(*length);
   }
 }
 

@@ -3,20 +3,21 @@
 #ifndef SCONCE_TRAINER_SCHEDULE_LENGTHS_H_
 #define SCONCE_TRAINER_SCHEDULE_LENGTHS_H_
 
-#include <cstdint>
-#include <optional>
-
 #include "sconce/trainer/experiment.pb.h"
-#include "sconce/trainer/plan.h"
+#include "sconce/trainer/run/state.h"
 
 namespace sconce::internal {
 
-// Gives each schedule that needs a length, and has none, the run's. `former` is
-// the config of the checkpoint that the run goes on from, or null. A resumed
-// run keeps the lengths that it had, unless its limits are raised beyond them.
-// It refuses raised limits that would train on at almost no learning rate.
+// Gives each schedule in the run's config that needs a length, and has none,
+// the run's. `former` is the config of the checkpoint that the run goes on from
+// at `start`, or null. A resumed run keeps the lengths that it had, unless it
+// will outlast them or reloads its data. It refuses raised limits that would
+// train on at almost no learning rate.
 void ResolveScheduleLengths(const ExperimentConfig* former, bool is_branch,
-                            EpochSize epoch, ExperimentConfig& config);
+                            const Progress& start, RunState& run);
+
+// Works those lengths out again, once the run has reloaded its data.
+void FitScheduleLengths(RunState& run);
 
 // `resolved`, without the lengths that `given` left to the run.
 ExperimentConfig WithLengthsAsGiven(ExperimentConfig resolved,

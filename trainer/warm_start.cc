@@ -14,6 +14,7 @@
 #include "sconce/base/context.h"
 #include "sconce/base/files.h"
 #include "sconce/base/status.h"
+#include "sconce/checkpoint/run_result.h"
 #include "sconce/config/slot.h"
 #include "sconce/modules/find.h"
 #include "sconce/modules/skip_weights.h"
@@ -30,7 +31,17 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The runs behind every `weights` in `config`, whole or as "RUN:module".
+// The run that wrote `weights` or, away from any, the trainer's checkpoint that
+// they are. Empty for other weights.
+fs::path OriginOf(const std::string& weights) {
+  if (fs::path run = RunThatWrote(weights); !run.empty()) return run;
+  const bool is_ours =
+      ReadCheckpoint(LocalFileSystem(), weights, {.parts = {kTrainerPart}})
+          .ok();
+  return is_ours ? weights : "";
+}
+
+// The origins of every `weights` in `config`, whole or as "RUN:module".
 void CollectRuns(const google::protobuf::Message& config,
                  std::set<fs::path>& runs) {
   const auto& reflection = *config.GetReflection();
@@ -46,10 +57,9 @@ void CollectRuns(const google::protobuf::Message& config,
                field->cpp_type() ==
                    google::protobuf::FieldDescriptor::CPPTYPE_STRING) {
       const std::string weights = reflection.GetString(config, field);
-      const fs::path run = RunThatWrote(weights);
-      runs.insert(run.empty()
-                      ? RunThatWrote(weights.substr(0, weights.rfind(':')))
-                      : run);
+      const fs::path run = OriginOf(weights);
+      runs.insert(run.empty() ? OriginOf(weights.substr(0, weights.rfind(':')))
+                              : run);
     }
   }
   runs.erase(fs::path());
@@ -64,21 +74,37 @@ bool HadThisKindOfData(const fs::path& run_dir, const DataConfig& data) {
       absl::StrCat("\n  [", OrThrow(SlotChoice(data))->full_name(), "] {"));
 }
 
-// A run of format version 1 has no record, which its data can give again. Null
-// if that data is gone, or has changed.
-std::shared_ptr<const SplitRecord> RecordOf(const fs::path& run_dir) {
+// A run of format version 1 has no record, and nor has a lone checkpoint, but
+// their data can give it again. Null if that data is gone, or has changed. It
+// adds to `origins` those that the record does not cover.
+std::shared_ptr<const SplitRecord> RecordOf(const fs::path& origin,
+                                            std::set<fs::path>& origins) {
   FileSystem& files = LocalFileSystem();
-  if (const auto samples = ReadSamples(files, run_dir)) return samples->record;
-  RunState run;
+  const bool is_run = LooksLikeRun(files, origin);
+  const std::optional<RunSamples> samples =
+      is_run ? ReadSamples(files, origin) : std::nullopt;
+  const auto fitted = is_run ? ReadFittedData(files, origin) : nullptr;
+  if (samples.has_value() && fitted != nullptr && fitted->format_version > 1)
+    return samples->record;
+  RunState run = {.split = samples.has_value() ? samples->record : nullptr};
   const absl::Status rebuilt = CatchAsStatus([&] {
-    run.config = StoredConfig(files, run_dir).value_or(ExperimentConfig());
+    const Checkpoint lone =
+        is_run
+            ? Checkpoint()
+            : OrThrow(ReadCheckpoint(files, origin, {.parts = {kTrainerPart}}));
+    run.config = is_run
+                     ? StoredConfig(files, origin).value_or(ExperimentConfig())
+                     : ConfigIn(lone);
+    CollectRuns(run.config.model(), origins);
+    if (samples.has_value()) return;
     const std::optional<DataFingerprint> former =
-        LastFingerprint(files, run_dir);
-    LoadData(HistoryOfRun(files, run_dir, former), run);
+        is_run ? LastFingerprint(files, origin) : FingerprintIn(lone);
+    LoadData(HistoryOfRun(files, origin, former), run);
     TORCH_CHECK(!former.has_value() ||
-                HasSameSamples(*former, run.fingerprint));
+                (HasSameSamples(*former, run.fingerprint) &&
+                 former->SplitsAlike(run.fingerprint)));
   });
-  return rebuilt.ok() ? run.split : nullptr;
+  return rebuilt.ok() || samples.has_value() ? run.split : nullptr;
 }
 
 std::vector<std::string> Numbered(std::int64_t count) {
@@ -119,6 +145,23 @@ DataSpec WithOneMoreInput(DataSpec spec) {
   return spec;
 }
 
+// Gives `saved` the buffers in which a Regressor keeps its targets' scaling, as
+// far as `fresh` has them.
+TensorDict WithTargetScalingOf(const TensorDict& fresh,
+                               const TensorDict& saved) {
+  const auto is_scaling = [](const std::string& name) {
+    return name == "target_mean" || name == "target_deviation";
+  };
+  TensorDict merged;
+  for (const auto& [name, tensor] : saved) {
+    if (!is_scaling(name)) merged.Set(name, tensor);
+  }
+  for (const auto& [name, tensor] : fresh) {
+    if (is_scaling(name)) merged.Set(name, tensor.clone());
+  }
+  return merged;
+}
+
 // Empty if the config fixes the size that `spec` changes.
 TensorDict TensorsFor(ExperimentConfig config, const DataSpec& spec) {
   // Its class weights are for the true number of classes.
@@ -140,20 +183,23 @@ DataHistory WarmStartHistory(const ExperimentConfig& config, Console& console) {
     CollectRuns(config.model(), runs);
     const fs::path whole = RunThatWrote(config.model().weights());
     const auto former = std::make_shared<SplitRecord>();
-    for (const fs::path& run : runs) {
+    for (std::set<fs::path> done; !runs.empty();) {
+      const fs::path run = runs.extract(runs.begin()).value();
+      if (!done.insert(run).second) continue;
       if ((history.warm_start == nullptr || run == whole) &&
+          LooksLikeRun(LocalFileSystem(), run) &&
           HadThisKindOfData(run, config.data())) {
         history.warm_start = ReadFittedData(LocalFileSystem(), run);
         if (run == whole && !config.data().refit_preprocessing())
           history.fitted = history.warm_start;
       }
-      const std::shared_ptr<const SplitRecord> record = RecordOf(run);
+      const std::shared_ptr<const SplitRecord> record = RecordOf(run, runs);
       if (record == nullptr) {
-        console.Warn(absl::StrCat(run.string(),
-                                  ": is of a release that kept no record of "
-                                  "its samples, and its data is "
-                                  "gone or has changed, so a held-out sample "
-                                  "may be one that it trained on"));
+        console.Warn(
+            absl::StrCat(run.string(),
+                         ": has no record of its samples, and its data is gone "
+                         "or has changed, "
+                         "so a held-out sample may be one that it trained on"));
         continue;
       }
       std::ranges::copy(record->keys, std::back_inserter(former->keys));
@@ -205,10 +251,7 @@ std::shared_ptr<Model> BuildNewModel(const ExperimentConfig& config,
     outputs.Rearrange(fresh, taller, /*new_are_zero=*/false, file.tensors);
     if (spec.target_means != former->spec.target_means ||
         spec.target_deviations != former->spec.target_deviations) {
-      for (const char* const name : {"target_mean", "target_deviation"}) {
-        if (fresh.contains(name) && file.tensors.contains(name))
-          file.tensors.Set(name, fresh.at(name).clone());
-      }
+      file.tensors = WithTargetScalingOf(fresh, file.tensors);
     }
     OrThrow(LoadWeightsFrom(*model, file, Strictness::kStrict));
   });

@@ -1,6 +1,7 @@
 #include "sconce/tools/train_cli/sweep.h"
 
 #include <cstddef>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -19,6 +20,7 @@
 #include "sconce/trainer/logging/console.h"
 #include "sconce/trainer/report/sweep_report.h"
 #include "sconce/trainer/run/folder.h"
+#include "sconce/trainer/run/run_data.h"
 #include "sconce/trainer/run/summary_file.h"
 
 namespace sconce::train_cli {
@@ -73,6 +75,26 @@ absl::StatusOr<RunSummary> SummaryOfRanks(const ExperimentConfig& config,
   return absl::AbortedError("its ranks failed");
 }
 
+// Runs on different data must not be ranked together.
+absl::Status CheckSameData(const std::vector<PlannedRun>& planned,
+                           const Path& root, internal::Console& console) {
+  std::set<std::string> checked;
+  for (const auto& [run, config] : planned) {
+    const Path run_dir = root / run.folder;
+    std::error_code ignored;
+    const bool has_trained =
+        std::filesystem::exists(run_dir / internal::kCheckpointsName,
+                                ignored) ||
+        std::filesystem::exists(run_dir / internal::kSummaryName, ignored);
+    if (!has_trained || !checked.insert(PrintConfig(config.data())).second)
+      continue;
+    ABSL_RETURN_IF_ERROR(CatchAsStatus([&] {
+      internal::CheckDataOfRun(config, LocalFileSystem(), run_dir, console);
+    }));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status CheckHasMetric(const Metrics& metrics, const std::string& name) {
   if (metrics.contains(name)) return absl::OkStatus();
   const auto key = [](std::string* out, const auto& metric) {
@@ -110,6 +132,9 @@ int RunSweep(const ConfigRequest& request, const ExperimentConfig& config,
         "this file system has no locks, so nothing keeps a second process out "
         "of the sweep's folder");
   }
+  if (const absl::Status same = CheckSameData(*planned, root, console);
+      !same.ok())
+    return surroundings.Fail(same, kBadInput);
   internal::EscapingStream out(surroundings.out);
   internal::SweepReport page(LocalFileSystem(), root, config, planned->size(),
                              console);

@@ -94,6 +94,8 @@ class Swa : public Callback {
     result.PutInPlace(run);
     RecomputeBatchStatistics(run);
     run.UseWeightsAsResult();
+    LOG(INFO) << "SWA: step " << run.progress().step
+              << " now holds the average of the weights, which is the result.";
   }
 
   void DeclareState(StateRegistry& state) override {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -128,6 +129,13 @@ absl::StatusOr<DrawnSplits> DrawSplits(const SplitPlan& plan, std::int64_t size,
     record->keys.insert(record->keys.end(), identities.keys.begin(),
                         identities.keys.end());
     record->splits.insert(record->splits.end(), splits.begin(), splits.end());
+    std::set<std::uint64_t> groups;
+    for (std::size_t i = 0; i < identities.groups.size(); ++i) {
+      if (splits[i] == Split::kTrain)
+        groups.insert(KeyOfGroup(identities.groups[i]));
+    }
+    record->trained_before.insert(record->trained_before.end(), groups.begin(),
+                                  groups.end());
   }
   identities = {};
   return DrawnSplits{.train = PositionsOf(splits, Split::kTrain),

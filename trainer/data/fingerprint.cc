@@ -38,6 +38,7 @@ void AddContent(const DataSplits& splits, DataFingerprint& fingerprint) {
     const DataContent content = IdentifySamples(*dataset).content;
     if (std::ranges::count(digests, content.digest) > 0) continue;
     digests.push_back(content.digest);
+    if (dataset == splits.val) fingerprint.val_digest = content.digest;
     fingerprint.files.insert(fingerprint.files.end(), content.files.begin(),
                              content.files.end());
   }
@@ -51,6 +52,7 @@ void DataFingerprint::DeclareState(StateRegistry state) {
   state.Add("sizes", &sizes);
   state.Add("crc32c", &crc32c);
   state.Add("digest", &digest);
+  state.Add("val_digest", &val_digest);
   state.Add("files/stamp", &hashed.stamp);
   state.Add("files/digest", &hashed.digest);
   state.Add("files/bytes", &hashed.bytes);

@@ -19,6 +19,8 @@ struct DataFingerprint {
   std::uint32_t crc32c = 0;
   // Of all samples, however they are split. It is 0 in format version 1.
   std::uint64_t digest = 0;
+  // Of the validation samples alone.
+  std::uint64_t val_digest = 0;
   // The files that `digest` does not wholly cover. Their paths are not stored.
   HashedFiles hashed;
   std::vector<std::string> files;

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <optional>
 #include <span>
+#include <string>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
@@ -94,6 +95,7 @@ class Draw {
     FormStrata();
     if (history.former != nullptr) RecallSplits(*history.former);
     Order(seed);
+    if (by_time()) KeepOnlyLaterThanTrained();
   }
 
   absl::StatusOr<std::vector<Split>> Run(HeldOutSizes sizes) {
@@ -165,7 +167,9 @@ class Draw {
     for (std::int64_t i = 0; i < size_; ++i) {
       const auto found = known.find(name(identities_.keys[i]));
       std::optional<Split>& split = units_[unit_of_[i]].former;
-      if (trained.contains(identities_.keys[i])) {
+      if (trained.contains(identities_.keys[i]) ||
+          (!identities_.groups.empty() &&
+           trained.contains(KeyOfGroup(identities_.groups[i])))) {
         split = Split::kTrain;
       } else if (found != known.end()) {
         split = std::min(split.value_or(found->second), found->second);
@@ -185,6 +189,17 @@ class Draw {
                              [&](std::int64_t unit) { return latest[unit]; });
   }
 
+  // The held-out samples stay at the end of a series, so those that it has
+  // outgrown join the training samples.
+  void KeepOnlyLaterThanTrained() {
+    bool is_past = false;
+    for (const std::int64_t index : order()) {
+      std::optional<Split>& former = units_[index].former;
+      is_past |= former == Split::kTrain;
+      former = is_past ? std::optional(Split::kTrain) : std::nullopt;
+    }
+  }
+
   std::span<std::int64_t> order() {
     return {order_.mutable_data_ptr<std::int64_t>(), units_.size()};
   }
@@ -195,11 +210,12 @@ class Draw {
       trained_ += unit.former == Split::kTrain ? unit.size : 0;
     const std::int64_t untrained = size_ - trained_;
     const std::int64_t wanted = sizes.test + sizes.val;
-    if (history_.is_own || untrained >= wanted || untrained < 2) return sizes;
+    if ((history_.is_own && !by_time()) || untrained >= wanted || untrained < 2)
+      return sizes;
     if (untrained < wanted * 9 / 10) {
-      LOG(WARNING) << "The weights have trained on " << trained_ << " of these "
-                   << size_ << " samples, so at most " << untrained
-                   << " are held out, and not " << wanted;
+      LOG(WARNING) << "At most " << untrained
+                   << " samples are held out, and not " << wanted << ", since "
+                   << DescribeTrained();
     }
     const std::int64_t val =
         sizes.val == 0
@@ -213,7 +229,7 @@ class Draw {
   std::optional<int> RoundOf(const Unit& unit, Split split) const {
     if (unit.split != Split::kTrain || unit.former == Split::kTrain)
       return std::nullopt;
-    if (!unit.former.has_value() || (by_time() && !history_.is_own)) return 1;
+    if (!unit.former.has_value()) return 1;
     if (unit.former == split) return 0;
     return history_.is_own ? std::nullopt : std::optional(2);
   }
@@ -264,6 +280,15 @@ class Draw {
                                        : NothingToHoldOut(field);
   }
 
+  std::string DescribeTrained() const {
+    const char* const also = by_time() ? ", or on later ones"
+                             : !identities_.groups.empty()
+                                 ? ", or on their groups"
+                                 : "";
+    return absl::StrCat("the weights have trained on ", trained_, " of these ",
+                        size_, " samples", also);
+  }
+
   absl::Status NothingToHoldOut(const char* field) const {
     const char* const kind = !identities_.groups.empty() ? "groups"
                              : by_time()                 ? "times"
@@ -271,9 +296,8 @@ class Draw {
     return absl::InvalidArgumentError(absl::StrCat(
         field, ": ",
         trained_ > 0
-            ? absl::StrCat(
-                  "the weights have trained on ", trained_, " of these ", size_,
-                  " samples, which leaves too few to hold out; add new samples")
+            ? DescribeTrained() +
+                  ", which leaves too few to hold out; add new samples"
             : absl::StrCat("the data has ", units_.size(), " ", kind,
                            ", which is too few to hold one out; add more"),
         ", or set 0"));

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "sconce/trainer/data/hash.h"
 #include "sconce/trainer/data/sample_identities.h"
 #include "sconce/trainer/data/split_plan.h"
 
@@ -18,12 +19,17 @@ struct HeldOutSizes {
   std::int64_t val = 0;
 };
 
+// What stands for a group in SplitRecord::trained_before.
+inline std::uint64_t KeyOfGroup(std::uint64_t group) {
+  return Mix(/*hash=*/1, group);
+}
+
 // Gives each sample a split. `identities` must have keys. The first rule that
 // applies decides:
 //
 //   1. A sample that the weights trained on is never held out.
 //   2. A group stays in one split, and so do the samples of one time.
-//   3. The latest times are held out.
+//   3. The latest times are held out, and none before a trained sample.
 //   4. Identical samples stay in one split, unless most samples are repeats.
 //   5. Each class has its share of each split, and at least one sample.
 absl::StatusOr<std::vector<Split>> HoldOut(const SampleIdentities& identities,

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <memory>
+#include <numeric>
 #include <set>
 #include <vector>
 
@@ -96,6 +97,20 @@ TEST(HoldOutTest, HoldsOutTheLatestTimes) {
     EXPECT_EQ(splits[i], times[i] >= 40   ? Split::kTest
                          : times[i] >= 35 ? Split::kVal
                                           : Split::kTrain);
+}
+
+TEST(HoldOutTest, HoldsOutNoTimeBeforeATrainedOne) {
+  std::vector<double> times(150);
+  std::iota(times.begin(), times.end(), 0);
+  const Splits random =
+      OrThrow(HoldOut({.keys = Distinct(100)}, {20, 10}, 1, {}));
+  for (const bool is_own : {false, true}) {
+    const Splits splits =
+        OrThrow(HoldOut({.keys = Distinct(150), .times = times}, {60, 30}, 1,
+                        After(Distinct(100), random, is_own)));
+    EXPECT_TRUE(std::ranges::is_sorted(splits));
+    EXPECT_NEAR(std::ranges::count(splits, Split::kTrain), 98, 2);
+  }
 }
 
 TEST(HoldOutTest, ARunsSamplesKeepTheirSplitsAsItsDataGrows) {

@@ -20,7 +20,8 @@ struct SplitRecord {
   // One of each for every sample, in the data's order.
   std::vector<std::uint64_t> keys;
   std::vector<Split> splits;
-  // Samples that the weights trained on, and that are no longer among those.
+  // Samples that the weights trained on, and that are no longer among those;
+  // and the groups that they trained on.
   std::vector<std::uint64_t> trained_before;
 };
 

@@ -67,6 +67,9 @@ class Schedule {
   std::optional<double> Momentum(std::int64_t global_step,
                                  std::int64_t epoch) const;
 
+  // For a run whose length has changed.
+  void set_total_steps(std::int64_t steps) { total_steps_ = steps; }
+
   // The metric to `Observe` once for each validation, or "".
   std::string monitor() const;
   void Observe(double value);

@@ -28,6 +28,8 @@ inline constexpr char kLogName[] = "train.log";
 inline constexpr char kRateCurveName[] = "lr_find.csv";
 inline constexpr char kProfileName[] = "profile.txt";
 inline constexpr char kTraceName[] = "trace.json";
+// In a folder of checkpoints behind a link, it holds the path of their run.
+inline constexpr char kOwnerName[] = ".run";
 // Marks a sweep's folder, which holds runs and is none.
 inline constexpr char kSweepName[] = ".sweep";
 

@@ -16,6 +16,7 @@
 #include "sconce/checkpoint/run_result.h"
 #include "sconce/config/diff.h"
 #include "sconce/config/slot.h"
+#include "sconce/trainer/data/hash.h"
 #include "sconce/trainer/distributed/rank_counts.h"
 #include "sconce/trainer/run/agreement.h"
 #include "sconce/trainer/run/fitted_file.h"
@@ -30,12 +31,14 @@ using Path = std::filesystem::path;
 
 // Keeps in `drawn` what the weights trained on before, and no longer do.
 void CarryOver(const SplitRecord& former, SplitRecord& drawn) {
-  if (former.keys == drawn.keys && former.splits == drawn.splits) {
+  if (drawn.trained_before.empty() && former.keys == drawn.keys &&
+      former.splits == drawn.splits) {
     drawn.trained_before = former.trained_before;
     return;
   }
   absl::flat_hash_set<std::uint64_t> gone(former.trained_before.begin(),
                                           former.trained_before.end());
+  gone.insert(drawn.trained_before.begin(), drawn.trained_before.end());
   for (std::size_t i = 0; i < former.keys.size(); ++i) {
     if (former.splits[i] == Split::kTrain) gone.insert(former.keys[i]);
   }
@@ -174,6 +177,11 @@ void LoadData(DataHistory history, RunState& run) {
                    : std::make_shared<const FittedData>(
                          run.data->spec(), run.data->Preprocessing());
   run.fingerprint = FingerprintOf(*run.data);
+  // Samples that were drawn count in any order.
+  for (std::size_t i = 0; i < run.split->keys.size(); ++i) {
+    if (run.split->splits[i] == Split::kVal)
+      run.fingerprint.val_digest += Mix(0, run.split->keys[i]);
+  }
 }
 
 void LoadSameData(const ResumePoint& resume, FileSystem& files,
@@ -211,8 +219,8 @@ void LoadSameData(const ResumePoint& resume, FileSystem& files,
   }
 }
 
-void CheckDataOfFinishedRun(const ExperimentConfig& config, FileSystem& files,
-                            const Path& run_dir, Console& console) {
+void CheckDataOfRun(const ExperimentConfig& config, FileSystem& files,
+                    const Path& run_dir, Console& console) {
   const std::optional<DataFingerprint> former = LastFingerprint(files, run_dir);
   if (!former.has_value() || Reloads(config)) return;
   RunState run = {.config = config};

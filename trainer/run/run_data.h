@@ -33,10 +33,9 @@ void LoadData(DataHistory history, RunState& run);
 void LoadSameData(const ResumePoint& resume, FileSystem& files,
                   Console& console, RunState& run);
 
-// Refuses to show a finished run's summary for other data than it had.
-void CheckDataOfFinishedRun(const ExperimentConfig& config, FileSystem& files,
-                            const std::filesystem::path& run_dir,
-                            Console& console);
+// Refuses other data than the run had, without starting it.
+void CheckDataOfRun(const ExperimentConfig& config, FileSystem& files,
+                    const std::filesystem::path& run_dir, Console& console);
 
 }  // namespace sconce::internal
 

@@ -4,7 +4,9 @@
 #include <optional>
 #include <utility>
 
+#include "sconce/base/files.h"
 #include "sconce/base/status.h"
+#include "sconce/checkpoint/run_result.h"
 #include "sconce/modules/skip_weights.h"
 #include "sconce/modules/tree.h"
 #include "sconce/modules/updateable.h"
@@ -100,7 +102,13 @@ Checkpoint ReadModelParts(FileSystem& files,
 }
 
 std::filesystem::path RunDirOf(const std::filesystem::path& checkpoint) {
-  return (checkpoint / ".." / "..").lexically_normal();
+  constexpr std::uint64_t kMostBytes = 1 << 16;
+  const std::filesystem::path folder = (checkpoint / "..").lexically_normal();
+  std::filesystem::path above = (folder / "..").lexically_normal();
+  const auto owner =
+      ReadFile(LocalFileSystem(), folder / kOwnerName, kMostBytes);
+  if (owner.ok() && !LooksLikeRun(LocalFileSystem(), above)) return *owner;
+  return above;
 }
 
 void ReplayData(const Checkpoint& checkpoint, Object& data) {

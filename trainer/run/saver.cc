@@ -63,6 +63,11 @@ void Saver::Resume(const ResumedSaves& saves) {
     best_step_ = saves.result_step;
 }
 
+void Saver::ForgetScores() {
+  run_.best_scores.clear();
+  best_step_.reset();
+}
+
 bool Saver::ScoresChooseResult() const {
   return run_.config.checkpoint().top_k() != 0 && !ValidatesOnAHandful(run_);
 }

@@ -61,6 +61,9 @@ class Saver {
   // Makes this step the result, whatever its score.
   void UseStepAsResult() { best_step_ = run_.progress.step; }
 
+  // For when the validation samples have changed, and old scores say nothing.
+  void ForgetScores();
+
   // Saves this step as the run fails, unless it is saved already or its model
   // could not be restored. Returns whether it did.
   bool SaveBeforeFailing(FileSystem& files,

@@ -177,6 +177,12 @@ bool HasState(Callback& callback) {
   return !OrThrow(declared.Restore({}, Strictness::kLenient)).missed.empty();
 }
 
+void DeclareProgress(Progress& progress, StateRegistry& state) {
+  state.Add("step", &progress.step);
+  state.Add("epoch", &progress.epoch);
+  state.Add("position", &progress.position);
+}
+
 // What a checkpoint of weights alone says too.
 void DeclareOrigin(std::string& config, DataFingerprint& fingerprint,
                    RunState& run, StateRegistry& state) {
@@ -209,9 +215,7 @@ TensorFile MigratedTrainerPart(const Checkpoint& checkpoint) {
 
 // These names are part of the format: a new one needs a migration.
 void DeclareTrainer(RunState& run, StateRegistry& state) {
-  state.Add("step", &run.progress.step);
-  state.Add("epoch", &run.progress.epoch);
-  state.Add("position", &run.progress.position);
+  DeclareProgress(run.progress, state);
   state.Add("best_scores", &run.best_scores);
   state.Add("ended_step", &run.ended_step);
   state.Add(
@@ -306,6 +310,14 @@ DataFingerprint FingerprintIn(const Checkpoint& checkpoint) {
   fingerprint.DeclareState(state.Scope("fingerprint"));
   PeekAtTrainerPart(checkpoint, state);
   return fingerprint;
+}
+
+Progress ProgressIn(const Checkpoint& checkpoint) {
+  StateRegistry state;
+  Progress progress;
+  DeclareProgress(progress, state);
+  PeekAtTrainerPart(checkpoint, state);
+  return progress;
 }
 
 Metrics MetricsIn(const Checkpoint& checkpoint) {

@@ -94,6 +94,8 @@ struct RunState {
   // What a schedule that counts epochs takes for one: the plan's at the first
   // start, so that a change of ranks does not move it. Without epochs, 0.
   std::int64_t schedule_unit = 0;
+  // For each optimizer, whether its schedule's length follows the run's.
+  std::vector<bool> length_follows_run;
 };
 
 // As RunSummary has it, once the run is over; before, empty.
@@ -110,6 +112,9 @@ ExperimentConfig ConfigIn(const Checkpoint& checkpoint);
 
 // The data of the run that saved it.
 DataFingerprint FingerprintIn(const Checkpoint& checkpoint);
+
+// How far its run had come. It must hold all state.
+Progress ProgressIn(const Checkpoint& checkpoint);
 
 // What its step logged as "train/loss" and, if it was validated, as "val/...".
 Metrics MetricsIn(const Checkpoint& checkpoint);

@@ -22,9 +22,6 @@ fs::path Normal(const fs::path& path) {
   return (fs::absolute(path) / "").lexically_normal().parent_path();
 }
 
-// In a folder of checkpoints behind a link, it holds the path of their run.
-constexpr char kOwnerName[] = ".run";
-
 }  // namespace
 
 RunFiles::RunFiles(FileSystem& usual, const TrainerConfig& config)

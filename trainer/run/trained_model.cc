@@ -58,18 +58,19 @@ void CheckIsRun(const Path& run_dir) {
 }
 
 Path RunThatWrote(const std::string& weights) {
-  if (std::error_code ignored;
-      weights.empty() || !std::filesystem::exists(weights, ignored))
-    return {};
+  std::error_code ignored;
+  if (weights.empty() || !std::filesystem::exists(weights, ignored)) return {};
   Path path = (std::filesystem::absolute(weights) / "")
                   .lexically_normal()
                   .parent_path();
   if (path.filename().string().starts_with("model") &&
       path.extension() == ".safetensors")
     path = path.parent_path();
-  if (path.parent_path().filename() == kCheckpointsName &&
-      !LooksLikeRun(LocalFileSystem(), path))
-    path = path.parent_path().parent_path();
+  if (!LooksLikeRun(LocalFileSystem(), path) &&
+      (path.parent_path().filename() == kCheckpointsName ||
+       std::filesystem::exists(path.parent_path() / kOwnerName, ignored))) {
+    path = (RunDirOf(path) / "").parent_path();
+  }
   return OrThrow(IsRunFolder(LocalFileSystem(), path)) ? path : Path();
 }
 

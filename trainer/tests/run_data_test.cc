@@ -181,6 +181,79 @@ TEST_F(RunDataTest, NewCharactersGetFreshRowsAndTrainedTextIsNotHeldOut) {
               47, 4);
 }
 
+TEST_F(RunDataTest, ReloadedDataRanksAfreshAndTheScheduleFollowsItsSize) {
+  const auto write = [&](int rows) {
+    WriteTestFile(data, CsvOf("a,y", 0, rows, [](int i) {
+                    return absl::StrCat(Noise(i), ",",
+                                        Noise(i) + (i < 400 ? 0 : Noise(i, 1)));
+                  }));
+  };
+  const ExperimentConfig config = Config(
+      {"schedule=linear", "trainer.reload_dataloaders_every_n_epochs=1"});
+  for (const bool stops : {false, true}) {
+    write(400);
+    const fs::path run_dir = NewTestFolder();
+    const auto grow = AfterStep(36, [&](RunHandle&) { write(1200); });
+    if (stops)
+      ASSERT_OK(FitUntilSignal(config, 36,
+                               {.run_dir = run_dir, .callbacks = {grow}}));
+    const RunSummary summary =
+        OrThrow(FitQuietly(config, {.run_dir = run_dir, .callbacks = {grow}}));
+    // Four epochs of 9 steps, and four of 27.
+    EXPECT_EQ(summary.step, 144);
+    EXPECT_NEAR(ReadMetricLines(run_dir).back().at("lr"), 0.03 / 144, 1e-12);
+    EXPECT_GT(summary.result_step, 36);
+    EXPECT_EQ(
+        OrThrow(Engine().Validate(config, {run_dir})).metrics.at("val/loss"),
+        summary.metrics.at("val/loss"));
+  }
+}
+
+TEST_F(RunDataTest, ACheckpointAwayFromItsRunHoldsOutNoTrainedRow) {
+  WriteTestFile(data, CsvOf("a,y", 0, 200, [](int i) {
+                  return absl::StrCat(Noise(i), ",", i);
+                }));
+  ASSERT_OK(
+      Fit("first", {"model=witness", "trainer.max_epochs=1",
+                    "trainer.weights_save_path=" + (root / "far").string()}));
+  fs::copy(root / "far/first-1/step_000000005", root / "copy");
+  for (const std::string weights : {"far/first-1/step_000000005", "copy"}) {
+    fs::remove_all(root / "second");
+    EXPECT_EQ(OrThrow(Fit("second", {"model=witness", From(weights), "seed=2"}))
+                  .metrics.at("test/seen"),
+              0);
+  }
+}
+
+TEST_F(RunDataTest, ATrainedGroupStaysOutOfTheTestWithAllNewRows) {
+  const auto write = [&](int begin) {
+    WriteTestFile(data, CsvOf("patient,a,y", begin, begin + 200, [](int i) {
+                    return absl::StrCat("p", i % 20, ",", Noise(i), ",",
+                                        i % 20);
+                  }));
+  };
+  const Overrides by_group = {"model=witness", "trainer.max_epochs=1",
+                              "data.split_by_group=patient",
+                              "data.task=regression"};
+  write(0);
+  ASSERT_OK(Fit("first", by_group));
+  write(200);
+  Overrides warm = by_group;
+  warm.insert(warm.end(), {From("first"), "seed=2"});
+  const Metrics metrics = OrThrow(Fit("second", warm)).metrics;
+  EXPECT_EQ(metrics.at("test/seen") + metrics.at("val/seen"), 0);
+}
+
+TEST_F(RunDataTest, ARegressorStartsAClassifier) {
+  WriteTestFile(data, CsvOf("a,y", 0, 400, [](int i) {
+                  return absl::StrCat(3 * (i % 3) + Noise(i), ",", 5 + i % 3);
+                }));
+  ASSERT_OK(Fit("first"));
+  EXPECT_GT(OrThrow(Fit("second", {From("first"), "data.task=classification"}))
+                .metrics.at("test/accuracy"),
+            0.9);
+}
+
 TEST_F(RunDataTest, ASeriesIsHeldOutFromItsEnd) {
   WriteTestFile(data, CsvOf("day,y", 0, 280, [](int i) {
                   return absl::StrFormat("2024-%02d-%02d,%d", 1 + i / 28,
