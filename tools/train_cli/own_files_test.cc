@@ -59,6 +59,21 @@ TEST_F(OwnFilesTest, TheTestOfAnotherFileScoresAllOfIt) {
               HasSubstr("Samples: 100\n"));
 }
 
+TEST_F(OwnFilesTest, ASweepOnChangedDataIsRefusedBeforeItTrains) {
+  const auto sweep = [&](int rows, const std::string& seeds, int status) {
+    return Train(
+        {run,
+         "data={table { target: 'y' path: '" + Table("a.csv", rows) + "' }}",
+         "trainer.max_steps=1",
+         "sweep={axis { path: 'seed' values: " + seeds + " }}"},
+        status);
+  };
+  sweep(50, "['2']", kDone);
+  const std::string ranking = ReadTestFile(folder / "run/ranking.txt");
+  EXPECT_THAT(sweep(60, "['1', '2']", kBadInput), HasSubstr("other samples"));
+  EXPECT_EQ(ReadTestFile(folder / "run/ranking.txt"), ranking);
+}
+
 TEST_F(OwnFilesTest, AClassifierRefusesQuantities) {
   EXPECT_THAT(
       Train({run, "model={lstm { num_classes: 1 }}",

@@ -12,6 +12,7 @@
 #include "sconce/base/files.h"
 #include "sconce/base/status.h"
 #include "sconce/base/terminal_text.h"
+#include "sconce/config/print.h"
 #include "sconce/config/sweep.h"
 #include "sconce/tools/train_cli/ranks.h"
 #include "sconce/tools/train_cli/sweep_folder.h"
