@@ -106,4 +106,24 @@ void Cells::CopyRows(std::int64_t first, std::int64_t count, float* out) const {
   }
 }
 
+absl::Status ForEachRun(
+    const Cells& cells,
+    absl::FunctionRef<SerialPart(std::int64_t, std::int64_t, const float*)>
+        visit) {
+  const std::int64_t most = (1 << 17) / cells.width() + 1;
+  std::int64_t next = 0;
+  return RunInOrder([&]() -> absl::StatusOr<ParallelPart> {
+    const std::int64_t first = next;
+    const std::int64_t count = std::min(most, cells.rows() - first);
+    if (count == 0) return ParallelPart();
+    next += count;
+    return ParallelPart([&, first, count] {
+      const auto rows =
+          std::make_unique_for_overwrite<float[]>(count * cells.width());
+      cells.CopyRows(first, count, rows.get());
+      return visit(first, count, rows.get());
+    });
+  });
+}
+
 }  // namespace sconce::internal

@@ -7,6 +7,10 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "sconce/trainer/data/table/in_order.h"
+
 namespace sconce::internal {
 
 // Rows of equal width. They grow by blocks, so that nothing is ever copied.
@@ -61,6 +65,14 @@ class Cells {
   mutable std::vector<float> fetched_;
   mutable std::int64_t fetched_block_ = -1;
 };
+
+// Passes runs of rows to `visit`, on all cores: the first's number, how many
+// they are, and their cells. What it returns runs alone, in the order of the
+// rows.
+absl::Status ForEachRun(
+    const Cells& cells,
+    absl::FunctionRef<SerialPart(std::int64_t, std::int64_t, const float*)>
+        visit);
 
 }  // namespace sconce::internal
 

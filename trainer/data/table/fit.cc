@@ -90,14 +90,13 @@ class Fitter {
  public:
   Fitter(const Table& table, RowFilter is_training, const FitOptions& options)
       : table_(table),
-        is_training_(is_training),
         options_(options),
         statistics_(Measure(table, is_training)) {}
 
   absl::StatusOr<Fit> Run() {
     fit_.table.set_delimiter(table_.delimiter);
     fit_.table.set_width(table_.width);
-    ABSL_RETURN_IF_ERROR(FitTargets(table_, is_training_, options_, fit_));
+    ABSL_RETURN_IF_ERROR(FitTargets(table_, statistics_, options_, fit_));
     for (const std::size_t index : InputOrder(table_)) {
       FittedColumn fitted = Describe(table_.columns[index]);
       const bool is_used = FitInput(index, fitted);
@@ -178,7 +177,6 @@ class Fitter {
   }
 
   const Table& table_;
-  RowFilter is_training_;
   FitOptions options_;
   std::vector<ColumnStatistics> statistics_;
   Fit fit_;

@@ -191,28 +191,35 @@ int TakeDecimals(std::string_view& text, std::uint64_t& value) {
   return count + TakeDigits(text, value);
 }
 
-// The same, eight at a time and without a branch on their number.
-[[gnu::always_inline]] inline int TakeDigitWords(const char*& text,
-                                                 std::uint64_t& value) {
+// Appends the `count` digits at `text`, at most 8, without a branch on that.
+std::uint64_t WithWord(std::uint64_t value, const char* text, int count) {
   static constexpr std::array<std::uint64_t, 9> kScales = {
       1, 10, 100, 1000, 10'000, 100'000, 1'000'000, 10'000'000, 100'000'000};
-  constexpr std::uint64_t kEachByte = 0x0101010101010101;
-  int total = 0;
-  for (int count = 8; count == 8; total += count, text += count) {
-    std::uint64_t word = 0;
-    std::memcpy(&word, text, sizeof(word));
-    word ^= kEachByte * '0';
-    count = std::countr_zero(((word + kEachByte * 0x76) | word) &
-                             (kEachByte * 0x80)) /
-            8;
-    // In two steps, since a shift by 64 is undefined.
-    word = word << (32 - 4 * count) << (32 - 4 * count);
-    word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FF;
-    word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFF;
-    value =
-        value * kScales[count] + ((word * 10'000 + (word >> 32)) & 0xFFFFFFFF);
-  }
-  return total;
+  std::uint64_t word = 0;
+  std::memcpy(&word, text, sizeof(word));
+  // In two steps, since a shift by 64 is undefined.
+  word = (word & 0x0F0F0F0F0F0F0F0F) << (32 - 4 * count) << (32 - 4 * count);
+  word = (word * (1 + (10 << 8)) >> 8) & 0x00FF00FF00FF00FF;
+  word = (word * (1 + (100 << 16)) >> 16) & 0x0000FFFF0000FFFF;
+  return value * kScales[count] + (word * (1 + (10'000ULL << 32)) >> 32);
+}
+
+[[gnu::always_inline]] inline std::uint64_t WithDigits(std::uint64_t value,
+                                                       const char* text,
+                                                       int count) {
+  for (; count > 8; count -= 8, text += 8) value = WithWord(value, text, 8);
+  return WithWord(value, text, count);
+}
+
+// Has a bit for each of the next 32 bytes that is no digit, and all higher
+// ones.
+std::uint64_t NonDigits(const char* text) {
+  using Bytes = unsigned char __attribute__((ext_vector_type(32)));
+  using Bits = bool __attribute__((ext_vector_type(32)));
+  Bytes bytes;
+  std::memcpy(&bytes, text, sizeof(bytes));
+  const Bits is_digit = __builtin_convertvector(bytes - '0' < 10, Bits);
+  return ~std::uint64_t{std::bit_cast<std::uint32_t>(is_digit)};
 }
 
 }  // namespace
@@ -221,16 +228,17 @@ const char* ParsePlainRow(const char* text, char delimiter,
                           std::string_view marks, double* values) {
   for (std::size_t i = 0;; ++text) {
     const bool negative = *text == '-';
+    const std::uint64_t stops = NonDigits(text) >> static_cast<int>(negative);
     text += static_cast<int>(negative);
-    const bool starts_with_zero = *text == '0';
-    std::uint64_t digits = 0;
-    const int whole = TakeDigitWords(text, digits);
-    int decimals = 0;
-    if (*text == marks[i] && marks[i] != delimiter)
-      decimals = TakeDigitWords(++text, digits);
+    const int whole = std::countr_zero(stops);
+    const bool has_mark = text[whole] == marks[i] && marks[i] != delimiter;
+    const int decimals = has_mark ? std::countr_zero(stops >> whole >> 1) : 0;
     if (whole == 0 || whole + decimals > kMostDigits ||
-        (starts_with_zero && whole > 1))
+        (*text == '0' && whole > 1))
       return nullptr;
+    const std::uint64_t digits =
+        WithDigits(WithDigits(0, text, whole), text + whole + 1, decimals);
+    text += whole + static_cast<int>(has_mark) + decimals;
     values[i] =
         kSigns[negative] * static_cast<double>(digits) / kPowers[decimals];
     if (++i == marks.size())

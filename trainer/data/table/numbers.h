@@ -28,7 +28,7 @@ bool IsCurrency(std::string_view unit);
 std::optional<double> ParsePlainNumber(std::string_view text, int convention);
 
 // The quickest way, for a line of text that has only digits, signs and decimal
-// marks, and that 8 more bytes follow. `marks` has the mark of each cell, or
+// marks, and that 40 more bytes follow. `marks` has the mark of each cell, or
 // the delimiter for none. Returns the line's end, or null if it is any other
 // line or has a cell such as "007". The values are ParsePlainNumber's.
 const char* ParsePlainRow(const char* text, char delimiter,

@@ -97,7 +97,7 @@ TEST(NumberPropertyTest, TheQuickestWayAgreesWithTheQuickWay) {
         absl::StrFormat("%.*f", static_cast<int>(random() % 19), value);
     absl::StrAppend(&text, i % 3 > 0 ? "," : i % 2 > 0 ? "\n" : "\r\n", cell);
     double parsed = 0;
-    if (ParsePlainRow((cell + Repeat("\n", 8)).c_str(), ',', ".", &parsed) !=
+    if (ParsePlainRow((cell + Repeat("\n", 41)).c_str(), ',', ".", &parsed) !=
         nullptr) {
       ASSERT_EQ(parsed, ParsePlainNumber(cell, kDecimalPoint)) << cell;
     } else {

@@ -18,9 +18,6 @@ namespace {
 
 constexpr char kDosEndOfFile = '\x1A';
 
-// Room after the text, for a line feed and FindStop's last word.
-constexpr std::size_t kSlack = 8;
-
 unsigned char Byte(char c) { return static_cast<unsigned char>(c); }
 
 }  // namespace

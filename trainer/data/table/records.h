@@ -18,6 +18,9 @@ namespace sconce::internal {
 inline constexpr std::size_t kMostCellBytes = 1 << 20;
 inline constexpr std::size_t kMostRecordBytes = 64 << 20;
 inline constexpr std::size_t kMostColumns = 100'000;
+// The room that a reader adds to its text, so that scans can take many bytes at
+// once.
+inline constexpr std::size_t kSlack = 48;
 
 struct Record {
   // Without quotes and padding. They last until the reader's next call.

@@ -8,6 +8,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "sconce/base/status.h"
 #include "sconce/trainer/data/hash.h"
 #include "sconce/trainer/data/table/numbers.h"
 #include "sconce/trainer/data/table/words.h"
@@ -164,8 +165,16 @@ DataContent ContentOf(const Table& table, const FittedTable& fitted) {
     names.push_back(fitted.split_rules().rbegin()->column());
   const RowHasher hasher(table, names, /*folds=*/false);
   DataContent content;
-  for (std::int64_t row = 0; row < table.cells.rows(); ++row)
-    content.digest = Mix(content.digest, hasher(table.cells.row(row)));
+  OrThrow(ForEachRun(table.cells, [&](std::int64_t first, std::int64_t count,
+                                      const float* cells) {
+    std::uint64_t sum = 0;
+    for (std::int64_t i = 0; i < count; ++i)
+      sum += Mix(first + i, hasher(cells + i * table.cells.width()));
+    return SerialPart([&content, sum] {
+      content.digest += sum;
+      return absl::OkStatus();
+    });
+  }));
   return content;
 }
 

@@ -19,7 +19,7 @@ void AddSamples(const Table& table, RowFilter is_training, std::int64_t rows,
   RowSampler sampler(
       std::clamp<std::int64_t>(500'000 / columns.size(), 256, 16'384), rows);
   for (std::int64_t row = 0; row < table.cells.rows(); ++row) {
-    if (!is_training(row) || !sampler.TakesNext()) continue;
+    if (!sampler.TakesNext() || !is_training(row)) continue;
     const float* const values = table.cells.row(row);
     for (std::size_t i = 0; i < columns.size(); ++i) {
       if (table.columns[i].format.kind != ColumnKind::kText &&
@@ -64,10 +64,19 @@ std::vector<ColumnStatistics> Measure(const Table& table,
     columns[i].counts.resize(table.columns[i].spellings.size());
   }
   std::int64_t rows = 0;
+  // Sums of the distances from a target's first value do not cancel.
+  std::vector<double> firsts(
+      std::ranges::count(table.columns, true, &Column::is_target));
   for (std::int64_t row = 0; row < table.cells.rows(); ++row) {
     if (!is_training(row)) continue;
-    ++rows;
     const float* value = table.cells.row(row);
+    for (std::size_t i = 0; i < firsts.size(); ++i) {
+      const double target = table.columns[i].ValueIn(value, i);
+      if (rows == 0) firsts[i] = target;
+      columns[i].mean += target - firsts[i];
+      columns[i].variance += (target - firsts[i]) * (target - firsts[i]);
+    }
+    ++rows;
     for (ColumnStatistics& column : columns) {
       const float cell = *value++;
       if (std::isnan(cell)) {
@@ -79,6 +88,11 @@ std::vector<ColumnStatistics> Measure(const Table& table,
       if (!column.counts.empty())
         ++column.counts[static_cast<std::size_t>(cell)];
     }
+  }
+  for (std::size_t i = 0; i < firsts.size(); ++i) {
+    const double shift = columns[i].mean / rows;
+    columns[i].mean = firsts[i] + shift;
+    columns[i].variance = columns[i].variance / rows - shift * shift;
   }
   AddSamples(table, is_training, rows, columns);
   return columns;

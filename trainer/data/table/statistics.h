@@ -32,6 +32,9 @@ struct ColumnStatistics {
   std::int64_t missing = 0;
   float least = std::numeric_limits<float>::infinity();
   float most = -std::numeric_limits<float>::infinity();
+  // Of a target that holds numbers, in its own units.
+  double mean = 0;
+  double variance = 0;
   // Of numbers and dates: those in rows spread over the table, sorted.
   std::vector<float> sample;
   // Of text: how often each spelling occurs.

@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <functional>
 #include <limits>
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "sconce/base/status.h"
 #include "sconce/trainer/data/hash.h"
 #include "sconce/trainer/data/table/statistics.h"
 #include "sconce/trainer/data/table/words.h"
@@ -45,8 +47,10 @@ class Ranking {
   }
 
   Split SplitOf(double rank) const {
-    if (rank < test_end_) return Split::kTest;
-    return rank < val_end_ ? Split::kVal : Split::kTrain;
+    // Without a branch, which would often be mispredicted.
+    static_assert(Split::kVal == Split{1} && Split::kTest == Split{2});
+    return static_cast<Split>(static_cast<int>(rank < test_end_) +
+                              static_cast<int>(rank < val_end_));
   }
 
  private:
@@ -106,21 +110,40 @@ absl::StatusOr<Trained> TrainedRows(const Table& table,
 
 // Estimates the number of distinct rows from those whose keys are the lowest.
 bool IsMostlyRepeats(const Table& table, const RowHasher& key) {
-  absl::flat_hash_set<std::uint64_t> lowest;
-  int halvings = 0;
-  for (std::int64_t row = 0; row < table.cells.rows(); ++row) {
-    const std::uint64_t one = key(table.cells.row(row));
-    if (one > UINT64_MAX >> halvings) continue;
-    lowest.insert(one);
-    if (lowest.size() < 1 << 14) continue;
-    ++halvings;
-    absl::erase_if(lowest, [&](std::uint64_t other) {
-      return other > UINT64_MAX >> halvings;
+  const std::int64_t rows = table.cells.rows();
+  const std::int64_t one_in = rows / (1 << 16) + 1;
+  const std::uint64_t highest = UINT64_MAX / one_in;
+  absl::flat_hash_set<std::uint64_t> distinct;
+  OrThrow(ForEachRun(table.cells, [&](std::int64_t /*first*/,
+                                      std::int64_t count, const float* cells) {
+    std::vector<std::uint64_t> keys;
+    for (std::int64_t i = 0; i < count; ++i) {
+      const std::uint64_t one = key(cells + i * table.cells.width());
+      if (one <= highest) keys.push_back(one);
+    }
+    return SerialPart([&distinct, keys = std::move(keys)] {
+      distinct.insert(keys.begin(), keys.end());
+      return absl::OkStatus();
     });
-    // No further row can lower the count.
-    if (std::ldexp(lowest.size(), halvings + 1) >= table.cells.rows()) break;
+  }));
+  return std::ssize(distinct) * one_in * 2 < rows;
+}
+
+// Returns the Split of each of these rows, or NaN for one that lacks its time.
+std::vector<float> SplitsOf(std::int64_t first, std::int64_t count,
+                            const float* cells, std::size_t width,
+                            const Ranking& ranking, const Trained& trained) {
+  const bool is_warm = !trained.keys.empty() || !trained.rankings.empty();
+  std::vector<float> splits(count);
+  for (std::int64_t i = 0; i < count; ++i, cells += width) {
+    const double rank = ranking.RankOf(cells, first + i);
+    const Split split = is_warm && trained.Has(cells, first + i)
+                            ? Split::kTrain
+                            : ranking.SplitOf(rank);
+    splits[i] = std::isnan(rank) ? std::numeric_limits<float>::quiet_NaN()
+                                 : static_cast<float>(split);
   }
-  return std::ldexp(lowest.size(), halvings + 1) < table.cells.rows();
+  return splits;
 }
 
 absl::StatusOr<SplitRule> RuleFor(const Table& table,
@@ -223,19 +246,24 @@ absl::StatusOr<Cells> DrawStreamedSplits(const Table& table,
                         Ranking::Of(rules.back(), table));
   Cells splits(1, /*most_bytes_in_memory=*/0, table.cells.folder());
   std::array<std::int64_t, 3> counts = {};
-  for (std::int64_t row = 0; row < rows; ++row) {
-    const float* const cells = table.cells.row(row);
-    const double rank = ranking.RankOf(cells, row);
-    if (std::isnan(rank)) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          "split_by_time: a row lacks its ", Quoted(rules.back().column())));
+  const auto append = [&](const std::vector<float>& run) {
+    for (const float split : run) {
+      if (std::isnan(split)) {
+        return absl::InvalidArgumentError(absl::StrCat(
+            "split_by_time: a row lacks its ", Quoted(rules.back().column())));
+      }
+      *splits.Append() = split;
+      ++counts[static_cast<int>(split)];
     }
-    Split split = ranking.SplitOf(rank);
-    if (split != Split::kTrain && trained.Has(cells, row))
-      split = Split::kTrain;
-    *splits.Append() = static_cast<float>(split);
-    ++counts[static_cast<int>(split)];
-  }
+    return absl::OkStatus();
+  };
+  ABSL_RETURN_IF_ERROR(ForEachRun(
+      table.cells,
+      [&](std::int64_t first, std::int64_t count, const float* cells) {
+        return SerialPart(std::bind_front(
+            append, SplitsOf(first, count, cells, table.cells.width(), ranking,
+                             trained)));
+      }));
   ABSL_RETURN_IF_ERROR(CheckCounts(counts, sizes));
   // One entry, which no row has, says in the run's record that a split was
   // drawn.

@@ -17,16 +17,13 @@ constexpr std::size_t kFewClasses = 20;
 constexpr std::size_t kMostClasses = 1 << 16;
 
 // Every row's class gets an output, or held-out rows could not be scored.
-absl::Status FitClasses(const Table& table, RowFilter is_training,
+absl::Status FitClasses(const Table& table, const ColumnStatistics& statistics,
                         const FitOptions& options, Fit& fit) {
   const Column& column = table.columns[0];
   const std::int64_t rows = table.cells.rows();
   std::vector<std::int64_t> counts(column.spellings.size());
-  std::vector<bool> is_trained(counts.size());
   for (std::int64_t row = 0; row < rows; ++row) {
-    const auto code = static_cast<std::size_t>(*table.cells.row(row));
-    ++counts[code];
-    if (!is_trained[code]) is_trained[code] = is_training(row);
+    ++counts[static_cast<std::size_t>(*table.cells.row(row))];
   }
   FittedColumn& target = *fit.table.mutable_target();
   target.set_matching(ChooseMatching(column, options.exact_categories));
@@ -56,7 +53,7 @@ absl::Status FitClasses(const Table& table, RowFilter is_training,
   const std::vector<int> places = PlaceSpellings(column, target);
   std::vector<std::string> untrained = fit.spec.class_names;
   for (std::size_t i = 0; i < places.size(); ++i) {
-    if (is_trained[i]) untrained[places[i]].clear();
+    if (statistics.counts[i] > 0) untrained[places[i]].clear();
   }
   std::erase(untrained, "");
   if (!untrained.empty()) {
@@ -67,37 +64,16 @@ absl::Status FitClasses(const Table& table, RowFilter is_training,
   return absl::OkStatus();
 }
 
-void FitQuantities(const Table& table, std::size_t count, RowFilter is_training,
-                   Fit& fit) {
-  // Sums of the distances from the first value do not cancel.
-  std::vector<double> firsts;
-  std::vector<double> sums(count);
-  std::vector<double> squares(count);
-  double rows = 0;
-  for (std::int64_t row = 0; row < table.cells.rows(); ++row) {
-    if (!is_training(row)) continue;
-    const float* const cells = table.cells.row(row);
-    for (std::size_t i = 0; i < count; ++i) {
-      const double value = table.columns[i].ValueIn(cells, i);
-      if (rows == 0) firsts.push_back(value);
-      sums[i] += value - firsts[i];
-      squares[i] += (value - firsts[i]) * (value - firsts[i]);
-    }
-    ++rows;
+void FitQuantity(const Column& column, const ColumnStatistics& statistics,
+                 Fit& fit) {
+  if (statistics.variance <= 0) {
+    fit.warnings.push_back(absl::StrCat("the target ", Quoted(column.name),
+                                        " is constant in the training rows"));
   }
-  for (std::size_t i = 0; i < count; ++i) {
-    const double shift = sums[i] / rows;
-    const double variance = squares[i] / rows - shift * shift;
-    if (variance <= 0) {
-      fit.warnings.push_back(absl::StrCat("the target ",
-                                          Quoted(table.columns[i].name),
-                                          " is constant in the training rows"));
-    }
-    fit.spec.target_names.push_back(table.columns[i].name);
-    fit.spec.target_means.push_back(firsts[i] + shift);
-    fit.spec.target_deviations.push_back(variance > 0 ? std::sqrt(variance)
-                                                      : 1);
-  }
+  fit.spec.target_names.push_back(column.name);
+  fit.spec.target_means.push_back(statistics.mean);
+  fit.spec.target_deviations.push_back(
+      statistics.variance > 0 ? std::sqrt(statistics.variance) : 1);
 }
 
 // Returns whether the column says if a label applies. A column of words then
@@ -125,7 +101,8 @@ std::vector<FittedColumn> TargetsOf(const FittedTable& fitted) {
   return targets;
 }
 
-absl::Status FitTargets(const Table& table, RowFilter is_training,
+absl::Status FitTargets(const Table& table,
+                        std::span<const ColumnStatistics> statistics,
                         const FitOptions& options, Fit& fit) {
   const auto targets =
       std::span(table.columns)
@@ -141,7 +118,7 @@ absl::Status FitTargets(const Table& table, RowFilter is_training,
     if (column.format.kind == ColumnKind::kText) text = &column;
   }
   if (targets.size() == 1 && text != nullptr)
-    return FitClasses(table, is_training, options, fit);
+    return FitClasses(table, statistics[0], options, fit);
   if (targets.size() > 1 && no_label == nullptr && !options.needs_quantities) {
     fit.table.set_multi_label(true);
     fit.spec.multi_label = true;
@@ -157,7 +134,8 @@ absl::Status FitTargets(const Table& table, RowFilter is_training,
         Quoted((no_label != nullptr ? no_label : text)->name), " is no label",
         text != nullptr ? " and " + Quoted(text->name) + " no quantity" : ""));
   }
-  FitQuantities(table, targets.size(), is_training, fit);
+  for (std::size_t i = 0; i < targets.size(); ++i)
+    FitQuantity(targets[i], statistics[i], fit);
   return absl::OkStatus();
 }
 

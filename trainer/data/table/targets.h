@@ -3,6 +3,7 @@
 #ifndef SCONCE_TRAINER_DATA_TABLE_TARGETS_H_
 #define SCONCE_TRAINER_DATA_TABLE_TARGETS_H_
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -15,7 +16,8 @@ std::vector<FittedColumn> TargetsOf(const FittedTable& fitted);
 
 // Fills in the targets of `fit`'s table and spec. One column of text gives
 // classes, several of 0 and 1 give labels, and other numbers give quantities.
-absl::Status FitTargets(const Table& table, RowFilter is_training,
+absl::Status FitTargets(const Table& table,
+                        std::span<const ColumnStatistics> statistics,
                         const FitOptions& options, Fit& fit);
 
 // Fails if `matching` would take two common spellings for one class.

@@ -34,8 +34,7 @@ absl::StatusOr<TextChunks> TextChunks::Open(const Shard& shard,
 
 absl::Status TextChunks::FillTo(std::size_t size) {
   constexpr std::size_t kPiece = 1 << 16;
-  // With room for what RecordReader appends.
-  if (!ended_) buffer_.reserve(size + 8);
+  if (!ended_) buffer_.reserve(size + kSlack);
   while (buffer_.size() < size && !ended_) {
     const std::size_t had = buffer_.size();
     buffer_.resize(std::min(size, had + kPiece));
