@@ -68,24 +68,36 @@ Cells::Cells(std::size_t width, std::uint64_t most_bytes_in_memory,
       folder_(std::move(folder)) {}
 
 void Cells::AddBlock() {
-  if (file_ == nullptr && (blocks_.size() + 1) * block_size() * sizeof(float) >
-                              most_bytes_in_memory_) {
-    file_ = std::make_shared<File>(folder_);
-  }
   if (file_ != nullptr) {
-    for (std::size_t i = blocks_.size(); i-- > 0 && blocks_[i] != nullptr;) {
-      file_->Write({blocks_[i].get(), block_size()}, i * block_size());
-      blocks_[i].reset();
-    }
+    // The last block stays in memory while it fills.
+    file_->Write({blocks_.back().get(), block_size()},
+                 (blocks_.size() - 1 - kept_blocks_) * block_size());
+    blocks_.push_back(std::exchange(blocks_.back(), nullptr));
+    return;
+  }
+  if ((blocks_.size() + 1) * block_size() * sizeof(float) >
+      most_bytes_in_memory_) {
+    file_ = std::make_shared<File>(folder_);
+    kept_blocks_ = std::ssize(blocks_);
   }
   blocks_.push_back(std::make_unique_for_overwrite<float[]>(block_size()));
+}
+
+void Cells::Append(std::span<const float> cells) {
+  while (!cells.empty()) {
+    const std::size_t room = (block_rows() - rows_ % block_rows()) * width_;
+    const std::size_t taken = std::min(room, cells.size());
+    std::copy_n(cells.data(), taken, Append());
+    rows_ += static_cast<std::int64_t>(taken / width_) - 1;
+    cells = cells.subspan(taken);
+  }
 }
 
 const float* Cells::Fetch(std::int64_t block) const {
   if (block != fetched_block_) {
     fetched_.resize(block_size());
     fetched_block_ = -1;
-    file_->Read(fetched_, block * block_size());
+    file_->Read(fetched_, (block - kept_blocks_) * block_size());
     fetched_block_ = block;
   }
   return fetched_.data();
@@ -96,7 +108,8 @@ void Cells::CopyRows(std::int64_t first, std::int64_t count, float* out) const {
     const std::int64_t taken =
         std::min(count, block_rows() - first % block_rows());
     if (blocks_[first >> shift_] == nullptr) {
-      file_->Read({out, taken * width_}, first * width_);
+      file_->Read({out, taken * width_},
+                  first * width_ - kept_blocks_ * block_size());
     } else {
       std::copy_n(row(first), taken * width_, out);
     }
@@ -106,22 +119,21 @@ void Cells::CopyRows(std::int64_t first, std::int64_t count, float* out) const {
   }
 }
 
-absl::Status ForEachRun(
-    const Cells& cells,
+absl::Status Cells::ForEachRun(
     absl::FunctionRef<SerialPart(std::int64_t, std::int64_t, const float*)>
-        visit) {
-  const std::int64_t most = (1 << 17) / cells.width() + 1;
+        visit) const {
   std::int64_t next = 0;
   return RunInOrder([&]() -> absl::StatusOr<ParallelPart> {
     const std::int64_t first = next;
-    const std::int64_t count = std::min(most, cells.rows() - first);
+    const std::int64_t count = std::min(block_rows(), rows_ - first);
     if (count == 0) return ParallelPart();
     next += count;
     return ParallelPart([&, first, count] {
-      const auto rows =
-          std::make_unique_for_overwrite<float[]>(count * cells.width());
-      cells.CopyRows(first, count, rows.get());
-      return visit(first, count, rows.get());
+      if (blocks_[first >> shift_] != nullptr)
+        return visit(first, count, row(first));
+      const auto cells = std::make_unique_for_overwrite<float[]>(block_size());
+      CopyRows(first, count, cells.get());
+      return visit(first, count, cells.get());
     });
   });
 }

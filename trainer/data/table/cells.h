@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -13,10 +14,9 @@
 
 namespace sconce::internal {
 
-// Rows of equal width. They grow by blocks, so that nothing is ever copied.
-// Once they outgrow their share of memory, all but the last block are kept in a
-// file without a name, which goes when the process does. A failure of that file
-// is thrown.
+// Rows of equal width. They grow by blocks, so that nothing is ever copied. The
+// blocks beyond their share of memory are kept in a file without a name, which
+// goes when the process does. A failure of that file is thrown.
 class Cells {
  public:
   Cells() : Cells(0) {}
@@ -37,8 +37,17 @@ class Cells {
     return block + (index & (block_rows() - 1)) * width_;
   }
 
+  // Passes runs of rows to `visit`, on all cores: the first's number, how many
+  // they are, and their cells. What it returns runs alone, in the rows' order.
+  absl::Status ForEachRun(
+      absl::FunctionRef<SerialPart(std::int64_t, std::int64_t, const float*)>
+          visit) const;
+
   // Copies `count` rows from `first` on. Several threads may call it at once.
   void CopyRows(std::int64_t first, std::int64_t count, float* out) const;
+
+  // Adds whole rows.
+  void Append(std::span<const float> cells);
 
   // Adds a row, and returns it to be filled.
   float* Append() {
@@ -62,17 +71,11 @@ class Cells {
   // Null for those on disk.
   std::vector<std::unique_ptr<float[]>> blocks_;
   std::shared_ptr<File> file_;
+  // The blocks before those in the file.
+  std::int64_t kept_blocks_ = 0;
   mutable std::vector<float> fetched_;
   mutable std::int64_t fetched_block_ = -1;
 };
-
-// Passes runs of rows to `visit`, on all cores: the first's number, how many
-// they are, and their cells. What it returns runs alone, in the order of the
-// rows.
-absl::Status ForEachRun(
-    const Cells& cells,
-    absl::FunctionRef<SerialPart(std::int64_t, std::int64_t, const float*)>
-        visit);
 
 }  // namespace sconce::internal
 

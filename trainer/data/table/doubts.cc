@@ -73,7 +73,8 @@ absl::Status CheckNotation(const Column& column) {
         (unit == spelling.text || absl::ascii_isalpha(spelling.text[0])))
       continue;
     ++(is_month ? months : amounts);
-    if (!example && std::ranges::any_of(unit, absl::ascii_isalpha))
+    if (!example &&
+        (is_month || std::ranges::any_of(unit, absl::ascii_isalpha)))
       example = &spelling;
     units.insert(std::move(unit));
   }

@@ -138,6 +138,14 @@ class Assembler {
   }
 
   void AddRows(const ConvertedChunk& chunk) {
+    const auto is_complete = [&](std::size_t column) {
+      return chunk.summaries[column].count == std::ssize(chunk.lines);
+    };
+    if (texts_.empty() && is_complete(0) &&
+        std::ranges::all_of(targets_, is_complete)) {
+      table_.cells.Append(chunk.values);
+      return;
+    }
     std::vector<std::vector<float>> codes(texts_.size());
     for (std::size_t i = 0; i < texts_.size(); ++i) {
       for (const ConvertedChunk::Word& word : chunk.words[texts_[i]])

@@ -239,8 +239,11 @@ const char* ParsePlainRow(const char* text, char delimiter,
     const std::uint64_t digits =
         WithDigits(WithDigits(0, text, whole), text + whole + 1, decimals);
     text += whole + static_cast<int>(has_mark) + decimals;
-    values[i] =
-        kSigns[negative] * static_cast<double>(digits) / kPowers[decimals];
+    // A signed number is converted faster.
+    if (digits > INT64_MAX) return nullptr;
+    values[i] = kSigns[negative] *
+                static_cast<double>(static_cast<std::int64_t>(digits)) /
+                kPowers[decimals];
     if (++i == marks.size())
       return *text == '\n' || *text == '\r' ? text : nullptr;
     if (*text != delimiter) return nullptr;

@@ -8,8 +8,8 @@
 #include <algorithm>
 #include <cerrno>
 #include <deque>
+#include <exception>
 #include <new>
-#include <stdexcept>
 #include <utility>
 
 #include "absl/base/no_destructor.h"
@@ -68,7 +68,7 @@ absl::Status Guarded(std::string_view context, Call call) {
   try {
     call();
     return absl::OkStatus();
-  } catch (const std::length_error&) {
+  } catch (const std::bad_alloc&) {
     return absl::InvalidArgumentError(
         "needs more memory to unpack than there is, or than the limit of 2 "
         "GiB; "

@@ -11,6 +11,7 @@
 #include <parquet/file_reader.h>
 
 #include <algorithm>
+#include <new>
 #include <numeric>
 #include <stdexcept>
 #include <utility>
@@ -19,8 +20,7 @@ namespace sconce::internal {
 namespace {
 
 void Check(const arrow::Status& status) {
-  if (status.IsOutOfMemory())
-    throw std::length_error("a part of it is too large to unpack");
+  if (status.IsOutOfMemory()) throw std::bad_alloc();
   if (!status.ok()) throw std::runtime_error(status.message());
 }
 

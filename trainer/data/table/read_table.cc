@@ -1,7 +1,6 @@
 #include "sconce/trainer/data/table/read_table.h"
 
 #include <algorithm>
-#include <limits>
 #include <utility>
 
 #include "absl/status/status_macros.h"
@@ -61,20 +60,19 @@ void DescribeLayout(const Layout& layout, const TableRequest& request,
 }
 
 // The first rows nearly always show the formats, and then one pass is enough.
-// Otherwise all rows decide.
+// Otherwise more rows decide, and all do once a cell has contradicted those.
 absl::StatusOr<Table> SurveyAndLoad(std::span<const Shard> shards,
                                     const TableRequest& request,
                                     const std::vector<std::string>& json_keys) {
-  for (bool surveys_all = false;; surveys_all = true) {
+  constexpr std::int64_t kAllRows = std::int64_t{1} << 56;
+  for (std::int64_t most_rows = 0;; most_rows *= 32) {
     ABSL_ASSIGN_OR_RETURN(ShardReader first,
                           ShardReader::Open(shards, request, json_keys));
     const Layout& layout = first.layout();
     const std::vector<ColumnRequest> columns(first.columns().begin(),
                                              first.columns().end());
-    const std::int64_t most_rows =
-        surveys_all
-            ? std::numeric_limits<std::int64_t>::max()
-            : std::clamp<std::int64_t>(200'000 / columns.size(), 20, 2000);
+    if (most_rows == 0)
+      most_rows = std::clamp<std::int64_t>(200'000 / columns.size(), 20, 2000);
     std::vector<ColumnSurvey> surveys(columns.size());
     ABSL_ASSIGN_OR_RETURN(const bool is_whole,
                           Survey(first, request, most_rows, surveys));
@@ -93,6 +91,7 @@ absl::StatusOr<Table> SurveyAndLoad(std::span<const Shard> shards,
     ABSL_ASSIGN_OR_RETURN(
         std::optional<Table> table,
         LoadTable(second, request, *std::move(formats), !is_whole));
+    most_rows = kAllRows;
     if (!table) continue;
     DescribeLayout(layout, request, *table);
     return *std::move(table);

@@ -101,7 +101,7 @@ TEST(NumberPropertyTest, TheQuickestWayAgreesWithTheQuickWay) {
         nullptr) {
       ASSERT_EQ(parsed, ParsePlainNumber(cell, kDecimalPoint)) << cell;
     } else {
-      ASSERT_GT(cell.size(), 19) << cell;
+      ASSERT_GE(cell.size(), 19) << cell;
     }
   }
   // A word for no value turns the quickest way off.

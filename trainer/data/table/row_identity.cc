@@ -165,16 +165,16 @@ DataContent ContentOf(const Table& table, const FittedTable& fitted) {
     names.push_back(fitted.split_rules().rbegin()->column());
   const RowHasher hasher(table, names, /*folds=*/false);
   DataContent content;
-  OrThrow(ForEachRun(table.cells, [&](std::int64_t first, std::int64_t count,
-                                      const float* cells) {
-    std::uint64_t sum = 0;
-    for (std::int64_t i = 0; i < count; ++i)
-      sum += Mix(first + i, hasher(cells + i * table.cells.width()));
-    return SerialPart([&content, sum] {
-      content.digest += sum;
-      return absl::OkStatus();
-    });
-  }));
+  OrThrow(table.cells.ForEachRun(
+      [&](std::int64_t first, std::int64_t count, const float* cells) {
+        std::uint64_t sum = 0;
+        for (std::int64_t i = 0; i < count; ++i)
+          sum += Mix(first + i, hasher(cells + i * table.cells.width()));
+        return SerialPart([&content, sum] {
+          content.digest += sum;
+          return absl::OkStatus();
+        });
+      }));
   return content;
 }
 

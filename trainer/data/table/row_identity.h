@@ -11,8 +11,8 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/numeric/int128.h"
 #include "absl/status/statusor.h"
-#include "sconce/trainer/data/hash.h"
 #include "sconce/trainer/data/sample_identities.h"
 #include "sconce/trainer/data/table/fitted_table.pb.h"
 #include "sconce/trainer/data/table/read_table.h"
@@ -36,12 +36,16 @@ class RowHasher {
     std::uint64_t hash = 0;
     for (const Part& part : parts_) {
       const float cell = row[part.index];
-      hash += std::isnan(cell)
-                  ? part.name
-                  : Mix(part.name,
-                        part.spellings.empty()
-                            ? std::bit_cast<std::uint64_t>(part.origin + cell)
-                            : part.spellings[static_cast<std::size_t>(cell)]);
+      std::uint64_t value = std::bit_cast<std::uint64_t>(part.origin + cell);
+      if (std::isnan(cell)) {
+        value = UINT64_MAX;
+      } else if (!part.spellings.empty()) {
+        value = part.spellings[static_cast<std::size_t>(cell)];
+      }
+      // One wide multiplication by the column's own factor mixes enough.
+      const absl::uint128 product =
+          absl::uint128(value ^ 0x9e3779b97f4a7c15) * part.name;
+      hash += absl::Uint128High64(product) ^ absl::Uint128Low64(product);
     }
     return hash;
   }

@@ -14,6 +14,24 @@ namespace {
 // Fewer values than this may well be categories, however rare each is.
 constexpr std::int64_t kFewValues = 20;
 
+void AddCells(const std::vector<const float*>& rows, std::size_t index,
+              ColumnStatistics& column) {
+  float least = column.least;
+  float most = column.most;
+  for (const float* const row : rows) {
+    const float cell = row[index];
+    if (std::isnan(cell)) {
+      ++column.missing;
+      continue;
+    }
+    least = std::min(least, cell);
+    most = std::max(most, cell);
+    if (!column.counts.empty()) ++column.counts[static_cast<std::size_t>(cell)];
+  }
+  column.least = least;
+  column.most = most;
+}
+
 void AddSamples(const Table& table, RowFilter is_training, std::int64_t rows,
                 std::vector<ColumnStatistics>& columns) {
   RowSampler sampler(
@@ -63,31 +81,39 @@ std::vector<ColumnStatistics> Measure(const Table& table,
   for (std::size_t i = 0; i < columns.size(); ++i) {
     columns[i].counts.resize(table.columns[i].spellings.size());
   }
-  std::int64_t rows = 0;
   // Sums of the distances from a target's first value do not cancel.
   std::vector<double> firsts(
       std::ranges::count(table.columns, true, &Column::is_target));
-  for (std::int64_t row = 0; row < table.cells.rows(); ++row) {
-    if (!is_training(row)) continue;
-    const float* value = table.cells.row(row);
-    for (std::size_t i = 0; i < firsts.size(); ++i) {
-      const double target = table.columns[i].ValueIn(value, i);
-      if (rows == 0) firsts[i] = target;
-      columns[i].mean += target - firsts[i];
-      columns[i].variance += (target - firsts[i]) * (target - firsts[i]);
+  const std::size_t width = table.cells.width();
+  const std::int64_t run = 16'384 / width + 16;
+  std::vector<float> cells(run * width);
+  std::vector<const float*> chosen;
+  std::int64_t rows = 0;
+  for (std::int64_t first = 0; first < table.cells.rows(); first += run) {
+    chosen.resize(std::min(run, table.cells.rows() - first));
+    table.cells.CopyRows(first, std::ssize(chosen), cells.data());
+    // Without a branch, which would often be mispredicted.
+    std::size_t count = 0;
+    for (std::size_t i = 0; i < chosen.size(); ++i) {
+      chosen[count] = &cells[i * width];
+      count += static_cast<std::size_t>(is_training(first + i));
     }
-    ++rows;
-    for (ColumnStatistics& column : columns) {
-      const float cell = *value++;
-      if (std::isnan(cell)) {
-        ++column.missing;
-        continue;
+    chosen.resize(count);
+    for (std::size_t i = 0; i < columns.size(); ++i)
+      AddCells(chosen, i, columns[i]);
+    for (std::size_t i = 0; i < firsts.size() && count > 0; ++i) {
+      if (rows == 0) firsts[i] = table.columns[i].ValueIn(chosen[0], i);
+      double sum = 0;
+      double squares = 0;
+      for (const float* const row : chosen) {
+        const double distance = table.columns[i].ValueIn(row, i) - firsts[i];
+        sum += distance;
+        squares += distance * distance;
       }
-      column.least = std::min(column.least, cell);
-      column.most = std::max(column.most, cell);
-      if (!column.counts.empty())
-        ++column.counts[static_cast<std::size_t>(cell)];
+      columns[i].mean += sum;
+      columns[i].variance += squares;
     }
+    rows += std::ssize(chosen);
   }
   for (std::size_t i = 0; i < firsts.size(); ++i) {
     const double shift = columns[i].mean / rows;

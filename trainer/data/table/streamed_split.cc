@@ -114,11 +114,11 @@ bool IsMostlyRepeats(const Table& table, const RowHasher& key) {
   const std::int64_t one_in = rows / (1 << 16) + 1;
   const std::uint64_t highest = UINT64_MAX / one_in;
   absl::flat_hash_set<std::uint64_t> distinct;
-  OrThrow(ForEachRun(table.cells, [&](std::int64_t /*first*/,
-                                      std::int64_t count, const float* cells) {
+  OrThrow(table.cells.ForEachRun([&](std::int64_t /*first*/, std::int64_t count,
+                                     const float* cells) {
     std::vector<std::uint64_t> keys;
     for (std::int64_t i = 0; i < count; ++i) {
-      const std::uint64_t one = key(cells + i * table.cells.width());
+      const std::uint64_t one = Mix(0, key(cells + i * table.cells.width()));
       if (one <= highest) keys.push_back(one);
     }
     return SerialPart([&distinct, keys = std::move(keys)] {
@@ -257,8 +257,7 @@ absl::StatusOr<Cells> DrawStreamedSplits(const Table& table,
     }
     return absl::OkStatus();
   };
-  ABSL_RETURN_IF_ERROR(ForEachRun(
-      table.cells,
+  ABSL_RETURN_IF_ERROR(table.cells.ForEachRun(
       [&](std::int64_t first, std::int64_t count, const float* cells) {
         return SerialPart(std::bind_front(
             append, SplitsOf(first, count, cells, table.cells.width(), ranking,

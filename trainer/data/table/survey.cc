@@ -231,7 +231,8 @@ absl::StatusOr<Formats> ChooseFormats(std::span<const ColumnRequest> columns,
       format.origin = OriginOf(first);
       // One large value does not yet show whether the column needs an origin.
       if (first.size() == 1 && std::abs(*first.begin()) > 1e5 &&
-          !request.trained)
+          !request.trained &&
+          (column.is_target || survey.numbers.count < 50'000))
         formats.is_clear = false;
       if (contents.takes_unit) format.unit = survey.unit;
       if (request.trained) format.unit = UnitOf(column, format.unit, warnings);
