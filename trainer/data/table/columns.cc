@@ -92,6 +92,23 @@ class NameIndex {
 
 }  // namespace
 
+absl::Status NumberColumns(const TableRequest& request, Layout& layout) {
+  const auto& trained = request.trained;
+  const bool lacks_targets = trained && layout.width != trained->width;
+  if (lacks_targets &&
+      layout.width + trained->targets.size() != trained->width) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "has ", Counted(layout.width, "column"),
+        " and no header, but the model was trained on ", trained->width));
+  }
+  for (int number = 1; layout.names.size() < layout.width; ++number) {
+    std::string name = absl::StrCat(number);
+    if (!lacks_targets || std::ranges::count(trained->targets, name) == 0)
+      layout.names.push_back(std::move(name));
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<std::vector<SelectedColumn>> SelectColumns(
     const Layout& layout, const TableRequest& request, bool is_shard) {
   const NameIndex index(layout);

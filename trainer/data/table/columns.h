@@ -20,6 +20,10 @@ struct SelectedColumn : ColumnRequest {
   std::size_t position = 0;
 };
 
+// Names the columns of a file without a header. Inputs to predict for may lack
+// the targets' columns.
+absl::Status NumberColumns(const TableRequest& request, Layout& layout);
+
 // Returns the requested columns in their order, and then any others in the
 // file's. One shard among several may lack a column that is to be dropped.
 absl::StatusOr<std::vector<SelectedColumn>> SelectColumns(

@@ -107,7 +107,8 @@ absl::StatusOr<int> ConventionChooser::Choose(
                               : " may have decimals or thousands; ",
                      remedy));
   }
-  if (request.trained && column.format.convention != kUnsettled &&
+  if (column.format.kind != ColumnKind::kText &&
+      column.format.convention != kUnsettled &&
       column.format.convention != chosen) {
     constexpr std::array kMarks = {"decimal point", "decimal comma"};
     constexpr std::array kOrders = {"day first", "month first", "year first"};

@@ -53,9 +53,8 @@ class DelimitedChunk : public RowChunk {
       return 0;
     if (marks_.empty()) {
       for (const int convention : conventions) {
-        marks_ += convention == kUnsettled      ? layout_->delimiter
-                  : convention == kDecimalPoint ? '.'
-                                                : ',';
+        const char mark = convention == kDecimalPoint ? '.' : ',';
+        marks_ += convention == kUnsettled ? layout_->delimiter : mark;
       }
     }
     return records_.NextNumbers(marks_, values);

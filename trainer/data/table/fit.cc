@@ -88,9 +88,9 @@ std::vector<std::size_t> InputOrder(const Table& table) {
 
 class Fitter {
  public:
-  Fitter(const Table& table, RowFilter is_training, const FitOptions& options)
+  Fitter(const Table& table, RowFilter is_training, FitOptions options)
       : table_(table),
-        options_(options),
+        options_(std::move(options)),
         statistics_(Measure(table, is_training)) {}
 
   absl::StatusOr<Fit> Run() {
@@ -225,7 +225,8 @@ ColumnRequest RequestFor(const FittedColumn& column) {
                      .convention = std::clamp(column.convention(), kUnsettled,
                                               kYearFirst),
                      .unit = column.unit(),
-                     .origin = column.origin()}};
+                     .origin = column.origin()},
+          .is_fitted = true};
 }
 
 }  // namespace sconce::internal

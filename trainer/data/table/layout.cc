@@ -9,6 +9,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "sconce/trainer/data/table/columns.h"
 #include "sconce/trainer/data/table/dates.h"
 #include "sconce/trainer/data/table/numbers.h"
 #include "sconce/trainer/data/table/place.h"
@@ -64,8 +65,8 @@ struct Candidate {
 
 void ChooseHeader(const Keys& wanted, const TableRequest& request,
                   Candidate& best) {
-  std::vector<std::size_t> reaches;
-  for (const HeadRow& row : best.rows) reaches.push_back(row.reach);
+  std::vector<std::size_t> reaches(best.rows.size());
+  std::ranges::transform(best.rows, reaches.begin(), &HeadRow::reach);
   std::ranges::sort(reaches);
   const std::size_t usual = reaches[(reaches.size() - 1) / 2];
   for (std::size_t i = 0; i < (request.header ? best.rows.size() : 1); ++i) {
@@ -166,8 +167,9 @@ absl::Status SkipSecondHeader(std::span<const HeadRow> below,
   if (below.size() < 2 || std::ranges::any_of(below[0].cells, IsValue))
     return absl::OkStatus();
   int units = 0;
-  int labels = 0;
-  int others = 0;
+  // Those, and the cells that stand alone in a column of a few categories.
+  int clues = 0;
+  int cells = 0;
   for (std::size_t i = 0; i < below[0].reach; ++i) {
     const std::string& cell = below[0].cells[i];
     if (IsMissing(cell, ColumnKind::kText, request)) continue;
@@ -179,13 +181,13 @@ absl::Status SkipSecondHeader(std::span<const HeadRow> below,
       values += IsValue(row.cells[i]);
     }
     if (distinct.contains(Fold(cell))) return absl::OkStatus();
-    ++(values * 2 >= below.size() - 1        ? units
-       : distinct.size() * 4 <= below.size() ? labels
-                                             : others);
+    const bool is_unit = values * 2 >= below.size() - 1;
+    units += is_unit;
+    clues += is_unit || distinct.size() * 4 <= below.size();
+    ++cells;
   }
-  const bool is_sure = units > 1 && labels + others == 0;
-  if (units + labels < 2 ||
-      (!is_sure && request.doubtful_rows == DoubtfulRows::kKeep)) {
+  const bool is_sure = units > 1 && units == cells;
+  if (clues < 2 || (!is_sure && request.doubtful_rows == DoubtfulRows::kKeep)) {
     return absl::OkStatus();
   }
   const absl::Status doubt =
@@ -196,24 +198,6 @@ absl::Status SkipSecondHeader(std::span<const HeadRow> below,
   }
   layout.lines_above = below[0].line;
   layout.warnings.push_back(absl::StrCat(doubt.message(), ", and is left out"));
-  return absl::OkStatus();
-}
-
-// Inputs to predict for may lack the targets' columns.
-absl::Status NumberColumns(const TableRequest& request, Layout& layout) {
-  const auto& trained = request.trained;
-  const bool lacks_targets = trained && layout.width != trained->width;
-  if (lacks_targets &&
-      layout.width + trained->targets.size() != trained->width) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "has ", Counted(layout.width, "column"),
-        " and no header, but the model was trained on ", trained->width));
-  }
-  for (int number = 1; layout.names.size() < layout.width; ++number) {
-    std::string name = absl::StrCat(number);
-    if (!lacks_targets || std::ranges::count(trained->targets, name) == 0)
-      layout.names.push_back(std::move(name));
-  }
   return absl::OkStatus();
 }
 

@@ -125,12 +125,11 @@ bool TakeBrackets(std::string_view& text, std::string& whole) {
 // Takes the "M" off "$56.7M", and returns it as an exponent.
 std::string_view TakeMagnitude(std::string_view& text) {
   const std::string_view word = absl::StripPrefix(text, " ");
-  const std::string_view exponent =
-      IsOneOf(word, {"k", "thousand"})              ? "e3"
-      : IsOneOf(word, {"m", "mm", "mn", "million"}) ? "e6"
-      : IsOneOf(word, {"b", "bn", "billion"})       ? "e9"
-      : IsOneOf(word, {"tn", "trillion"})           ? "e12"
-                                                    : "";
+  std::string_view exponent;
+  if (IsOneOf(word, {"k", "thousand"})) exponent = "e3";
+  if (IsOneOf(word, {"m", "mm", "mn", "million"})) exponent = "e6";
+  if (IsOneOf(word, {"b", "bn", "billion"})) exponent = "e9";
+  if (IsOneOf(word, {"tn", "trillion"})) exponent = "e12";
   if (!exponent.empty()) text = "";
   return exponent;
 }

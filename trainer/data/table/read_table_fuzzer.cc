@@ -75,7 +75,7 @@ void ReadTwice(std::string_view bytes, std::uint8_t options) {
   request.keep_every_row = true;
   request.columns.clear();
   for (const Column& column : first->columns) {
-    request.columns.push_back({column.name, "the model", column.format});
+    request.columns.push_back({column.name, "the model", column.format, true});
   }
   const absl::StatusOr<Table> second =
       ReadTable(std::vector{ShardInMemory(bytes.substr(cut + 1))}, request);

@@ -26,7 +26,6 @@ namespace {
 
 using ::testing::AllOf;
 using ::testing::Contains;
-using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 
@@ -95,7 +94,8 @@ TEST(NumberPropertyTest, TheQuickestWayAgreesWithTheQuickWay) {
                                     -static_cast<int>(random() % 80));
     const std::string cell =
         absl::StrFormat("%.*f", static_cast<int>(random() % 19), value);
-    absl::StrAppend(&text, i % 3 > 0 ? "," : i % 2 > 0 ? "\n" : "\r\n", cell);
+    const char* const line_end = i % 2 > 0 ? "\n" : "\r\n";
+    absl::StrAppend(&text, i % 3 > 0 ? "," : line_end, cell);
     double parsed = 0;
     if (ParsePlainRow((cell + Repeat("\n", 41)).c_str(), ',', ".", &parsed) !=
         nullptr) {

@@ -38,6 +38,8 @@ struct ColumnRequest {
   std::string field;
   // As it was in training. For a first reading, at most the kind is set.
   CellFormat format;
+  // Whether `format` is from training. A warm start's new target is not.
+  bool is_fitted = false;
   bool required = true;
   // Rows in which it is missing are left out.
   bool is_target = false;

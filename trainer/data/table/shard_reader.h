@@ -3,9 +3,9 @@
 
 #include <cstddef>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -39,8 +39,8 @@ struct ShardChunk {
 // decides the columns, which the others may have in any order.
 class ShardReader {
  public:
-  // The arguments must outlive the reader. `json_keys` are the columns of the
-  // files in JSON Lines.
+  // `shards` must outlive the reader, and so must `json_keys`, which are the
+  // columns of the files in JSON Lines.
   static absl::StatusOr<ShardReader> Open(
       std::span<const Shard> shards, const TableRequest& request,
       const std::vector<std::string>& json_keys);
@@ -56,11 +56,11 @@ class ShardReader {
   const std::vector<std::string>& warnings() const { return warnings_; }
 
  private:
-  ShardReader(std::span<const Shard> shards, const TableRequest& request,
+  ShardReader(std::span<const Shard> shards, TableRequest request,
               const std::vector<std::string>& json_keys)
       : rest_(shards),
         has_several_(shards.size() > 1),
-        request_(request),
+        request_(std::move(request)),
         json_keys_(json_keys) {}
 
   absl::Status OpenNext();

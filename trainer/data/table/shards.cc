@@ -218,6 +218,7 @@ absl::StatusOr<std::vector<Shard>> ListShards(
     return strverscmp(a.c_str(), b.c_str()) < 0;
   });
   std::vector<Shard> shards;
+  shards.reserve(listing.files.size());
   for (const fs::path& file : listing.files) {
     shards.push_back(
         {.name = listing.root.empty() ? fs::path()

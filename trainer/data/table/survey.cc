@@ -49,74 +49,89 @@ double OriginOf(const std::set<double>& values) {
              : 0;
 }
 
+// Whether the numbers are a spreadsheet's days, if they are dates.
+bool HasSerialDays(const ColumnSurvey& survey) {
+  return survey.dates.count == 0 && survey.numbers.count > 0 &&
+         std::ranges::all_of(survey.numbers.first, [](double x) {
+           return FromSerialDay(x).has_value();
+         });
+}
+
+bool MayBeCodes(const ColumnRequest& column, const ColumnSurvey& survey) {
+  return column.format.kind == ColumnKind::kUnknown &&
+         (column.is_target ? survey.whole : survey.of_one_width) ==
+             survey.numbers.count;
+}
+
+// Numbers may be codes, and an input's name may make them codes or dates.
+ColumnKind KindOfNumbers(const ColumnRequest& column,
+                         const ColumnSurvey& survey) {
+  const std::string name = column.is_target ? "" : column.name;
+  if ((HasWord(name, "date") && HasSerialDays(survey)) ||
+      (NamesDates(name) &&
+       survey.compact_dates.count * 2 > survey.numbers.count)) {
+    return ColumnKind::kDate;
+  }
+  const auto is_whole = [](double x) { return x == std::floor(x); };
+  return (MayBeCodes(column, survey) && survey.has_padding) ||
+                 (NamesPostcodes(name) &&
+                  std::ranges::all_of(survey.numbers.first, is_whole))
+             ? ColumnKind::kText
+             : ColumnKind::kNumber;
+}
+
 // What a column's cells and its name show.
 struct Contents {
-  Contents(const ColumnRequest& column, const ColumnSurvey& survey) {
+  Contents(const ColumnRequest& column, const ColumnSurvey& survey)
+      : kind(column.format.kind) {
     const Values& numbers = survey.numbers;
-    kind = column.format.kind;
-    const bool is_open = kind == ColumnKind::kUnknown;
-    const bool is_open_input = is_open && !column.is_target;
     // Otherwise "5 kg" is a word.
     takes_unit = IsCurrency(survey.unit) || survey.unit == column.format.unit ||
                  HasWord(column.name, survey.unit) ||
-                 (survey.with_unit.count * 2 > numbers.count &&
+                 (survey.with_unit * 2 > numbers.count &&
                   (survey.unit == "%" || kind == ColumnKind::kNumber ||
                    numbers.first.size() == kManyValues));
     const std::int64_t plain =
-        numbers.count - (takes_unit ? 0 : survey.with_unit.count);
+        numbers.count - (takes_unit ? 0 : survey.with_unit);
     const bool is_dated = survey.dates.count > plain;
-    values = std::max(plain, survey.dates.count);
-    others = numbers.count + survey.dates.count + survey.words.count - values;
+    const std::int64_t values = std::max(plain, survey.dates.count);
+    const std::int64_t others =
+        numbers.count + survey.dates.count + survey.words.count - values;
     // The other cells are mistakes if they are few, or a few words among many
     // different values.
     const bool holds_values =
         others * 19 <= values || (others <= 2 && others <= values) ||
         ((is_dated ? survey.dates : numbers).first.size() == kManyValues &&
-         survey.first_words.size() <= 3 && survey.words.count == others &&
-         values > 0);
-    has_serial_days = (kind == ColumnKind::kDate ||
-                       (is_open_input && HasWord(column.name, "date"))) &&
-                      survey.dates.count == 0 && numbers.count > 0 &&
-                      FromSerialDay(*numbers.first.begin()) &&
-                      FromSerialDay(*numbers.first.rbegin());
-    const bool has_compact_dates =
-        is_open_input && NamesDates(column.name) &&
-        survey.compact_dates.count * 2 > numbers.count;
-    may_be_codes = is_open && numbers.count > 0 &&
-                   (column.is_target ? survey.whole : survey.of_one_width) ==
-                       numbers.count;
-    const bool has_codes =
-        (may_be_codes && survey.has_padding) ||
-        (is_open_input && NamesPostcodes(column.name) && numbers.count > 0 &&
-         std::ranges::all_of(numbers.first,
-                             [](double x) { return x == std::floor(x); }));
+         survey.first_words.size() <= 3 && survey.words.count == others);
+    if (kind != ColumnKind::kUnknown) return;
+    is_mixed = !holds_values && survey.words.count > 0 && others <= values;
     // One word all along may stand for numbers that come later.
-    is_clear = !is_open || others == 0 ||
-               (values * 10 <= others && !holds_values &&
-                (column.is_target || survey.first_words.size() != 1));
-    is_mixed =
-        !holds_values && others <= values && (is_open || column.is_target);
-    if (!is_open) return;
-    if (holds_values && is_dated) {
-      kind = column.is_target ? ColumnKind::kText : ColumnKind::kDate;
-    } else if (holds_values && (has_serial_days || has_compact_dates)) {
-      kind = ColumnKind::kDate;
-    } else {
-      kind =
-          holds_values && !has_codes ? ColumnKind::kNumber : ColumnKind::kText;
-    }
+    is_clear =
+        others == 0 || (values * 10 <= others && !holds_values &&
+                        (column.is_target || survey.first_words.size() != 1));
+    kind = is_dated ? ColumnKind::kDate : KindOfNumbers(column, survey);
+    if (!holds_values || (is_dated && column.is_target))
+      kind = ColumnKind::kText;
   }
 
   ColumnKind kind;
-  // The cells that are numbers or else dates, whichever are more, and the rest.
-  std::int64_t values;
-  std::int64_t others;
   bool takes_unit;
-  bool has_serial_days;
-  bool may_be_codes;
-  bool is_clear;
-  bool is_mixed;
+  bool is_mixed = false;
+  bool is_clear = true;
 };
+
+CellFormat DateFormat(const ColumnSurvey& survey) {
+  std::set<double> days =
+      (survey.dates.count > 0 ? survey.dates : survey.compact_dates).first;
+  const bool is_serial = HasSerialDays(survey);
+  for (const double serial : survey.numbers.first) {
+    if (is_serial) days.insert(*FromSerialDay(serial));
+  }
+  return {.kind = ColumnKind::kDate,
+          .serial_days = is_serial,
+          .has_short_years = HasShortYear(survey.dates.example),
+          .origin = OriginOf(days)};
+}
 
 // Another unit than in training makes the cells unreadable.
 std::string UnitOf(const ColumnRequest& column, const std::string& unit,
@@ -130,6 +145,37 @@ std::string UnitOf(const ColumnRequest& column, const std::string& unit,
                      " had % signs in training, so 45 is read as 45%"));
   }
   return trained;
+}
+
+// Adds all of a column's format but its convention.
+void AddFormat(const ColumnRequest& column, const ColumnSurvey& survey,
+               Formats& formats) {
+  const Contents contents(column, survey);
+  CellFormat format = {.kind = contents.kind};
+  formats.is_clear &= contents.is_clear;
+  if (format.kind == ColumnKind::kDate) format = DateFormat(survey);
+  if (format.kind == ColumnKind::kNumber) {
+    if (MayBeCodes(column, survey))
+      formats.possible_codes.push_back(formats.columns.size());
+    const std::set<double>& first = survey.numbers.first;
+    format.origin = OriginOf(first);
+    // One large value does not yet show whether the column needs an origin.
+    formats.is_clear &= column.is_fitted || first.size() != 1 ||
+                        std::abs(*first.begin()) < 1e5 ||
+                        (!column.is_target && survey.numbers.count > 50'000);
+    if (contents.takes_unit) format.unit = survey.unit;
+    if (column.is_fitted)
+      format.unit = UnitOf(column, format.unit, formats.warnings);
+  }
+  if (column.is_fitted) format.origin = column.format.origin;
+  formats.columns.push_back(std::move(format));
+  if (!contents.is_mixed) return;
+  formats.warnings.push_back(
+      absl::StrCat(survey.words.place, ": column ", Quoted(column.name),
+                   " mixes numbers or dates with text such as ",
+                   Quoted(survey.words.example),
+                   ", and is read as categories; if that stands for no value, "
+                   "add it to data.missing"));
 }
 
 }  // namespace
@@ -182,7 +228,7 @@ void ColumnSurvey::Add(std::string_view cell, const Place& place,
   if (is_number && unit.empty()) unit = quantity.unit;
   if (is_number && (quantity.unit.empty() || quantity.unit == unit)) {
     numbers.Add(tidy, place, quantity.readings);
-    if (!quantity.unit.empty()) with_unit.Add(tidy, place);
+    with_unit += !quantity.unit.empty();
   } else if (const Readings days = ParseDate(tidy); AnyOf(days)) {
     dates.Add(tidy, place, days);
   } else {
@@ -204,54 +250,17 @@ absl::StatusOr<Formats> ChooseFormats(std::span<const ColumnRequest> columns,
     if (kind == ColumnKind::kDate) orders.Hear(columns[i], surveys[i].dates);
   }
   Formats formats;
-  std::vector<std::string>& warnings = formats.warnings;
   for (std::size_t i = 0; i < columns.size(); ++i) {
-    const ColumnRequest& column = columns[i];
-    const ColumnSurvey& survey = surveys[i];
-    const Contents contents(column, survey);
-    CellFormat& format =
-        formats.columns.emplace_back(CellFormat{.kind = contents.kind});
-    if (!contents.is_clear) formats.is_clear = false;
-    if (format.kind == ColumnKind::kDate) {
-      ABSL_ASSIGN_OR_RETURN(format.convention,
-                            orders.Choose(column, survey.dates, warnings));
-      format.serial_days = contents.has_serial_days;
-      format.has_short_years = HasShortYear(survey.dates.example);
-      std::set<double> days =
-          (survey.dates.count > 0 ? survey.dates : survey.compact_dates).first;
-      for (const double serial : survey.numbers.first) {
-        if (format.serial_days) days.insert(FromSerialDay(serial).value_or(0));
-      }
-      format.origin = OriginOf(days);
-    } else if (format.kind == ColumnKind::kNumber) {
-      ABSL_ASSIGN_OR_RETURN(format.convention,
-                            decimals.Choose(column, survey.numbers, warnings));
-      if (contents.may_be_codes) formats.possible_codes.push_back(i);
-      const std::set<double>& first = survey.numbers.first;
-      format.origin = OriginOf(first);
-      // One large value does not yet show whether the column needs an origin.
-      if (first.size() == 1 && std::abs(*first.begin()) > 1e5 &&
-          !request.trained &&
-          (column.is_target || survey.numbers.count < 50'000))
-        formats.is_clear = false;
-      if (contents.takes_unit) format.unit = survey.unit;
-      if (request.trained) format.unit = UnitOf(column, format.unit, warnings);
-    } else {
-      // Categories can be told apart without knowing their values.
-      std::vector<std::string> doubts;
-      format.convention =
-          decimals.Choose(column, survey.numbers, doubts).value_or(kUnsettled);
-    }
-    if (request.trained) format.origin = column.format.origin;
-    if (format.kind == ColumnKind::kText && contents.is_mixed &&
-        !request.trained && survey.words.count > 0) {
-      warnings.push_back(absl::StrCat(
-          survey.words.place, ": column ", Quoted(column.name),
-          " mixes numbers or dates with text such as ",
-          Quoted(survey.words.example),
-          ", and is read as categories; if that stands for no value, add it to "
-          "data.missing"));
-    }
+    AddFormat(columns[i], surveys[i], formats);
+    CellFormat& format = formats.columns.back();
+    const absl::StatusOr<int> convention =
+        format.kind == ColumnKind::kDate
+            ? orders.Choose(columns[i], surveys[i].dates, formats.warnings)
+            : decimals.Choose(columns[i], surveys[i].numbers, formats.warnings);
+    // Categories can be told apart without knowing their values.
+    if (format.kind != ColumnKind::kText)
+      ABSL_RETURN_IF_ERROR(convention.status());
+    format.convention = convention.value_or(kUnsettled);
   }
   return formats;
 }

@@ -34,7 +34,7 @@ struct ColumnSurvey {
   absl::flat_hash_set<std::string> first_words;
   // The first unit seen, and the numbers that have it.
   std::string unit;
-  Tally with_unit;
+  std::int64_t with_unit = 0;
   // The numbers that may be dates, as 20240131 may.
   Values compact_dates;
   // The numbers that are digits alone, and those as long as the first of them.

@@ -250,13 +250,10 @@ TEST_F(TableTest, ZeroAndOneAndCodesAreClasses) {
 }
 
 TEST_F(TableTest, CommonSpellingsAreNotMerged) {
-  for (const auto& [one, other] : {std::pair("AA", "aa"), {"1.1", "1.10"}}) {
-    const std::string text = Rows("x,y", [&](int i) {
-      return absl::StrCat(i % 7, ",",
-                          i % 3 == 0   ? one
-                          : i % 3 == 1 ? other
-                                       : "2");
-    });
+  for (const std::vector<std::string>& classes :
+       {std::vector<std::string>{"AA", "aa", "2"}, {"1.1", "1.10", "2"}}) {
+    const std::string text = Rows(
+        "x,y", [&](int i) { return absl::StrCat(i % 7, ",", classes[i % 3]); });
     EXPECT_THAT(Load(text, "task: CLASSIFICATION"),
                 FailsWith(AllOf(HasSubstr("line 3"),
                                 HasSubstr("data.exact_categories"))));
@@ -304,6 +301,19 @@ TEST_F(TableTest, LargeTargetsKeepTheirDigits) {
   EXPECT_NEAR(data->spec().target_deviations[0], 9.438, 1e-6);
 }
 
+TEST_F(TableTest, AWarmStartsNewTargetKeepsItsDigitsToo) {
+  const std::string text = "x,y,t\n1,5,1700000001.125\n2,7,1700000020.001";
+  const auto fitted =
+      std::make_shared<FittedData>(FittedOf(*OrThrow(Load(text, "drop: 't'"))));
+  const auto data = OrThrow(Load(text, "target: 't'",
+                                 {.val_fraction = 0,
+                                  .test_fraction = 0,
+                                  .fitted = fitted,
+                                  .warm_start = fitted}));
+  EXPECT_EQ(All(*data->splits().train).at("target")[1].item<double>(),
+            1700000020.001);
+}
+
 TEST_F(TableTest, SeveralTargetsAreQuantitiesOrLabels) {
   const std::string text = "z,x,y,b\n5,1,0,Yes\n7,2,1,no\n9,4,1,yes";
   const auto numbers = OrThrow(Load(text, "extra_targets: 'z'"));
@@ -337,8 +347,8 @@ TEST_F(TableTest, NamesAColumnThatAloneDecidesTheTarget) {
   });
   for (const auto& [target, column] :
        {std::pair("y", "status"), {"price", "cents"}}) {
-    const std::string log = LogOf(
-        [&] { OrThrow(Load(text, absl::StrCat("target: '", target, "'"))); });
+    const std::string options = absl::StrCat("target: '", target, "'");
+    const std::string log = LogOf([&] { OrThrow(Load(text, options)); });
     EXPECT_THAT(log, HasSubstr(absl::StrCat(column, "\" alone decides")));
     EXPECT_EQ(log.find("alone decides"), log.rfind("alone decides")) << log;
   }
