@@ -21,6 +21,7 @@ std::int64_t InputWidth(const MlpConfig& config, const DataSpec& data) {
 
 std::shared_ptr<DenseStack> Layers(const MlpConfig& config,
                                    const DataSpec& data) {
+  ExpectNumbers(data);
   WarnOfUnreadInputs(data);
   return std::make_shared<DenseStack>(
       LayerSizes{InputWidth(config, data),

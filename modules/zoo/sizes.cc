@@ -55,6 +55,13 @@ std::int64_t OutputCount(std::int64_t configured, const DataSpec& data) {
   return std::ssize(data.target_names);
 }
 
+void ExpectNumbers(const DataSpec& data) {
+  TORCH_CHECK(
+      !data.has_labelled_tokens(),
+      "this model reads amounts, but the data holds token ids; use lstm "
+      "or bert, or set data.tokens=false");
+}
+
 void WarnOfUnreadInputs(const DataSpec& data,
                         std::initializer_list<std::string_view> read) {
   for (const std::string& name : data.extra_inputs) {

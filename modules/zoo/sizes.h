@@ -21,6 +21,9 @@ std::int64_t ClassCount(std::int64_t configured, const DataSpec& data,
 // The same, or the number of targets if they are quantities.
 std::int64_t OutputCount(std::int64_t configured, const DataSpec& data);
 
+// Throws for labelled token ids, which the model would take for amounts.
+void ExpectNumbers(const DataSpec& data);
+
 // Warns of each of the data's extra inputs that is not among `read`.
 void WarnOfUnreadInputs(const DataSpec& data,
                         std::initializer_list<std::string_view> read = {});

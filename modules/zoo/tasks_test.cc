@@ -132,7 +132,8 @@ TEST(LossTest, RefusesSettingsThatWouldHaveNoEffect) {
     const at::Tensor target = data.target_names.empty() && !data.multi_label
                                   ? at::zeros({4}, at::kLong)
                                   : at::zeros({4, 3});
-    EXPECT_THAT([&] { LossOf(settings, data, target); }, ThrowsWith(cause));
+    const auto compute = [&] { LossOf(settings, data, target); };
+    EXPECT_THAT(compute, ThrowsWith(cause));
   }
   const auto ctc = Make(
       "[sconce.conformer] { input_dim: 8 num_layers: 1 ctc: true } "
@@ -338,6 +339,8 @@ TEST(TasksTest, AModelRefusesDataOfAnotherKind) {
                 table),
         FailsWith(HasSubstr("the data holds features")));
   }
+  EXPECT_THAT(TryMake("[sconce.mlp] {}", OfTokens(Classes())),
+              FailsWith(HasSubstr("the data holds token ids")));
   EXPECT_THAT(TryMake("[sconce.bert] {}", OfTokens(Classes())),
               FailsWith(HasSubstr("set head: SEQUENCE_CLASSIFICATION")));
   EXPECT_THAT(

@@ -238,6 +238,9 @@ std::string WorstSamples::Section(std::string_view split,
                      line("target", target), line("predicted", predicted)),
         R"(class="card")");
   }
+  const char* legend = ". Samples are numbered from 0.";
+  if (has_pictures)
+    legend = has_masks ? ": the input, its mask and the predicted one." : ".";
   const char* const measure =
       spec_.num_classes > 0 ? "cross-entropy" : "error in standard deviations";
   html = has_pictures
@@ -251,13 +254,8 @@ std::string WorstSamples::Section(std::string_view split,
                      html);
   return internal::Section(
       "Worst predictions",
-      html + Note(absl::StrCat(
-                 "The run's result on ", FormatCount(seen_), " ", split,
-                 " samples, by ", measure,
-                 has_pictures && has_masks
-                     ? ": the input, its mask and the predicted one."
-                 : has_pictures ? "."
-                                : ". Samples are numbered from 0.")));
+      html + Note(absl::StrCat("The run's result on ", FormatCount(seen_), " ",
+                               split, " samples, by ", measure, legend)));
 }
 
 }  // namespace sconce::internal

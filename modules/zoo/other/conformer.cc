@@ -63,6 +63,7 @@ class Conformer : public Classifier, public PublishedWeights {
     FitToData(*this, data, {"attention_mask", "lengths"});
     const Config config = Resolve(given);
     const std::int64_t width = config.input_dim();
+    ExpectNumbers(data);
     TORCH_CHECK(data.vocabulary_size == 0,
                 "a conformer needs features, but the data holds tokens");
     if (!data.input_shape.empty() && internal::StepWidth(data) != width) {

@@ -62,6 +62,7 @@ class Dlrm : public Classifier {
 
   Dlrm(const Config& given, const DataSpec& data)
       : id_columns_(given.table_sizes_size()), buckets_(given.buckets()) {
+    ExpectNumbers(data);
     FitToData(*this, data, {"sparse"});
     const Config config = internal::OverPreset(given, kPresets[given.preset()]);
     TORCH_CHECK(id_columns_ > 0 || buckets_ > 0,

@@ -93,7 +93,8 @@ std::int64_t HeadSize(HeadKind kind, std::int64_t configured,
 void ExpectTokens(const DataSpec& data) {
   TORCH_CHECK(data.input_kind != InputKind::kFeatures,
               "this model reads token ids, but the data holds features, such "
-              "as a table's columns; use mlp, or data that holds tokens");
+              "as a table's columns; use mlp, or for arrays of ids that "
+              "were saved as floats set data.tokens=true");
   TORCH_CHECK(data.input_kind != InputKind::kImage,
               "this model reads token ids, but the data holds images; use vit "
               "or cnn, or data that holds tokens");

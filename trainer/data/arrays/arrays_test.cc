@@ -285,6 +285,7 @@ TEST_F(ArraysTest, ZerosAndOnesAreClassesOrLabels) {
   at::Tensor matrix = at::one_hot(classes).to(at::kFloat);
   const auto one_hot = OrThrow(Load({{"x", Npy(x)}, {"y", Npy(matrix)}}));
   EXPECT_TRUE(Train(one_hot).at("target").equal(classes));
+  EXPECT_EQ(one_hot->spec().input_kind, InputKind::kFeatures);
   EXPECT_THAT(one_hot->spec().class_counts, ElementsAre(1, 1, 2));
   EXPECT_EQ(OrThrow(Load({{"x", Npy(x)}, {"y", Npy(matrix.select(1, 2))}}))
                 ->spec()

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "sconce/trainer/data/arrays/numbers.h"
+#include "sconce/trainer/data/arrays/rows.h"
 #include "sconce/trainer/data/hash.h"
 
 namespace sconce::internal {
@@ -46,6 +47,7 @@ std::vector<std::uint64_t> IdentifyRows(const SourcedArray& array,
     return keys;
   }
   constexpr std::int64_t kProbes = 64;
+  AskForPages(array, at::arange(kProbes) * (array.rows() / kProbes), 1);
   std::vector<std::uint64_t> probes;
   for (std::int64_t i = 0; i < kProbes; ++i)
     AppendHashes(array, i * (array.rows() / kProbes), 1, probes);

@@ -153,8 +153,9 @@ absl::Status ArrayInputs::CheckAgainst(const DataSpec& trained) const {
 
 DataSpec ArrayInputs::Describe() const {
   DataSpec spec = {.input_shape = shape_, .extra_inputs = ExtraNames()};
-  // A row of numbers may hold features or, for a model that knows its own
-  // vocabulary, token ids.
+  // Integers may be features or, for a model that knows its own vocabulary,
+  // ids.
+  if (!array_.holds_integers()) spec.input_kind = InputKind::kFeatures;
   if (holds_tokens_) spec.input_kind = InputKind::kTokens;
   if (shape_.size() == 3) spec.input_kind = InputKind::kImage;
   return spec;

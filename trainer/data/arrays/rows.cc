@@ -30,8 +30,8 @@ at::ScalarType TypeOf(const Array& array) {
   }
 }
 
-// A page fault in a mapped file reads megabytes around it. Pages that were
-// asked for beforehand are read alone, and all of a batch's at once.
+}  // namespace
+
 void AskForPages(const Array& array, const at::Tensor& starts,
                  std::int64_t count) {
   // A smaller array is soon in memory as a whole.
@@ -48,8 +48,6 @@ void AskForPages(const Array& array, const at::Tensor& starts,
     madvise(const_cast<char*>(begin - lead), lead + size, MADV_WILLNEED);
   }
 }
-
-}  // namespace
 
 at::Tensor ReadRuns(const Array& array, const at::Tensor& starts,
                     std::int64_t count) {

@@ -44,6 +44,27 @@ struct TiffOptions {
   std::function<void(TIFF*)> set_more = [](TIFF*) {};
 };
 
+void WriteBlocks(TIFF* tiff, const at::Tensor& pixels,
+                 const TiffOptions& options) {
+  const std::int64_t width = options.tiled ? 16 : pixels.size(1);
+  const auto write =
+      options.tiled ? TIFFWriteEncodedTile : TIFFWriteEncodedStrip;
+  int index = 0;
+  for (const at::Tensor& plane :
+       pixels.split(options.in_planes ? 1 : pixels.size(2), 2)) {
+    for (const at::Tensor& strip : plane.split(16, 0)) {
+      const std::int64_t spare_rows = options.tiled ? 16 - strip.size(0) : 0;
+      for (const at::Tensor& part : strip.split(width, 1)) {
+        const at::Tensor block =
+            at::constant_pad_nd(part,
+                                {0, 0, 0, width - part.size(1), 0, spare_rows})
+                .contiguous();
+        write(tiff, index++, block.data_ptr(), block.nbytes());
+      }
+    }
+  }
+}
+
 std::string Tiff(const at::Tensor& pixels, const TiffOptions& options = {}) {
   const std::filesystem::path path = NewTestFolder() / "image.tif";
   TIFF* const tiff = TIFFOpen(path.c_str(), options.mode);
@@ -66,22 +87,7 @@ std::string Tiff(const at::Tensor& pixels, const TiffOptions& options = {}) {
     TIFFSetField(tiff,
                  options.tiled ? TIFFTAG_TILELENGTH : TIFFTAG_ROWSPERSTRIP, 16);
     options.set_more(tiff);
-    int index = 0;
-    for (const at::Tensor& plane :
-         pixels.split(options.in_planes ? 1 : samples, 2)) {
-      for (const at::Tensor& strip : plane.split(16, 0)) {
-        for (const at::Tensor& part :
-             strip.split(options.tiled ? 16 : width, 1)) {
-          const at::Tensor block =
-              options.tiled
-                  ? at::constant_pad_nd(part, {0, 0, 0, 16 - part.size(1), 0,
-                                               16 - part.size(0)})
-                  : part.clone(at::MemoryFormat::Contiguous);
-          (options.tiled ? TIFFWriteEncodedTile : TIFFWriteEncodedStrip)(
-              tiff, index++, block.data_ptr(), block.nbytes());
-        }
-      }
-    }
+    WriteBlocks(tiff, pixels, options);
     TIFFWriteDirectory(tiff);
   }
   TIFFClose(tiff);

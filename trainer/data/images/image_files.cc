@@ -62,9 +62,11 @@ absl::Status ImageSurvey::Inspect(const std::string& path, Facts& facts) {
     facts.shape = decoder.shape();
     if (decoder.has_16_bits() && !config_.has_bit_depth()) {
       ABSL_ASSIGN_OR_RETURN(facts.bit_depth, std::move(decoder).ReadBitDepth());
-    } else if (config_.skip_corrupt() ||
-               (bytes_seen_ += file->size()) <= kMostBytesDecoded ||
-               LacksItsEnd(file->bytes())) {
+      return absl::OkStatus();
+    }
+    const std::uint64_t seen = bytes_seen_ += file->size();
+    if (config_.skip_corrupt() || seen <= kMostBytesDecoded ||
+        LacksItsEnd(file->bytes())) {
       return std::move(decoder).Read(facts.shape.whole(), false).status();
     }
     return absl::OkStatus();

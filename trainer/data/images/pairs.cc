@@ -173,10 +173,8 @@ absl::StatusOr<ImagePairs> ListPairs(const ImagesConfig& config) {
       continue;
     }
     pair.name = fs::path(pair.name).lexically_relative(folder);
-    pairs[split == &ImageFolders::train ? 0
-          : split == &ImageFolders::val ? 1
-                                        : 2]
-        .push_back(std::move(pair));
+    const std::size_t held_out = split == &ImageFolders::val ? 1 : 2;
+    pairs[IsTraining(folder) ? 0 : held_out].push_back(std::move(pair));
   }
   WarnOfUnused(unused, "beside the folders of the splits");
   return pairs;

@@ -167,9 +167,12 @@ class Tiff final : public Codec {
     header_.has_alpha = extras == 1 && meanings[0] != EXTRASAMPLE_UNSPECIFIED;
     header_.premultiplied =
         header_.has_alpha && meanings[0] == EXTRASAMPLE_ASSOCALPHA;
-    if (samples_ != (kind == PHOTOMETRIC_SEPARATED ? 4
-                     : kind == PHOTOMETRIC_PALETTE ? 1
-                                                   : header_.samples())) {
+    int expected = header_.samples();
+    if (kind == PHOTOMETRIC_SEPARATED) expected = 4;
+    if (kind == PHOTOMETRIC_PALETTE) expected = 1;
+    // Only grey and RGB may have alpha.
+    if (samples_ != expected ||
+        (header_.has_alpha && !is_grey && kind != PHOTOMETRIC_RGB)) {
       return absl::InvalidArgumentError(absl::StrCat(
           "is a TIFF of ", samples_,
           " channels that are not grey, colour or alpha; save it as an array"));
