@@ -23,6 +23,7 @@
 #include "sconce/config/links.h"
 #include "sconce/config/lookup.h"
 #include "sconce/config/merger.h"
+#include "sconce/config/misplaced.h"
 #include "sconce/config/scalar_parser.h"
 #include "sconce/config/syntax.h"
 #include "sconce/config/text_parser.h"
@@ -131,11 +132,14 @@ class Loader {
     const auto steps = ParsePath(
         absl::StripAsciiWhitespace(std::string_view(text).substr(0, equals)));
     if (!steps.ok()) return source.Error(1, steps.status().message());
-    return Merger(draft_, source)
-        .SetInside(config_, FieldPath(), *steps,
-                   {.kind = Node::Kind::kUnparsed,
-                    .line = 1,
-                    .text = text.substr(equals + 1)});
+    absl::Status set = Merger(draft_, source)
+                           .SetInside(config_, FieldPath(), *steps,
+                                      {.kind = Node::Kind::kUnparsed,
+                                       .line = 1,
+                                       .text = text.substr(equals + 1)});
+    const std::string misplaced =
+        set.ok() ? "" : DescribeMisplacedField(config_, *steps);
+    return misplaced.empty() ? std::move(set) : source.Error(1, misplaced);
   }
 
   absl::Status Finish() {
@@ -173,8 +177,16 @@ class Loader {
     const bool json =
         absl::EndsWithIgnoreCase(source.name, ".json") || LooksLikeJson(*text);
     if (json) source.syntax = Source::Syntax::kJson;
-    ABSL_ASSIGN_OR_RETURN(Node root, json ? ParseJsonFile(*text, source)
-                                          : ParseTextFile(*text, source));
+    absl::StatusOr<Node> parsed =
+        json ? ParseJsonFile(*text, source) : ParseTextFile(*text, source);
+    if (!parsed.ok() && LooksLikeYaml(source.name, *text)) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          source.name,
+          ": looks like YAML, but a config is Protobuf's text format, as in "
+          "`trainer { max_epochs: 3 }`, or JSON; `yq -o json` converts YAML to "
+          "that"));
+    }
+    ABSL_ASSIGN_OR_RETURN(Node root, std::move(parsed));
     ABSL_RETURN_IF_ERROR(MergeBases(root, source));
     return Merger(draft_, source).MergeFields(config_, FieldPath(), root);
   }

@@ -39,6 +39,30 @@ TEST(LoadErrorsTest, SuggestsSpellings) {
               HasSubstr("it belongs inside [sconce.sgd]"));
 }
 
+TEST(LoadErrorsTest, SuggestsAnOverridesFullPath) {
+  const auto error = [](const std::string& text) {
+    return ErrorOf(Load({"optimizer { [sconce.adamw] {} }"}, {text}));
+  };
+  EXPECT_THAT(error("lr=0.1"), HasSubstr("did you mean optimizer.lr?"));
+  EXPECT_THAT(error("trainer.lr=0.1"), HasSubstr("did you mean optimizer.lr?"));
+  EXPECT_THAT(error("betas[1]=0.9"), HasSubstr("mean optimizer.betas[1]?"));
+  EXPECT_THAT(error("max_epochs=3"), HasSubstr("mean trainer.max_epochs?"));
+  EXPECT_THAT(error("weights=a"),
+              HasSubstr("model.weights or teacher.weights?"));
+  EXPECT_THAT(error("optimizer.momentum=0.9"),
+              HasSubstr("it belongs inside [sconce.sgd]"));
+}
+
+TEST(LoadErrorsTest, RecognisesYaml) {
+  for (const char* text :
+       {"seed: 1\ntrainer:  # How long.\n\n  max_epochs: 3\n",
+        "---\nseed: 1\n"}) {
+    EXPECT_THAT(Error(text), HasSubstr("a: looks like YAML"));
+  }
+  EXPECT_THAT(Error("trainer:\n  { max_epochs: 3"),
+              ::testing::Not(HasSubstr("YAML")));
+}
+
 TEST(LoadErrorsTest, RefusesWrongTypes) {
   EXPECT_EQ(Error("seed: 1.5"), "a:1: seed: expected a whole number, not 1.5");
   EXPECT_EQ(Error("seed: '1'"),
