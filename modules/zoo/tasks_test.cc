@@ -2,6 +2,7 @@
 
 #include <torch/torch.h>
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -132,8 +133,8 @@ TEST(LossTest, RefusesSettingsThatWouldHaveNoEffect) {
     const at::Tensor target = data.target_names.empty() && !data.multi_label
                                   ? at::zeros({4}, at::kLong)
                                   : at::zeros({4, 3});
-    const auto compute = [&] { LossOf(settings, data, target); };
-    EXPECT_THAT(compute, ThrowsWith(cause));
+    EXPECT_THAT(std::bind_front(LossOf, settings, data, target),
+                ThrowsWith(cause));
   }
   const auto ctc = Make(
       "[sconce.conformer] { input_dim: 8 num_layers: 1 ctc: true } "
