@@ -1,6 +1,7 @@
 // JSON Lines, Parquet and tables in several files.
 
 #include <filesystem>
+#include <random>
 #include <string>
 #include <vector>
 
@@ -102,6 +103,21 @@ TEST(ParquetTest, RefusesWhatIsCutOrBeyondTheLimit) {
                 FailsWith(HasSubstr("is damaged")));
   }
   EXPECT_THAT(Read(bytes), FailsWith(HasSubstr("end its name in .parquet")));
+}
+
+TEST(ParquetPropertyTest, DamageIsReadOrRefused) {
+  const std::string sound = ReadTestFile(Stored("rows.parquet"));
+  std::mt19937 random(1);
+  int refused = 0;
+  for (int round = 0; round < 300; ++round) {
+    std::string bytes = sound;
+    for (int i = 0; i < 3; ++i)
+      bytes[random() % bytes.size()] = static_cast<char>(random());
+    const auto table = Read({ShardInMemory(bytes, TableFormat::kParquet)});
+    refused += static_cast<int>(!table.ok());
+    if (table.ok()) EXPECT_LE(table->cells.rows(), 60);
+  }
+  EXPECT_GT(refused, 100);
 }
 
 TEST(ShardsTest, AFolderIsItsTablesInOrder) {

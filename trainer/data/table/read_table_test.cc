@@ -394,6 +394,20 @@ class RandomTable {
   std::vector<std::string> expected_;
 };
 
+TEST(ReadTablePropertyTest, ChunksChangeNoRowOfAnyText) {
+  const std::vector<std::string> pieces = {
+      "1", "-2.5", "a", ",", ",", "\"", "\"\"", " ", "\n", "\n", "\r\n", "\r"};
+  std::mt19937 random(1);
+  for (int round = 0; round < 2000; ++round) {
+    std::string text = "y,x\n5,6\n";
+    for (int i = 0; i < 60; ++i) text += pieces[random() % pieces.size()];
+    TableRequest request = {.delimiter = ',', .skip_bad_rows = true};
+    const std::string whole = Show(Read(text, request));
+    request.chunk_bytes = 16;
+    ASSERT_EQ(Show(Read(text, request)), whole) << text;
+  }
+}
+
 TEST(ReadTablePropertyTest, EveryDialectGivesTheSameCells) {
   for (int seed = 0; seed < 300; ++seed) {
     RandomTable written(seed);
