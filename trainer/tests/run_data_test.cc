@@ -244,6 +244,35 @@ TEST_F(RunDataTest, ATrainedGroupStaysOutOfTheTestWithAllNewRows) {
   EXPECT_EQ(metrics.at("test/seen") + metrics.at("val/seen"), 0);
 }
 
+TEST_F(RunDataTest, TrainedRowsAreRecognisedWhenColumnsAreReadAnotherWay) {
+  const auto write = [&](const std::string& header) {
+    WriteTestFile(data, CsvOf(header, 0, 200, [](int i) {
+                    return absl::StrCat(Noise(i), ",", Noise(i, 1), ",", i % 3,
+                                        ",", i);
+                  }));
+  };
+  write("a,b,zone,y");
+  ASSERT_OK(Fit("first", {"model=witness", "trainer.max_epochs=1"}));
+  const auto warm = [&](const std::string& run, const std::string& option,
+                        const std::string& epochs = "1") {
+    return Fit(
+        run, {"model=witness", From("first"), "seed=2", option,
+              "data.refit_preprocessing=true", "trainer.max_epochs=" + epochs});
+  };
+  EXPECT_EQ(OrThrow(warm("dropped", "data.drop=[b]")).metrics.at("test/seen"),
+            0);
+  EXPECT_THAT(Fitted("dropped")->spec.input_shape, ElementsAre(2));
+  EXPECT_EQ(
+      OrThrow(warm("dropped", "data.drop=[b]", "2")).metrics.at("test/seen"),
+      0);
+  EXPECT_EQ(
+      OrThrow(warm("coded", "data.categorical=[zone]")).metrics.at("test/seen"),
+      0);
+  write("a,renamed,zone,y");
+  EXPECT_THAT(warm("renamed", "seed=3"),
+              FailsWith(HasSubstr("cannot be recognised without \"b\"")));
+}
+
 TEST_F(RunDataTest, ARegressorStartsAClassifier) {
   WriteTestFile(data, CsvOf("a,y", 0, 400, [](int i) {
                   return absl::StrCat(3 * (i % 3) + Noise(i), ",", 5 + i % 3);

@@ -94,11 +94,35 @@ class ConvolutionStack : public Layer {
  private:
   at::Tensor BatchNormOfReal(const at::Tensor& x, const at::Tensor& present) {
     if (!batch_norm_.module()->is_training()) return batch_norm_(x);
-    const at::Tensor steps = x.transpose(1, 2);
-    const at::Tensor normed = batch_norm_(steps.index({present}));
-    return normed.new_zeros(steps.sizes())
-        .index_put_({present}, normed)
-        .transpose(1, 2);
+    // trainer.sync_batchnorm intercepts aten::batch_norm by this key. Picking
+    // the real steps for it makes the host wait for a GPU.
+    if (c10::impl::tls_is_dispatch_key_included(
+            c10::DispatchKey::TESTING_ONLY_GenericMode)) {
+      const at::Tensor steps = x.transpose(1, 2);
+      const at::Tensor normed = batch_norm_(steps.index({present}));
+      return normed.new_zeros(steps.sizes())
+          .index_put_({present}, normed)
+          .transpose(1, 2);
+    }
+    torch::nn::BatchNorm1dImpl& norm = *batch_norm_;
+    const at::Tensor values = x.to(norm.weight.scalar_type());
+    const at::Tensor counted = present.unsqueeze(1);
+    const at::Tensor count = present.sum().to(values.scalar_type());
+    const at::Tensor mean = (values * counted).sum({0, 2}) / count;
+    const at::Tensor centred = values - mean.unsqueeze(1);
+    const at::Tensor variance =
+        (centred.square() * counted).sum({0, 2}) / count;
+    {
+      const at::NoGradGuard no_grad;
+      const double momentum = norm.options.momentum().value_or(0);
+      norm.running_mean.lerp_(mean, momentum);
+      norm.running_var.lerp_(variance * count / (count - 1).clamp_min(1),
+                             momentum);
+      norm.num_batches_tracked += 1;
+    }
+    const at::Tensor scale =
+        norm.weight * (variance + norm.options.eps()).rsqrt();
+    return at::addcmul(norm.bias.unsqueeze(1), centred, scale.unsqueeze(1));
   }
 
   at::Tensor GroupNormOfReal(const at::Tensor& input,

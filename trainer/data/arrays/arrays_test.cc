@@ -195,6 +195,19 @@ TEST_F(ArraysTest, ShapesAndScalesBytes) {
   EXPECT_THAT(Load(members, "shape: 11"), FailsWith(HasSubstr("[2, 2, 3]")));
 }
 
+TEST_F(ArraysTest, ARowKeepsItsKeyInAnotherTypeOfNumber) {
+  const at::Tensor inputs = at::arange(80, at::kDouble).view({40, 2}) / 7;
+  const auto keys_of = [&](const at::Tensor& values) {
+    const auto record = std::make_shared<SplitRecord>();
+    OrThrow(Load({{"x", Npy(values)}, {"y", Npy(inputs)}}, "",
+                 {.history = {.drawn = record}}));
+    return record->keys;
+  };
+  ASSERT_EQ(keys_of(inputs).size(), 40);
+  EXPECT_EQ(keys_of(inputs), keys_of(inputs.to(at::kFloat)));
+  EXPECT_NE(keys_of(inputs + 1e9), keys_of(inputs + 1e9 + 1));
+}
+
 TEST_F(ArraysTest, FitsToTheTrainingSplitAndReusesThat) {
   const at::Tensor wide = at::arange(40, at::kDouble).square() + 1e9;
   const at::Tensor inputs = at::stack({wide, at::ones_like(wide)}, 1);

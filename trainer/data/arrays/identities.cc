@@ -1,6 +1,8 @@
 #include "sconce/trainer/data/arrays/identities.h"
 
 #include <algorithm>
+#include <cmath>
+#include <span>
 #include <string_view>
 
 #include "sconce/trainer/data/arrays/numbers.h"
@@ -20,20 +22,49 @@ void AppendHashes(const SourcedArray& array, std::int64_t first,
         Hash(std::string_view(bytes).substr(i * row_bytes, row_bytes)));
 }
 
-}  // namespace
-
-std::vector<std::uint64_t> HashRows(const SourcedArray& array) {
+// Calls `visit` with the first row and the size of each small run of rows.
+template <typename Visit>
+void ForEachRun(const SourcedArray& array, Visit visit) {
   constexpr std::size_t kBytesAtOnce = 1 << 17;
   const auto step = static_cast<std::int64_t>(
       std::max<std::size_t>(kBytesAtOnce / array.row_bytes(), 1));
+  for (std::int64_t first = 0; first < array.rows(); first += step)
+    visit(first, std::min(step, array.rows() - first));
+}
+
+// Hashes rows of numbers as float32 holds them, so that saving them in another
+// type leaves their keys. A row that is too large for that keeps its key.
+void RoundKeys(const SourcedArray& array, std::vector<std::uint64_t>& keys) {
+  if (array.holds_strings() || array.element_bytes == 1 ||
+      (array.holds_floats() && array.element_bytes == sizeof(float))) {
+    return;
+  }
+  ForEachRun(array, [&](std::int64_t first, std::int64_t count) {
+    const at::Tensor rows = ReadRows(array, at::arange(first, first + count))
+                                .to(at::kFloat)
+                                .contiguous();
+    for (std::int64_t i = 0; i < count; ++i) {
+      const std::span<const float> row(
+          rows.const_data_ptr<float>() + i * array.columns(), array.columns());
+      if (std::ranges::all_of(row,
+                              [](float x) { return std::abs(x) < 0x1p24; })) {
+        keys[first + i] = Hash(std::string_view(
+            reinterpret_cast<const char*>(row.data()), row.size_bytes()));
+      }
+    }
+  });
+}
+
+}  // namespace
+
+std::vector<std::uint64_t> HashRows(const SourcedArray& array) {
   std::vector<std::uint64_t> hashes;
   hashes.reserve(array.rows());
-  for (std::int64_t first = 0; first < array.rows(); first += step) {
-    const std::int64_t count = std::min(step, array.rows() - first);
+  ForEachRun(array, [&](std::int64_t first, std::int64_t count) {
     if (array.holds_floats())
       ReadNumbers(array, at::arange(first, first + count));
     AppendHashes(array, first, count, hashes);
-  }
+  });
   return hashes;
 }
 
@@ -44,6 +75,7 @@ std::vector<std::uint64_t> IdentifyRows(const SourcedArray& array,
   if (array.bytes.size() <= kMostBytesHashedAtStart) {
     std::vector<std::uint64_t> keys = HashRows(array);
     content.digest = Hash(keys, content.digest);
+    RoundKeys(array, keys);
     return keys;
   }
   constexpr std::int64_t kProbes = 64;

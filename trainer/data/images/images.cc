@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -147,15 +148,42 @@ ImagesConfig ScalingIn(const ImagesConfig& config) {
   return scaling;
 }
 
+std::optional<ImagesConfig> ScalingOf(const FittedData* fitted) {
+  if (fitted == nullptr) return std::nullopt;
+  const auto text = fitted->preprocessing.metadata.find(kScalingKey);
+  ImagesConfig scaling;
+  if (text != fitted->preprocessing.metadata.end() &&
+      google::protobuf::TextFormat::ParseFromString(text->second, &scaling)) {
+    return scaling;
+  }
+  return std::nullopt;
+}
+
+absl::Status CheckKeepsScaling(const FittedData& fitted,
+                               const ImagesConfig& config) {
+  const std::optional<ImagesConfig> former = ScalingOf(&fitted);
+  // A run of format version 1 did not record its scaling.
+  if (!former && fitted.format_version == 1) return absl::OkStatus();
+  const ImagesConfig& then =
+      former ? *former : ImagesConfig::default_instance();
+  const auto keeps = [](const auto& given, const auto& trained) {
+    return given.empty() || std::ranges::equal(given, trained);
+  };
+  if (keeps(config.mean(), then.mean()) &&
+      keeps(config.deviation(), then.deviation())) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(absl::StrCat(
+      "mean and deviation differ from those that the weights were trained "
+      "with",
+      kRefitAdvice));
+}
+
 // Fills in what `config` leaves unset from the run that `fitted` is of.
 ImagesConfig WithScalingOf(const FittedData* fitted, ImagesConfig config) {
-  if (fitted == nullptr) return config;
-  const auto text = fitted->preprocessing.metadata.find(kScalingKey);
-  ImagesConfig former;
-  if (text == fitted->preprocessing.metadata.end() ||
-      !google::protobuf::TextFormat::ParseFromString(text->second, &former)) {
-    return config;
-  }
+  const std::optional<ImagesConfig> scaling = ScalingOf(fitted);
+  if (!scaling) return config;
+  const ImagesConfig& former = *scaling;
   if (!config.has_bit_depth() && former.has_bit_depth())
     config.set_bit_depth(former.bit_depth());
   if (config.mean().empty()) *config.mutable_mean() = former.mean();
@@ -275,6 +303,8 @@ class ImageData : public DataModule {
   static absl::StatusOr<std::unique_ptr<ImageData>> Create(
       const Config& config, const SplitPlan& plan) {
     const bool is_new_run = plan.fitted == nullptr || plan.extends_fitted();
+    if (plan.extends_fitted())
+      ABSL_RETURN_IF_ERROR(CheckKeepsScaling(*plan.fitted, config));
     const Reading reading = ReadingFor(config, plan.fitted.get(), is_new_run);
     // The config's own faults first, since the survey may take long.
     ABSL_RETURN_IF_ERROR(

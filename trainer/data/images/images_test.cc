@@ -206,6 +206,19 @@ TEST_F(ImagesTest, UsesTheFoldersOfSplits) {
                               HasSubstr("no labels"))));
 }
 
+TEST_F(ImagesTest, AWarmStartRefusesAnotherScaling) {
+  Write({"a/1.png", "b/1.png"});
+  const auto fitted = FittedOf(*OrThrow(Load("mean: 0.5")));
+  const SplitPlan warm = {.val_fraction = 0,
+                          .test_fraction = 0,
+                          .fitted = fitted,
+                          .warm_start = fitted};
+  EXPECT_OK(Load("", warm));
+  EXPECT_OK(Load("mean: 0.5", warm));
+  EXPECT_THAT(Load("mean: 0.1", warm),
+              FailsWith(HasSubstr("data.refit_preprocessing")));
+}
+
 TEST_F(ImagesTest, DoubtsClassesThatHoldTheSameFolders) {
   Write({"seg_train/cat/1.png", "seg_train/dog/1.png",
          "seg_test/seg_test/cat/1.png", "seg_test/seg_test/dog/1.png"});

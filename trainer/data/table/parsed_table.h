@@ -51,6 +51,8 @@ struct Column {
   CellFormat format;
   // Whether the request gave its kind.
   bool is_declared = false;
+  // Whether the file lacks it, as it may one that is not required.
+  bool is_absent = false;
   bool is_target = false;
   // A text column's cells are indices of these.
   std::vector<Spelling> spellings;

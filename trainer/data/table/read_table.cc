@@ -93,6 +93,10 @@ absl::StatusOr<Table> SurveyAndLoad(std::span<const Shard> shards,
         LoadTable(second, request, *std::move(formats), !is_whole));
     most_rows = kAllRows;
     if (!table) continue;
+    for (std::size_t i = 0; i < columns.size(); ++i) {
+      table->columns[i].is_absent =
+          second.columns()[i].position == SelectedColumn::kAbsent;
+    }
     DescribeLayout(layout, request, *table);
     return *std::move(table);
   }

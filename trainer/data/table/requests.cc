@@ -10,6 +10,7 @@
 #include "sconce/base/logging.h"
 #include "sconce/base/status.h"
 #include "sconce/trainer/data/table/fit.h"
+#include "sconce/trainer/data/table/row_identity.h"
 #include "sconce/trainer/data/table/targets.h"
 #include "sconce/trainer/data/table/words.h"
 #include "sconce/trainer/data/version_1_encoding.h"
@@ -179,6 +180,20 @@ TableRequest WithColumnsOf(const SplitBy& by, TableRequest request) {
       continue;
     std::erase_if(request.drop, is_it);
     request.columns.push_back(column);
+  }
+  return request;
+}
+
+TableRequest WithIdentifyingColumns(const FittedTable& former,
+                                    TableRequest request) {
+  for (const std::string& name : IdentifyingColumns(former)) {
+    const FittedColumn* const column = FindFitted(former, name);
+    if (column != nullptr &&
+        std::erase_if(request.drop, [&](const std::string& dropped) {
+          return NameKey(dropped) == NameKey(name);
+        }) > 0) {
+      request.columns.emplace_back(RequestFor(*column)).field = "data.drop";
+    }
   }
   return request;
 }

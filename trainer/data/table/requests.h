@@ -32,6 +32,10 @@ absl::StatusOr<TableRequest> WarmRequest(const TableConfig& config,
 // Makes `request` read the columns to split by, even if they are dropped.
 TableRequest WithColumnsOf(const SplitBy& by, TableRequest request);
 
+// Makes `request` read the dropped columns that `former` knew its rows by.
+TableRequest WithIdentifyingColumns(const FittedTable& former,
+                                    TableRequest request);
+
 struct TableSource {
   // A file, folder or glob.
   std::string path;

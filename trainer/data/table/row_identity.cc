@@ -33,6 +33,20 @@ std::vector<double> ValuesOf(const Table& table, std::size_t column) {
   return values;
 }
 
+std::uint64_t HashSpelling(const std::string& text, const Column& column,
+                           bool folds) {
+  if (!folds && !column.is_target) return Hash(text);
+  const std::optional<double> number =
+      Pick(ParseQuantity(text).readings, column.format.convention);
+  // A number has one key, whether a run reads it as an amount or a category.
+  if (folds && number)
+    return std::bit_cast<std::uint64_t>(
+        std::abs(*number) < 0x1p24 ? static_cast<float>(*number) : *number);
+  // A target of 0 and 1 is first read as numbers, and later as text.
+  if (number == 0 || number == 1) return Hash(number == 0 ? "0" : "1");
+  return Hash(folds ? Fold(text) : text);
+}
+
 // Whether the dates only rise, or only fall.
 bool IsSeries(const Table& table, std::size_t column) {
   if (table.columns[column].format.kind != ColumnKind::kDate) return false;
@@ -59,18 +73,8 @@ RowHasher::RowHasher(const Table& table, const std::vector<std::string>& names,
     Part& part = parts_.emplace_back(Part{.index = i,
                                           .origin = column.format.origin,
                                           .name = Hash(NameKey(column.name))});
-    for (const Spelling& spelling : column.spellings) {
-      // A target of 0 and 1 is first read as numbers, and later as text.
-      const double number = column.is_target
-                                ? Pick(ParseQuantity(spelling.text).readings,
-                                       column.format.convention)
-                                      .value_or(-1)
-                                : -1;
-      part.spellings.push_back(
-          number == 0 || number == 1
-              ? Hash(number == 0 ? "0" : "1")
-              : Hash(folds ? Fold(spelling.text) : spelling.text));
-    }
+    for (const Spelling& spelling : column.spellings)
+      part.spellings.push_back(HashSpelling(spelling.text, column, folds));
   }
 }
 
@@ -92,6 +96,29 @@ std::vector<std::string> IdentifyingColumns(const FittedTable& fitted) {
     for (const FittedColumn& input : fitted.inputs())
       names.push_back(input.name());
   }
+  return names;
+}
+
+const FittedColumn* FindFitted(const FittedTable& fitted,
+                               std::string_view name) {
+  for (const auto* const columns : {&fitted.inputs(), &fitted.unused()}) {
+    const auto found = std::ranges::find(*columns, name, &FittedColumn::name);
+    if (found != columns->end()) return &*found;
+  }
+  return nullptr;
+}
+
+std::vector<std::string> LostIdentifyingColumns(const FittedTable& former,
+                                                const Table& table) {
+  std::vector<std::string> names = IdentifyingColumns(former);
+  std::erase_if(names, [&](const std::string& name) {
+    const std::optional<std::size_t> index = FindColumn(table, name);
+    if (!index || table.columns[*index].is_absent) return false;
+    const FittedColumn* const fitted = FindFitted(former, name);
+    return fitted == nullptr ||
+           (fitted->kind() == static_cast<int>(ColumnKind::kDate)) ==
+               (table.columns[*index].format.kind == ColumnKind::kDate);
+  });
   return names;
 }
 

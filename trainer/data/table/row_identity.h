@@ -23,7 +23,16 @@ namespace sconce::internal {
 std::optional<std::size_t> FindColumn(const Table& table,
                                       std::string_view name);
 
+// The input or unused column of that name, or null.
+const FittedColumn* FindFitted(const FittedTable& fitted,
+                               std::string_view name);
+
 std::vector<std::string> IdentifyingColumns(const FittedTable& fitted);
+
+// Returns the columns that `former` knew its rows by and that `table` cannot
+// give, as it lacks them or reads their dates as something else.
+std::vector<std::string> LostIdentifyingColumns(const FittedTable& former,
+                                                const Table& table);
 
 // Hashes a row's cells in the named columns, by their values and not by how
 // this table holds or orders them. Names that the table lacks are ignored.

@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "sconce/base/status.h"
 #include "sconce/trainer/data/hash.h"
+#include "sconce/trainer/data/hold_out.h"
 #include "sconce/trainer/data/table/statistics.h"
 #include "sconce/trainer/data/table/words.h"
 
@@ -78,22 +79,26 @@ class Ranking {
 // The rows that the weights may have trained on.
 struct Trained {
   bool Has(const float* cells, std::int64_t row) const {
-    return (!keys.empty() && keys.contains(key(cells))) ||
+    return (!keys.empty() && (keys.contains(key(cells)) ||
+                              keys.contains(KeyOfGroup(group(cells))))) ||
            std::ranges::any_of(rankings, [&](const Ranking& one) {
              return one.SplitOf(one.RankOf(cells, row)) == Split::kTrain;
            });
   }
 
   RowHasher key;
+  RowHasher group;
   absl::flat_hash_set<std::uint64_t> keys;
   std::vector<Ranking> rankings;
 };
 
 absl::StatusOr<Trained> TrainedRows(const Table& table,
-                                    const std::vector<std::string>& identifying,
+                                    const RowIdentityOptions& options,
                                     std::span<const SplitRule> rules,
                                     const SplitRecord* record) {
-  Trained trained = {.key = RowHasher(table, identifying, /*folds=*/true)};
+  Trained trained = {
+      .key = RowHasher(table, options.identifying, /*folds=*/true),
+      .group = RowHasher(table, {options.by.group}, /*folds=*/true)};
   for (const SplitRule& rule : rules) {
     ABSL_ASSIGN_OR_RETURN(Ranking ranking, Ranking::Of(rule, table));
     trained.rankings.push_back(std::move(ranking));
@@ -231,7 +236,7 @@ absl::StatusOr<Cells> DrawStreamedSplits(const Table& table,
   ABSL_ASSIGN_OR_RETURN(const HeldOutSizes sizes, SizesFor(plan, rows, own));
   ABSL_ASSIGN_OR_RETURN(
       const Trained trained,
-      TrainedRows(table, options.identifying,
+      TrainedRows(table, options,
                   std::span(rules).first(rules.size() - (has_own_rule ? 1 : 0)),
                   plan.history.former.get()));
   if (!has_own_rule) {

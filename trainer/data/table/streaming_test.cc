@@ -164,6 +164,19 @@ TEST_F(StreamingTest, AWarmStartHoldsOutNoTrainedRow) {
   }
 }
 
+TEST_F(StreamingTest, AWarmStartHoldsOutNoTrainedGroup) {
+  Write(1);
+  const LoadedRun run = Load("", {.by = {.group = "site"}});
+  std::set<int> trained_sites;
+  for (const int row : RowsOf(run.train()))
+    if (row >= 100) trained_sites.insert(row % 10);
+  Write(5);
+  SplitPlan plan = run.WarmStart();
+  plan.by.group = "site";
+  for (const int row : Load(kStreams, plan).HeldOut())
+    ASSERT_FALSE(row >= 100 && trained_sites.contains(row % 10)) << row;
+}
+
 TEST_F(StreamingTest, RanksShareAnEpochThatStartsAnywhere) {
   Write(10);
   const LoadedRun run = Load(kStreams);
