@@ -21,8 +21,8 @@ absl::StatusOr<std::string> ReadFile(FileSystem& files,
                                      std::uint64_t max_bytes);
 
 // Replaces `path` with what `write` appends. After a failure, kill or power cut
-// the path holds either the old content or all of the new. Writes PATH.partial
-// first.
+// the path holds either the old content or all of the new. Writes a hidden
+// file beside it first.
 absl::Status WriteFileAtomically(
     FileSystem& files, const std::filesystem::path& path,
     absl::FunctionRef<absl::Status(WritableFile&)> write);
