@@ -1,5 +1,6 @@
 #include "sconce/trainer/engine.h"
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -49,13 +50,27 @@ bool DataDiffers(const TrainedModel& trained, DataModule& data) {
   return true;
 }
 
+// The fields in which a kind of data may name files to hold out.
+constexpr const char* kHeldOutFiles[] = {"val_path", "test_path"};
+
+void ClearHeldOutFiles(DataConfig& data) {
+  google::protobuf::Message& kind =
+      *data.GetReflection()->MutableMessage(&data, OrThrow(SlotChoice(data)));
+  for (const char* const name : kHeldOutFiles) {
+    if (const auto* const field = kind.GetDescriptor()->FindFieldByName(name))
+      kind.GetReflection()->ClearField(&kind, field);
+  }
+}
+
 // Whether the config names other data than training's, but splits it alike.
 bool OnlyThePathIsNew(const TrainedModel& trained) {
   bool has_other_path = false;
   for (const ConfigChange& change :
        DiffConfigs(trained.TrainingConfig().data(), trained.config().data())) {
-    if (change.path.ends_with("_fraction") || change.path == "split_seed")
+    if (change.path.ends_with("_fraction") || change.path == "split_seed" ||
+        std::ranges::count(kHeldOutFiles, change.path) > 0) {
       return false;
+    }
     has_other_path |= change.path == "path";
   }
   return has_other_path;
@@ -68,6 +83,7 @@ std::shared_ptr<DataModule> Unsplit(const TrainedModel& trained) {
   config.mutable_data()->set_test_fraction(0);
   std::shared_ptr<DataModule> data;
   CatchAsStatus([&] {
+    ClearHeldOutFiles(*config.mutable_data());
     data = BuildData(config, {.fitted = trained.fitted()});
   }).IgnoreError();
   const bool is_whole = data != nullptr && data->splits().train != nullptr &&

@@ -24,6 +24,8 @@ constexpr std::string_view kFreeOnResume[] = {
     "checkpoint.every_n_steps",
     "checkpoint.top_k",
     "checkpoint.weights_only",
+    "data.cache_dir",
+    "data.max_memory_bytes",
     "data.prefetch",
     "data.skip_corrupt",
     "data.workers",

@@ -273,6 +273,26 @@ TEST_F(RunDataTest, TrainedRowsAreRecognisedWhenColumnsAreReadAnotherWay) {
               FailsWith(HasSubstr("cannot be recognised without \"b\"")));
 }
 
+TEST_F(RunDataTest, TestScoresTheFileThatIsNamedInPlaceOfTheHeldOutOne) {
+  const auto write = [&](const char* name, int begin, int rows) {
+    WriteTestFile(root / name, CsvOf("a,y", begin, begin + rows, [](int i) {
+                    return absl::StrCat(Noise(i), ",", Noise(i, 1));
+                  }));
+    return (root / name).string();
+  };
+  write("data.csv", 0, 100);
+  const std::string held_out = "data.test_path=" + write("test.csv", 100, 20);
+  ASSERT_OK(Fit("run", {held_out}));
+  const auto scored = [&](const Overrides& overrides) {
+    return OrThrow(Engine().Test(Config(overrides), {root / "run"})).samples;
+  };
+  const std::string other = write("other.csv", 200, 33);
+  EXPECT_EQ(scored({held_out}), 20);
+  EXPECT_EQ(scored({held_out, "data.path=" + other}), 33);
+  EXPECT_EQ(scored({"data.test_path=" + other}), 33);
+  EXPECT_EQ(scored({held_out, "data.path=" + write("moved.csv", 0, 100)}), 20);
+}
+
 TEST_F(RunDataTest, ARegressorStartsAClassifier) {
   WriteTestFile(data, CsvOf("a,y", 0, 400, [](int i) {
                   return absl::StrCat(3 * (i % 3) + Noise(i), ",", 5 + i % 3);
