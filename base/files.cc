@@ -6,6 +6,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 
 namespace sconce {
 namespace {
@@ -61,7 +62,10 @@ absl::Status WriteFileAtomically(
   }();
   if (!written.ok()) {
     files.Remove(partial).IgnoreError();
-    return written;
+    // The user knows the file by its own name.
+    return {written.code(),
+            absl::StrReplaceAll(written.message(),
+                                {{partial.string(), path.string()}})};
   }
   return files.SyncFolder(path.parent_path());
 }

@@ -66,7 +66,7 @@ absl::StatusOr<std::int64_t> ResultOfVersion1(
 absl::StatusOr<Path> Locate(FileSystem& files, const Path& run_dir,
                             RunWeights which, const StepFolders& folders,
                             const std::vector<std::int64_t>& steps) {
-  const Path file = run_dir / kWeightsName;
+  Path file = run_dir / kWeightsName;
   if (steps.empty()) {
     ABSL_ASSIGN_OR_RETURN(const FileKind kind, files.KindOf(file));
     if (kind != FileKind::kMissing) return file;

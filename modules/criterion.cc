@@ -3,8 +3,10 @@
 #include <ATen/ATen.h>
 
 #include <algorithm>
+#include <span>
 #include <vector>
 
+#include "absl/strings/str_join.h"
 #include "sconce/modules/module.pb.h"
 
 namespace sconce::internal {
@@ -82,9 +84,13 @@ void Criterion::Configure(const LossConfig& config, const DataSpec& data) {
               "set class_weights or balanced, not both");
   if (config.balanced()) class_weights_ = BalancedWeights(data);
   if (given.empty()) return;
-  TORCH_CHECK(std::ssize(given) >= data.num_classes, "class_weights has ",
-              given.size(), " values, but the data has ", data.num_classes,
-              " classes");
+  TORCH_CHECK(
+      std::ssize(given) >= data.num_classes, "class_weights has ", given.size(),
+      " values, but the data has ", data.num_classes, " classes, in the order ",
+      absl::StrJoin(
+          std::span(data.class_names)
+              .first(std::min<std::size_t>(data.class_names.size(), 20)),
+          ", "));
   TORCH_CHECK(std::ranges::max(given) > 0, "class_weights are all 0");
   class_weights_ = at::tensor(given, at::kDouble);
 }

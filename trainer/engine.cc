@@ -55,7 +55,8 @@ constexpr const char* kHeldOutFiles[] = {"val_path", "test_path"};
 
 void ClearHeldOutFiles(DataConfig& data) {
   google::protobuf::Message& kind =
-      *data.GetReflection()->MutableMessage(&data, OrThrow(SlotChoice(data)));
+      *DataConfig::GetReflection()->MutableMessage(&data,
+                                                   OrThrow(SlotChoice(data)));
   for (const char* const name : kHeldOutFiles) {
     if (const auto* const field = kind.GetDescriptor()->FindFieldByName(name))
       kind.GetReflection()->ClearField(&kind, field);

@@ -259,8 +259,7 @@ at::Tensor Logits(Model& model, const TensorDict& batch) {
   return model.forward(batch).at("logits");
 }
 
-void ExpectPaddingChangesNothing(Model& model, const at::Tensor& input,
-                                 bool on_the_left) {
+void ExpectPaddingChangesNothing(Model& model, const at::Tensor& input) {
   const at::Tensor lengths = torch::tensor({4, 9, 1});
   const at::Tensor mask = at::arange(9) < lengths.unsqueeze(1);
   std::vector<at::Tensor> alone;
@@ -277,7 +276,6 @@ void ExpectPaddingChangesNothing(Model& model, const at::Tensor& input,
                   .allclose(expected));
   EXPECT_TRUE(Logits(model, {{"input", input}, {"attention_mask", mask}})
                   .allclose(expected));
-  if (!on_the_left) return;
   EXPECT_TRUE(Logits(model, {{"input", at::stack(shifted)},
                              {"attention_mask", mask.flip(1)}})
                   .allclose(expected));
@@ -287,8 +285,7 @@ TEST(PaddingTest, ASequenceGivesWhatItWouldAlone) {
   for (const std::string& config : TokenHeads()) {
     SCOPED_TRACE(config);
     ExpectPaddingChangesNothing(*Sensitive(config, OfTokens(Classes())),
-                                at::randint(11, {3, 9}, at::kLong),
-                                !config.starts_with("[sconce.bert]"));
+                                at::randint(11, {3, 9}, at::kLong));
   }
   for (const char* config :
        {"[sconce.lstm] { hidden_size: 6 bidirectional: true }",
@@ -298,7 +295,7 @@ TEST(PaddingTest, ASequenceGivesWhatItWouldAlone) {
     SCOPED_TRACE(config);
     ExpectPaddingChangesNothing(
         *Sensitive(config, {.input_shape = {9, 5}, .num_classes = 3}),
-        at::randn({3, 9, 5}, at::kDouble), /*on_the_left=*/true);
+        at::randn({3, 9, 5}, at::kDouble));
   }
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/status_macros.h"
+#include "sconce/base/logging.h"
 #include "sconce/base/status.h"
 #include "sconce/trainer/data/drawn_splits.h"
 
@@ -41,7 +42,12 @@ void internal::InheritTargets(const DataSpec& former, DataSpec& spec) {
   std::ranges::copy_if(
       spec.class_names, std::back_inserter(names),
       [&](const std::string& name) { return !known.contains(name); });
-  if (names.size() == known.size() + spec.class_names.size()) return;
+  if (names.size() == known.size() + spec.class_names.size()) {
+    LOG_IF(WARNING, !known.empty() && !spec.class_names.empty())
+        << "The data has no class in common with the weights' run, so the "
+           "head starts afresh";
+    return;
+  }
   spec.num_classes = std::ssize(names);
   spec.class_names = std::move(names);
 }

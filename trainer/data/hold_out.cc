@@ -119,9 +119,8 @@ class Draw {
         moments.push_back(std::bit_cast<std::uint64_t>(time + 0.0));
     }
     const bool by_key = identities_.groups.empty() && !by_time();
-    Numbering numbering(by_key            ? identities_.keys
-                        : moments.empty() ? identities_.groups
-                                          : moments);
+    const auto& units = moments.empty() ? identities_.groups : moments;
+    Numbering numbering(by_key ? identities_.keys : units);
     mostly_repeats_ = by_key && 2 * std::int64_t{numbering.count} < size_;
     unit_of_ = std::move(numbering.numbers);
     if (mostly_repeats_) std::iota(unit_of_.begin(), unit_of_.end(), 0);
@@ -234,15 +233,16 @@ class Draw {
     return history_.is_own ? std::nullopt : std::optional(2);
   }
 
+  void Take(Unit& unit, Split split, std::vector<std::int64_t>& taken) {
+    unit.split = split;
+    taken[unit.stratum] += unit.size;
+    --strata_[unit.stratum].units;
+  }
+
   absl::Status Fill(Split split, std::int64_t total, const char* field) {
     if (total == 0) return absl::OkStatus();
     const std::vector<std::int64_t> shares = Apportion(strata_, size_, total);
     std::vector<std::int64_t> taken(strata_.size());
-    const auto take = [&](Unit& unit) {
-      unit.split = split;
-      taken[unit.stratum] += unit.size;
-      --strata_[unit.stratum].units;
-    };
     const int last_round = history_.former != nullptr ? 2 : 1;
     for (int round = 2 - last_round; round <= last_round; ++round) {
       for (const std::int64_t index : order()) {
@@ -254,14 +254,21 @@ class Draw {
             (by_time() && has == 0);
         if ((round == 0 && history_.is_own) ||
             (comes_closer && strata_[unit.stratum].units > 1)) {
-          take(unit);
+          Take(unit, split, taken);
         } else if (by_time()) {
           break;
         }
       }
     }
-    // A stratum whose units are all too large gives its smallest, and so does
-    // any stratum if nothing else was to be had.
+    TakeSmallest(split, shares, taken);
+    return std::ranges::max(taken) > 0 ? absl::OkStatus()
+                                       : NothingToHoldOut(field);
+  }
+
+  // A stratum whose units are all too large gives its smallest, and so does
+  // any stratum if nothing else was to be had.
+  void TakeSmallest(Split split, const std::vector<std::int64_t>& shares,
+                    std::vector<std::int64_t>& taken) {
     const bool is_empty = std::ranges::max(taken) == 0;
     std::vector<Unit*> smallest(strata_.size());
     for (Unit& unit : units_) {
@@ -274,25 +281,20 @@ class Draw {
       if (least == nullptr || unit.size < least->size) least = &unit;
     }
     for (Unit* const unit : smallest) {
-      if (unit != nullptr) take(*unit);
+      if (unit != nullptr) Take(*unit, split, taken);
     }
-    return std::ranges::max(taken) > 0 ? absl::OkStatus()
-                                       : NothingToHoldOut(field);
   }
 
   std::string DescribeTrained() const {
-    const char* const also = by_time() ? ", or on later ones"
-                             : !identities_.groups.empty()
-                                 ? ", or on their groups"
-                                 : "";
+    const char* also = identities_.groups.empty() ? "" : ", or on their groups";
+    if (by_time()) also = ", or on later ones";
     return absl::StrCat("the weights have trained on ", trained_, " of these ",
                         size_, " samples", also);
   }
 
   absl::Status NothingToHoldOut(const char* field) const {
-    const char* const kind = !identities_.groups.empty() ? "groups"
-                             : by_time()                 ? "times"
-                                                         : "distinct samples";
+    const char* kind = by_time() ? "times" : "distinct samples";
+    if (!identities_.groups.empty()) kind = "groups";
     return absl::InvalidArgumentError(absl::StrCat(
         field, ": ",
         trained_ > 0

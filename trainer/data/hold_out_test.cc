@@ -89,8 +89,8 @@ TEST(HoldOutTest, KeepsGroupsTogetherAndNamesTooFewOfThem) {
 }
 
 TEST(HoldOutTest, HoldsOutTheLatestTimes) {
-  std::vector<double> times;
-  for (int i = 0; i < 100; ++i) times.push_back(i * 37 % 50);
+  std::vector<double> times(100);
+  for (int i = 0; i < 100; ++i) times[i] = i * 37 % 50;
   const Splits splits = OrThrow(
       HoldOut({.keys = Distinct(100), .times = times}, {20, 10}, 1, {}));
   for (int i = 0; i < 100; ++i)

@@ -32,7 +32,8 @@ absl::StatusOr<std::vector<std::string>> MaskClasses::Names(
   }
   if (names.size() > 1) return names;
   return absl::InvalidArgumentError(absl::StrCat(
-      "training needs two or more classes, and the masks hold ", names.size()));
+      "training needs two or more classes, and the masks hold ", names.size(),
+      "; in a picture, a transparent pixel counts as black"));
 }
 
 MaskClasses::MaskClasses(const std::vector<std::string>& names,

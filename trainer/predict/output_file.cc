@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "sconce/base/file_system.h"
 #include "sconce/config/options.pb.h"
+#include "sconce/config/slot.h"
 #include "sconce/trainer/run/folder.h"
 
 namespace sconce::internal {
@@ -60,14 +61,21 @@ absl::Status Refusal(const fs::path& output, std::string_view cause) {
 absl::Status CheckSparesData(const fs::path& output, const DataConfig& data) {
   std::vector<fs::path> inputs;
   ListPaths(data, inputs);
-  if (!Exists(output)) return absl::OkStatus();
+  const bool exists = Exists(output);
+  // In a folder of shards, a new table would become one of them.
+  const auto kind = SlotChoice(data);
+  if (!exists && !(kind.ok() && (*kind)->name() == "table"))
+    return absl::OkStatus();
   for (const fs::path& holder : PathAndParents(output)) {
+    if (!exists && IsRunFolder(LocalFileSystem(), holder).value_or(false))
+      break;
     for (const fs::path& input : inputs) {
       if (std::error_code ignored; !fs::equivalent(holder, input, ignored))
         continue;
       return Refusal(output,
-                     absl::StrCat("would replace data of ", input.string(),
-                                  "; choose another output"));
+                     absl::StrCat(exists ? "would replace data of "
+                                         : "would become part of ",
+                                  input.string(), "; choose another output"));
     }
   }
   return absl::OkStatus();

@@ -198,7 +198,7 @@ TEST_F(PredictorTest, AFailureHalfwayLeavesTheFormerFile) {
       Load({"data.batch_size=1"})->PredictToFile(inputs, folder / "out.csv"),
       FailsWith(HasSubstr("data: a sample is corrupt")));
   EXPECT_EQ(ReadTestFile(folder / "out.csv"), former);
-  EXPECT_FALSE(fs::exists(folder / "out.csv.partial"));
+  EXPECT_FALSE(fs::exists(folder / ".out.csv.sconce-partial"));
 }
 
 TEST_F(PredictorTest, ReplacesNeitherDataNorTheRunsFiles) {

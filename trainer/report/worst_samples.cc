@@ -210,10 +210,12 @@ std::string WorstSamples::Section(std::string_view split,
   const bool has_masks =
       spec_.num_classes > 0 && worst_.front().target.dim() == 2;
   std::string html;
+  bool is_numbered = false;
   for (const Sample& sample : worst_) {
     const std::string name = named != nullptr
                                  ? named->SampleName(sample.index)
                                  : absl::StrCat("sample ", sample.index);
+    is_numbered |= name.starts_with("sample ");
     const auto [target, predicted] =
         Describe(spec_, sample.target, sample.output);
     if (!has_pictures) {
@@ -238,9 +240,9 @@ std::string WorstSamples::Section(std::string_view split,
                      line("target", target), line("predicted", predicted)),
         R"(class="card")");
   }
-  const char* legend = ". Samples are numbered from 0.";
-  if (has_pictures)
-    legend = has_masks ? ": the input, its mask and the predicted one." : ".";
+  const char* legend = is_numbered ? ". Samples are numbered from 0." : ".";
+  if (has_pictures && has_masks)
+    legend = ": the input, its mask and the predicted one.";
   const char* const measure =
       spec_.num_classes > 0 ? "cross-entropy" : "error in standard deviations";
   html = has_pictures

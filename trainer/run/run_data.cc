@@ -57,15 +57,22 @@ std::string ForShell(const std::string& word) {
   return absl::StrCat("'", absl::StrReplaceAll(word, {{"'", R"('\'')"}}), "'");
 }
 
-// The data's `path`, if it has one.
-std::string PathIn(const DataConfig& slot) {
+// The fields that name the data's files, with their values.
+std::vector<std::pair<std::string, std::string>> PathsIn(
+    const DataConfig& slot) {
   const auto& data =
       DataConfig::GetReflection()->GetMessage(slot, OrThrow(SlotChoice(slot)));
-  const auto* const field = data.GetDescriptor()->FindFieldByName("path");
-  const bool is_text =
-      field != nullptr && !field->is_repeated() &&
-      field->cpp_type() == google::protobuf::FieldDescriptor::CPPTYPE_STRING;
-  return is_text ? data.GetReflection()->GetString(data, field) : "";
+  std::vector<std::pair<std::string, std::string>> paths;
+  for (const char* const name : {"path", "val_path", "test_path"}) {
+    const auto* const field = data.GetDescriptor()->FindFieldByName(name);
+    if (field != nullptr && !field->is_repeated() &&
+        field->cpp_type() ==
+            google::protobuf::FieldDescriptor::CPPTYPE_STRING &&
+        !data.GetReflection()->GetString(data, field).empty()) {
+      paths.emplace_back(name, data.GetReflection()->GetString(data, field));
+    }
+  }
+  return paths;
 }
 
 // `weights` is a run's folder, or a checkpoint that lies in none.
@@ -75,10 +82,12 @@ std::string PathIn(const DataConfig& slot) {
   const std::string folder = (weights / "").parent_path();
   std::string remedy = ForShell("model.weights=" + folder);
   if (LooksLikeRun(files, weights)) {
-    const std::string path = PathIn(config.data());
+    for (const auto& [field, path] : PathsIn(config.data()))
+      absl::StrAppend(&remedy, " ",
+                      ForShell(absl::StrCat("data.", field, "=", path)));
     remedy = absl::StrCat(
         "train ", ForShell(absl::StrCat("--config=", folder, "/", kConfigName)),
-        " ", remedy, path.empty() ? "" : " " + ForShell("data.path=" + path),
+        " ", remedy,
         config.trainer().resume_from_checkpoint().empty()
             ? ""
             : " trainer.resume_from_checkpoint=");
@@ -93,7 +102,9 @@ std::string PathIn(const DataConfig& slot) {
 std::string DescribeChange(const ExperimentConfig& config,
                            const DataFingerprint& former,
                            const DataFingerprint& now) {
-  const std::string path = PathIn(config.data());
+  const std::string path = absl::StrJoin(
+      PathsIn(config.data()), " or ",
+      [](std::string* out, const auto& named) { out->append(named.second); });
   std::string text = absl::StrCat("data: ", path, path.empty() ? "" : ": ",
                                   "holds other samples than the run had");
   if (former.sizes != now.sizes) {

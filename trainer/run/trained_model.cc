@@ -98,9 +98,8 @@ TrainedModel::TrainedModel(ExperimentConfig config, const Path& run_dir,
   if (!run_dir.empty()) files_->HoldsCheckpoints(run_dir / kCheckpointsName);
   const bool is_path = checkpoint != "best" && checkpoint != "last";
   // The folder that stands for the weights, if one does.
-  const Path run = is_path           ? Path(checkpoint)
-                   : run_dir.empty() ? Path(config_.model().weights())
-                                     : run_dir;
+  Path run = run_dir.empty() ? Path(config_.model().weights()) : run_dir;
+  if (is_path) run = checkpoint;
   if (!is_path && !run_dir.empty()) CheckIsRun(run_dir);
   if (!run.empty() && LooksLikeRun(files, run)) {
     CheckCheckpointsLink(run);

@@ -140,7 +140,7 @@ TEST_F(RunDataTest, ANewCategoryGetsAnInputThatChangesNothingYet) {
     WriteTestFile(data, CsvOf("colour,z,y", 0, 100 * colours, [&](int i) {
                     return absl::StrCat(
                         std::array{"red", "green", "blue"}[i / 100], ",",
-                        Noise(i), ",", i / 100 + Noise(i));
+                        Noise(i), ",", (i - i % 100) / 100.0 + Noise(i));
                   }));
   };
   write(2);
@@ -291,6 +291,20 @@ TEST_F(RunDataTest, TestScoresTheFileThatIsNamedInPlaceOfTheHeldOutOne) {
   EXPECT_EQ(scored({held_out, "data.path=" + other}), 33);
   EXPECT_EQ(scored({"data.test_path=" + other}), 33);
   EXPECT_EQ(scored({held_out, "data.path=" + write("moved.csv", 0, 100)}), 20);
+  EXPECT_THAT(Fit("run", {"data.test_path=" + other}),
+              FailsWith(HasSubstr("data.test_path=" + other)));
+}
+
+TEST_F(RunDataTest, AFolderOfShardsGainsNoPredictions) {
+  WriteClasses({"no", "yes"});
+  const Overrides folder = {"data.path=" + root.string()};
+  ASSERT_OK(Fit("run", folder));
+  const auto predict = [&](const char* output) {
+    return Engine().Predict(Config(folder), {root / "run"},
+                            {.file = root / output});
+  };
+  EXPECT_THAT(predict("new.csv"), FailsWith(HasSubstr("would become part of")));
+  EXPECT_OK(predict("run/predictions.csv"));
 }
 
 TEST_F(RunDataTest, ARegressorStartsAClassifier) {

@@ -35,25 +35,32 @@ class RunFolderPropertyTest : public TableRunTest,
   void Act() {
     switch (Below(8)) {
       case 0:
-        return Start({});
+        Start({});
+        break;
       case 1:
-        return Start({AfterStep(step_ + 1 + Below(9), [&](RunHandle&) {
+        Start({AfterStep(step_ + 1 + Below(9), [&](RunHandle&) {
           interrupts_.stop_signal = SIGTERM;
         })});
+        break;
       // Nothing is saved after a callback's error, as after a kill.
       case 2:
-        return Start({AfterStep(step_ + 1 + Below(9), [](RunHandle&) {
+        Start({AfterStep(step_ + 1 + Below(9), [](RunHandle&) {
           throw std::runtime_error("killed");
         })});
+        break;
       case 3:
-        return EditData();
+        EditData();
+        break;
       case 4:
-        return ChangeAnOption();
+        ChangeAnOption();
+        break;
       case 5:
-        return WarmStart();
+        WarmStart();
+        break;
       default:
         options_["trainer.max_epochs"] = absl::StrCat(++epochs_);
-        return Start({});
+        Start({});
+        break;
     }
   }
 

@@ -2,8 +2,10 @@
 #include <torch/nn/modules/dropout.h>
 
 #include <memory>
+#include <optional>
 #include <string>
 
+#include "sconce/modules/layers/padding.h"
 #include "sconce/modules/zoo/transformers/bert.pb.h"
 #include "sconce/modules/zoo/transformers/encoder.h"
 #include "sconce/modules/zoo/transformers/family.h"
@@ -191,10 +193,18 @@ class Bert : public TokenModel {
   }
 
  private:
-  at::Tensor Logits(const at::Tensor& tokens, const TensorDict& batch) {
-    const at::Tensor states =
-        encoder_(embeddings_(tokens, OptionalPerToken(batch, "token_type_ids")),
-                 RealTokensOf(batch));
+  at::Tensor Logits(at::Tensor tokens, const TensorDict& batch) {
+    at::Tensor types = OptionalPerToken(batch, "token_type_ids");
+    at::Tensor real = RealTokensOf(batch);
+    // Padding before a sequence would shift its positions and its first token.
+    std::optional<PaddingLast> padding;
+    if (real.defined()) {
+      tokens = padding.emplace(real.ne(0).cumsum(1)).Apply(tokens);
+      if (types.defined()) types = padding->Apply(types);
+      real = padding->Apply(real);
+    }
+    at::Tensor states = encoder_(embeddings_(tokens, types), real);
+    if (padding && !pooler_) states = padding->Undo(states);
     if (predictions_) return predictions_(states);
     if (answers_) return answers_(states).transpose(1, 2);
     return classifier_(

@@ -195,6 +195,18 @@ TEST_F(ArraysTest, ShapesAndScalesBytes) {
   EXPECT_THAT(Load(members, "shape: 11"), FailsWith(HasSubstr("[2, 2, 3]")));
 }
 
+TEST_F(ArraysTest, StandardisingLeavesPaddingOut) {
+  const at::Tensor padded =
+      at::tensor({1.0, 3.0, -999.0, 1.0, -999.0, -999.0, 3.0, 1.0, 3.0});
+  const at::Tensor input =
+      Train(OrThrow(Load({{"x", Npy(padded.view({3, 3, 1}))},
+                          {"y", Npy(at::tensor({0, 1, 0}))},
+                          {"lengths", Npy(at::tensor({2, 1, 3}))}},
+                         "standardize: true")))
+          .at("input");
+  EXPECT_TRUE(input[2].flatten().equal(at::tensor({1.0, -1.0, 1.0})));
+}
+
 TEST_F(ArraysTest, ARowKeepsItsKeyInAnotherTypeOfNumber) {
   const at::Tensor inputs = at::arange(80, at::kDouble).view({40, 2}) / 7;
   const auto keys_of = [&](const at::Tensor& values) {

@@ -9,6 +9,7 @@
 #include "sconce/base/logging.h"
 #include "sconce/base/status.h"
 #include "sconce/checkpoint/formats/names.h"
+#include "sconce/modules/layers/padding.h"
 #include "sconce/trainer/data/arrays/numbers.h"
 
 namespace sconce::internal {
@@ -125,10 +126,7 @@ std::vector<std::string> ArrayInputs::ExtraNames() const {
 absl::Status ArrayInputs::CheckAgainst(const DataSpec& trained) const {
   const std::vector<std::string> names = ExtraNames();
   // Sequences may be padded to another length.
-  const int free = holds_tokens_ || extras_.contains("attention_mask") ||
-                           extras_.contains("lengths")
-                       ? 1
-                       : 0;
+  const int free = is_sequence() ? 1 : 0;
   if (shape_.size() != trained.input_shape.size() ||
       !std::equal(shape_.begin() + free, shape_.end(),
                   trained.input_shape.begin() + free)) {
@@ -210,9 +208,17 @@ void ArrayInputs::Fit(const ArraysConfig& config,
                       const at::Tensor& training_rows) {
   if (holds_tokens_) return;
   if (config.standardize()) {
-    const Moments moments =
-        MomentsOf([&](const at::Tensor& rows) { return GatherInput(rows); },
-                  training_rows);
+    // A padded sequence has one scale for all steps, to which padding adds
+    // nothing.
+    const bool is_padded = shape_.size() <= 2 && is_sequence();
+    const Moments moments = MomentsOf(
+        [&](const at::Tensor& rows) {
+          const TensorDict batch = Gather(rows);
+          const at::Tensor& input = batch.at("input");
+          return is_padded ? input.index({RealSteps(batch, shape_[0]).ne(0)})
+                           : input;
+        },
+        training_rows, is_padded ? shape_[0] : 1);
     scaling_.tensors = {{kMean, moments.mean}, {kDivisor, moments.deviation}};
   } else if (config.has_divisor() || TypeOf(array_) == kBytes) {
     scaling_.tensors.Set(

@@ -44,6 +44,10 @@ class ArrayInputs {
   TensorDict Gather(const at::Tensor& indices) const;
 
  private:
+  bool is_sequence() const {
+    return holds_tokens_ || extras_.contains("attention_mask") ||
+           extras_.contains("lengths");
+  }
   at::Tensor GatherInput(const at::Tensor& indices) const;
   std::vector<std::string> ExtraNames() const;
   absl::Status CheckAgainst(const DataSpec& trained) const;

@@ -51,19 +51,21 @@ bool ForEachPart(const SourcedArray& array, const at::Tensor& indices,
 }
 
 Moments MomentsOf(absl::FunctionRef<at::Tensor(const at::Tensor&)> read,
-                  const at::Tensor& indices) {
+                  const at::Tensor& indices, std::int64_t most_rows) {
   // Few enough for ATen to sum on one thread, and so in one order.
   constexpr std::int64_t kValuesAtOnce = 1 << 14;
+  const at::Tensor one = read(indices.slice(0, 0, 1));
   // Sums of differences from one sample do not cancel as plain ones would.
-  const at::Tensor origin = read(indices.slice(0, 0, 1))[0].to(at::kDouble);
+  const at::Tensor origin = one.slice(0, 0, 1).to(at::kDouble).sum(0);
   at::Tensor sum = at::zeros_like(origin);
   at::Tensor squares = at::zeros_like(origin);
-  const std::int64_t count = indices.size(0);
+  std::int64_t count = 0;
   const std::int64_t step =
-      std::max<std::int64_t>(kValuesAtOnce / origin.numel(), 1);
-  for (std::int64_t first = 0; first < count; first += step) {
+      std::max<std::int64_t>(kValuesAtOnce / (most_rows * origin.numel()), 1);
+  for (std::int64_t first = 0; first < indices.size(0); first += step) {
     const at::Tensor differences =
         read(indices.slice(0, first, first + step)).to(at::kDouble) - origin;
+    count += differences.size(0);
     sum += differences.sum(0);
     squares += differences.square().sum(0);
   }

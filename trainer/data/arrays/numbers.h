@@ -28,9 +28,10 @@ struct Moments {
   at::Tensor deviation;
 };
 
-// Calls `read` for a few of `indices` at a time.
+// Calls `read` for a few of `indices` at a time. It may give up to `most_rows`
+// rows for each.
 Moments MomentsOf(absl::FunctionRef<at::Tensor(const at::Tensor&)> read,
-                  const at::Tensor& indices);
+                  const at::Tensor& indices, std::int64_t most_rows = 1);
 
 }  // namespace sconce::internal
 

@@ -50,7 +50,7 @@ class Codec {
 std::unique_ptr<Codec> JpegCodec(std::string_view bytes);
 std::unique_ptr<Codec> PngCodec(std::string_view bytes, PixelUse use);
 std::unique_ptr<Codec> TiffCodec(std::string_view bytes, PixelUse use);
-std::unique_ptr<Codec> WebpCodec(std::string_view bytes);
+std::unique_ptr<Codec> WebpCodec(std::string_view bytes, PixelUse use);
 
 }  // namespace sconce::internal
 

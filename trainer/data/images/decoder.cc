@@ -131,7 +131,7 @@ absl::StatusOr<std::unique_ptr<Codec>> CodecFor(std::string_view bytes,
   if (bytes.starts_with("\x89PNG")) return PngCodec(bytes, use);
   if (bytes.size() >= 12 && bytes.starts_with("RIFF") &&
       bytes.substr(8, 4) == "WEBP") {
-    return WebpCodec(bytes);
+    return WebpCodec(bytes, use);
   }
   for (const auto magic : {"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv}) {
     if (bytes.starts_with(magic)) return TiffCodec(bytes, use);

@@ -207,6 +207,18 @@ std::vector<std::int32_t> MaskValues(const std::string& file) {
       .values;
 }
 
+TEST(FormatsTest, ALossyWebpIsNoMask) {
+  const at::Tensor pixels = Noise(4, 4, 3);
+  std::uint8_t* buffer = nullptr;
+  const std::size_t size =
+      WebPEncodeRGB(pixels.data_ptr<std::uint8_t>(), 4, 4, 12, 80, &buffer);
+  const std::string lossy(buffer, buffer + size);
+  WebPFree(buffer);
+  EXPECT_THAT(Decoder::Open(lossy, 99, PixelUse::kMask).status(),
+              FailsWith(HasSubstr("lossy")));
+  EXPECT_EQ(MaskValues(Webp(pixels)).size(), 16);
+}
+
 TEST(FormatsTest, AMaskHoldsValuesIndicesOrColours) {
   EXPECT_THAT(MaskValues(Png(at::tensor({0, 300}, at::kShort).view({1, 2, 1}))),
               ElementsAre(0, 300));

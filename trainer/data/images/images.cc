@@ -248,6 +248,19 @@ Reading ReadingFor(const ImagesConfig& config, const FittedData* fitted,
   return reading;
 }
 
+// A run that saw no 16-bit image has no depth, and a guess from the new files
+// would make the result for one of them depend on the others.
+absl::Status CheckDepthIsKnown(const ImagesConfig& given,
+                               const ImagesConfig& decided) {
+  if (given.has_bit_depth() || !decided.has_bit_depth() ||
+      decided.bit_depth() == 16)
+    return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat(
+      given.path(), ": its 16-bit images use ", decided.bit_depth(),
+      " bits, so they are either dark or of a lower depth; set "
+      "data.bit_depth"));
+}
+
 absl::StatusOr<LoadedImages> LoadClasses(const Reading& reading,
                                          const SplitPlan& plan) {
   const ImagesConfig& config = reading.config;
@@ -314,6 +327,8 @@ class ImageData : public DataModule {
     ABSL_ASSIGN_OR_RETURN(LoadedImages loaded,
                           has_masks ? LoadMaskedImages(reading.config, plan)
                                     : LoadClasses(reading, plan));
+    if (!is_new_run)
+      ABSL_RETURN_IF_ERROR(CheckDepthIsKnown(reading.config, loaded.config));
     const DataSpec& spec = loaded.spec;
     const int depth =
         loaded.config.has_bit_depth() ? loaded.config.bit_depth() : 16;
@@ -357,6 +372,7 @@ class NewImages : public NewInputs {
     ABSL_RETURN_IF_ERROR(survey.Add(images->paths_));
     survey.WarnOfSkipped();
     const ImagesConfig decided = survey.WithBitDepth();
+    ABSL_RETURN_IF_ERROR(CheckDepthIsKnown(reading.config, decided));
     ABSL_ASSIGN_OR_RETURN(
         images->transform_,
         ImageTransform::Create(segments ? Uncropped(decided, shape) : decided,

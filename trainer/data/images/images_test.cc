@@ -409,6 +409,25 @@ TEST_F(ImagesTest, AMaskFollowsItsImageThroughAugmentation) {
                   .equal(nearest.to(at::kLong)));
 }
 
+TEST_F(ImagesTest, RefusesMasksThatAreSmoothedOrSavedInTwoWays) {
+  Write({"images/1.png", "images/2.png"});
+  Write({"masks/1.png", "masks/2.png"},
+        Png((at::arange(24) * 10).to(at::kByte).view({4, 6, 1})));
+  EXPECT_THAT(Load(), FailsWith(HasSubstr("look smoothed")));
+  Write({"masks/1.png"}, Png(Noise(4, 6, 1) % 2, /*palette=*/Noise(1, 3, 3)));
+  Write({"masks/2.png"}, Png(Noise(4, 6, 3) % 2));
+  EXPECT_THAT(Load(), FailsWith(HasSubstr("all in one way")));
+}
+
+TEST_F(ImagesTest, TheDepthOfNewImagesIsNotGuessed) {
+  Write({"a/1.png", "b/1.png"});
+  const auto fitted = FittedOf(*OrThrow(Load()));
+  Write({"a/1.png"}, Png(at::full({4, 6, 1}, 3000, at::kShort)));
+  EXPECT_THAT(CreateData<NewInputs>("images", root, "", *fitted),
+              FailsWith(HasSubstr("data.bit_depth")));
+  EXPECT_OK(CreateData<NewInputs>("images", root, "bit_depth: 12", *fitted));
+}
+
 TEST_F(ImagesTest, FindsMasksInEachLayoutAndKnowsThem) {
   const std::string mask = Png(Noise(4, 6, 1) % 2);
   Write({"x/images/train/1.png", "x/images/train/2.png", "x/images/val/1.png",

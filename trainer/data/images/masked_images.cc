@@ -36,6 +36,8 @@ struct MaskFacts {
   ImageShape shape;
   // The pixels of each value, for not many more values than may be classes.
   std::map<std::int64_t, std::int64_t> counts;
+  // The values that fill a square of four pixels somewhere.
+  std::set<std::int64_t> solid;
   std::string palette;
 };
 
@@ -56,6 +58,15 @@ absl::Status Inspect(const std::string& path, std::int64_t max_pixels,
         std::find_if(run, mask->values.end(),
                      [&](std::int32_t value) { return value != *run; });
     facts.counts[*run] += end - run;
+    const std::int64_t width = mask->shape.width;
+    if (!facts.solid.contains(*run)) {
+      for (auto at = run; at + 1 < end && mask->values.end() - at > width + 1;
+           ++at) {
+        if (at[width] != *at || at[width + 1] != *at) continue;
+        facts.solid.insert(*run);
+        break;
+      }
+    }
     run = end;
   }
   return absl::OkStatus();
@@ -114,6 +125,20 @@ class MaskSurvey {
 
   const std::set<std::int64_t>& values() const { return values_; }
 
+  // Smoothing leaves many shades that occur only along edges. Small numbers are
+  // labels, which may well mark thin lines or points.
+  absl::Status CheckNotSmoothed() const {
+    const auto shades = std::ranges::count_if(values_, [&](std::int64_t value) {
+      return value > 100 && !solid_.contains(value);
+    });
+    if (!colours_.empty() || shades < 5 || shades < std::ssize(solid_))
+      return absl::OkStatus();
+    return absl::InvalidArgumentError(absl::StrCat(
+        "the masks look smoothed: most of their ", values_.size(),
+        " values occur only along edges; draw and resize them without "
+        "antialiasing, or save them with a palette"));
+  }
+
  private:
   absl::Status Check(const ImagePair& pair, const MaskFacts& mask) {
     ABSL_RETURN_IF_ERROR(mask.status);
@@ -122,6 +147,14 @@ class MaskSurvey {
       return absl::InvalidArgumentError(absl::StrCat(
           pair.mask, ": has ", mask.shape.width, " x ", mask.shape.height,
           " pixels, but its image has ", image.width, " x ", image.height));
+    }
+    solid_.insert(mask.solid.begin(), mask.solid.end());
+    has_colours_ |= mask.counts.rbegin()->first >= Mask::kColour;
+    if (has_colours_ && (!colours_.empty() || !mask.palette.empty())) {
+      return absl::InvalidArgumentError(
+          pair.mask +
+          ": some masks have a palette and others colours, which "
+          "would be separate classes; save them all in one way");
     }
     for (const auto& [value, count] : mask.counts) {
       values_.insert(value);
@@ -154,6 +187,8 @@ class MaskSurvey {
   const ImagesConfig& config_;
   ImageSurvey& images_;
   std::set<std::int64_t> values_;
+  std::set<std::int64_t> solid_;
+  bool has_colours_ = false;
   std::map<std::int64_t, std::string> colours_;
 };
 
@@ -266,6 +301,8 @@ absl::StatusOr<LoadedImages> LoadMaskedImages(const ImagesConfig& config,
     return absl::NotFoundError(config.path() +
                                ": has no image with a mask to use");
   }
+
+  ABSL_RETURN_IF_ERROR(masks.CheckNotSmoothed());
 
   LoadedImages loaded = {.config = images.WithBitDepth()};
   DataSpec& spec = loaded.spec;

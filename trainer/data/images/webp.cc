@@ -35,7 +35,7 @@ absl::Status Damaged(VP8StatusCode code) {
 
 class Webp final : public Codec {
  public:
-  explicit Webp(std::string_view bytes) : bytes_(bytes) {}
+  Webp(std::string_view bytes, PixelUse use) : bytes_(bytes), use_(use) {}
 
   absl::StatusOr<Header> ReadHeader() override {
     if (WebPInitDecoderConfig(&config_) == 0) {
@@ -48,6 +48,11 @@ class Webp final : public Codec {
     if (features.has_animation != 0) {
       return absl::InvalidArgumentError(
           "is an animated WebP; save one frame of it");
+    }
+    constexpr int kLossy = 1;
+    if (use_ == PixelUse::kMask && features.format == kLossy) {
+      return absl::InvalidArgumentError(
+          "is a lossy WebP, which blurs a mask's classes; save masks as PNG");
     }
     return Header{.shape = {.width = features.width, .height = features.height},
                   .orientation = Orientation::FromExif(FindExif(bytes_)),
@@ -76,13 +81,14 @@ class Webp final : public Codec {
   }
 
   std::string_view bytes_;
+  PixelUse use_;
   WebPDecoderConfig config_ = {};
 };
 
 }  // namespace
 
-std::unique_ptr<Codec> WebpCodec(std::string_view bytes) {
-  return std::make_unique<Webp>(bytes);
+std::unique_ptr<Codec> WebpCodec(std::string_view bytes, PixelUse use) {
+  return std::make_unique<Webp>(bytes, use);
 }
 
 }  // namespace sconce::internal

@@ -24,6 +24,7 @@ class TableEncoder {
   TableEncoder(Table table, const FittedTable& fitted);
 
   const Cells& cells() const { return table_.cells; }
+  std::string NameOf(std::int64_t row) const { return table_.NameOf(row); }
   std::int64_t used_columns() const {
     return std::ssize(inputs_) + std::ssize(targets_);
   }

@@ -7,6 +7,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "sconce/base/status.h"
 #include "sconce/base/testing.h"
 #include "sconce/trainer/data/table/test_tables.h"
 
@@ -90,6 +91,19 @@ TEST(ParquetTest, NamesWhatATableCannotHold) {
   EXPECT_THAT(ReadPath(path, {.drop = {"list", "blob"}}),
               FailsWith(HasSubstr("row 2: \"inf\"")));
   EXPECT_EQ(Show(ReadPath(path, {.drop = {"list", "blob", "x"}})), "1.5 / 2.5");
+}
+
+TEST(ParquetTest, DurationsAreSecondsInAnyUnit) {
+  EXPECT_EQ(Show(ReadPath(Stored("durations.parquet"), {.drop = {"x"}})),
+            "90 / 3");
+  const Table table = OrThrow(ReadPath(Stored("durations.parquet")));
+  EXPECT_EQ(table.cells.row(0)[1], 90);
+}
+
+TEST(JsonLinesTest, IsUtf8WhateverTheEncodingOfOtherFiles) {
+  const char* const text = R"({"y": "höch", "x": 1})";
+  EXPECT_EQ(Show(ReadJson(text, {.encoding = "windows-1252"})),
+            Show(ReadJson(text)));
 }
 
 TEST(ParquetTest, RefusesWhatIsCutOrBeyondTheLimit) {

@@ -90,6 +90,11 @@ absl::StatusOr<Fit> InheritFit(Fit former, const Table& table,
     *fit.table.mutable_target() = fresh.table.target();
     *fit.table.mutable_extra_targets() = fresh.table.extra_targets();
     fit.table.set_multi_label(fresh.table.multi_label());
+    if (fit.spec.num_classes > 0 && fresh.spec.num_classes > 0 &&
+        !fit.spec.multi_label)
+      fit.warnings.emplace_back(
+          "has no class in common with the weights' run, so the head starts "
+          "afresh");
     fit.spec = fresh.spec;
   }
   const std::vector<ColumnStatistics> statistics = Measure(table, is_training);

@@ -6,10 +6,12 @@
 #include <numeric>
 #include <set>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "sconce/trainer/data/hash.h"
 #include "sconce/trainer/data/table/categories.h"
+#include "sconce/trainer/data/table/row_identity.h"
 #include "sconce/trainer/data/table/targets.h"
 #include "sconce/trainer/data/table/words.h"
 
@@ -108,6 +110,32 @@ std::vector<std::string> FindLeaks(const Table& table,
     }
   }
   return warnings;
+}
+
+std::int64_t CountTrainedRows(const Table& held_out, const Table& table,
+                              const FittedTable& fitted, RowFilter is_training,
+                              const SplitRecord* former) {
+  const std::vector<std::string> names = IdentifyingColumns(fitted);
+  absl::flat_hash_map<std::uint64_t, std::int64_t> unseen;
+  const RowHasher own_key(held_out, names, /*folds=*/true);
+  // Of a large file, the first rows are enough to show an overlap.
+  const std::int64_t rows =
+      std::min<std::int64_t>(held_out.cells.rows(), 1 << 20);
+  for (std::int64_t row = 0; row < rows; ++row)
+    ++unseen[own_key(held_out.cells.row(row))];
+  const RowHasher key(table, names, /*folds=*/true);
+  for (std::int64_t row = 0; row < table.cells.rows(); ++row) {
+    if (is_training(row)) unseen.erase(key(table.cells.row(row)));
+  }
+  if (former != nullptr) {
+    for (const std::uint64_t one : former->trained_before) unseen.erase(one);
+    for (std::size_t i = 0; i < former->keys.size(); ++i) {
+      if (former->splits[i] == Split::kTrain) unseen.erase(former->keys[i]);
+    }
+  }
+  std::int64_t trained = rows;
+  for (const auto& [one, count] : unseen) trained -= count;
+  return trained;
 }
 
 }  // namespace sconce::internal

@@ -57,8 +57,10 @@ class Assembler {
   absl::Status Add(const ConvertedChunk& chunk,
                    const std::shared_ptr<const ShardInfo>& shard,
                    Footer footer) {
-    if (std::exchange(shard_, shard) != shard)
+    if (std::exchange(shard_, shard) != shard) {
       of_shard_.assign(table_.columns.size(), {});
+      next_line_ = 0;
+    }
     if (footer != Footer::kNone) {
       ABSL_ASSIGN_OR_RETURN(const bool is_data, IsData(chunk, footer));
       if (!is_data) return absl::OkStatus();
@@ -143,6 +145,8 @@ class Assembler {
     };
     if (texts_.empty() && is_complete(0) &&
         std::ranges::all_of(targets_, is_complete)) {
+      for (std::size_t i = 0; i < chunk.lines.size(); ++i)
+        NotePlace(table_.cells.rows() + i, chunk.lines[i]);
       table_.cells.Append(chunk.values);
       return;
     }
@@ -173,8 +177,16 @@ class Assembler {
       if (std::all_of(values, values + width,
                       [](float x) { return std::isnan(x); }))
         without_values_.Add("", At(chunk.lines[index]));
+      NotePlace(table_.cells.rows(), chunk.lines[index]);
       std::copy_n(values, width, table_.cells.Append());
     }
+  }
+
+  void NotePlace(std::int64_t row, std::int64_t line) {
+    constexpr std::size_t kMostPlaces = 1 << 16;
+    const std::size_t count = table_.places.size();
+    if (std::exchange(next_line_, line + 1) != line && count <= kMostPlaces)
+      table_.places[row] = count < kMostPlaces ? At(line) : Place();
   }
 
   void LeaveOut(const ConvertedChunk& chunk, std::size_t row,
@@ -216,6 +228,7 @@ class Assembler {
   std::vector<std::size_t> texts_;
   std::shared_ptr<const ShardInfo> shard_;
   std::vector<Summary> of_shard_;
+  std::int64_t next_line_ = 0;
   bool is_contradicted_ = false;
   Tally bad_;
   Tally footers_;

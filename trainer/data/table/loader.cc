@@ -13,6 +13,7 @@
 #include "sconce/base/status.h"
 #include "sconce/trainer/data/data_module.h"
 #include "sconce/trainer/data/drawn_splits.h"
+#include "sconce/trainer/data/named_samples.h"
 #include "sconce/trainer/data/new_inputs.h"
 #include "sconce/trainer/data/table/encoder.h"
 #include "sconce/trainer/data/table/fit.h"
@@ -65,7 +66,8 @@ std::string DescribeTask(const TableConfig& config, const Fit& fit) {
     reason = "labels";
   } else if (fit.spec.num_classes > 0) {
     task = absl::StrCat("classification of ", QuotedList(names), " into ",
-                        fit.spec.num_classes, " classes");
+                        fit.spec.num_classes, " classes (",
+                        QuotedList(fit.spec.class_names), ")");
     reason = fit.table.target().matching() == FittedColumn::BY_NUMBER
                  ? "codes, or 0 and 1 (data.task=regression changes that)"
                  : "text";
@@ -116,7 +118,7 @@ std::vector<std::string> FirstIdentifyingColumns(const Table& table,
   return names;
 }
 
-class EncodedRows : public NewInputs {
+class EncodedRows : public NewInputs, public NamedSamples {
  public:
   explicit EncodedRows(std::shared_ptr<const TableEncoder> encoder)
       : encoder_(std::move(encoder)) {}
@@ -129,6 +131,9 @@ class EncodedRows : public NewInputs {
                   rows[i]);
       return encoder_->cells().row(rows[i]);
     });
+  }
+  std::string SampleName(std::int64_t index) const override {
+    return encoder_->NameOf(index);
   }
 
  private:
@@ -309,7 +314,17 @@ class Loader {
         file.table,
         Read(config_, {.path = file.path, .is_version_1 = is_version_1_},
              LaterRequest(fit_.table, /*with_targets=*/true)));
-    if (!fits_ || fit_.spec.multi_label || fit_.spec.num_classes == 0)
+    if (!fits_) return absl::OkStatus();
+    if (const std::int64_t trained = CountTrainedRows(
+            file.table, table_, fit_.table,
+            [&](std::int64_t row) { return IsTraining(row); },
+            plan_.history.former.get())) {
+      Warn(file.path,
+           {absl::StrCat(trained, " of its ", file.table.cells.rows(),
+                         " rows have the inputs of a row that is trained on, "
+                         "and may flatter the scores")});
+    }
+    if (fit_.spec.multi_label || fit_.spec.num_classes == 0)
       return absl::OkStatus();
     const std::vector<std::string> added =
         AddClasses(file.table.columns[0], fit_);
@@ -340,6 +355,7 @@ class Loader {
     const auto encoder =
         std::make_shared<const TableEncoder>(std::move(table_), fit_.table);
     ABSL_RETURN_IF_ERROR(encoder->CheckClasses());
+    if (!fits_ && !is_own_) Warn(config_.path(), encoder->UnknownCategories());
     DataSpec& spec = fit_.spec;
     spec.input_shape = {encoder->input_size()};
     spec.input_kind = InputKind::kFeatures;

@@ -1,6 +1,7 @@
 #include "sconce/trainer/data/table/parquet_plugin.h"
 
 #include <arrow/array.h>
+#include <arrow/array/builder_primitive.h>
 #include <arrow/buffer.h>
 #include <arrow/compute/cast.h>
 #include <arrow/io/interfaces.h>
@@ -11,8 +12,10 @@
 #include <parquet/file_reader.h>
 
 #include <algorithm>
+#include <cmath>
 #include <new>
 #include <numeric>
+#include <optional>
 #include <stdexcept>
 #include <utility>
 
@@ -70,6 +73,21 @@ class Input : public arrow::io::RandomAccessFile {
   std::int64_t offset_ = 0;
 };
 
+// Writers choose the unit as they like, so it must not show in the numbers.
+std::shared_ptr<arrow::Array> InSeconds(const arrow::DurationArray& ticks,
+                                        arrow::MemoryPool& pool) {
+  // Each unit is a thousandth of the one before.
+  const double per_second = std::pow(
+      1000, static_cast<int>(
+                static_cast<const arrow::DurationType&>(*ticks.type()).unit()));
+  arrow::DoubleBuilder seconds(&pool);
+  for (const std::optional<std::int64_t> count : ticks) {
+    Check(count ? seconds.Append(static_cast<double>(*count) / per_second)
+                : seconds.AppendNull());
+  }
+  return Checked(seconds.Finish());
+}
+
 class Batch : public ParquetBatch {
  public:
   Batch(std::shared_ptr<arrow::MemoryPool> pool,
@@ -87,6 +105,9 @@ class Batch : public ParquetBatch {
           static_cast<const arrow::TimestampType&>(*values->type());
       values = Checked(values->View(arrow::timestamp(type.unit())));
     }
+    if (values->type_id() == arrow::Type::DURATION)
+      values =
+          InSeconds(static_cast<const arrow::DurationArray&>(*values), *pool_);
     arrow::compute::ExecContext context(pool_.get());
     const auto& texts = static_cast<const arrow::StringArray&>(
         *texts_.emplace_back(Checked(arrow::compute::Cast(
@@ -128,7 +149,8 @@ class Reader : public ParquetReader {
       columns_.push_back({.name = field.field->name(),
                           .is_nested = !field.is_leaf(),
                           .has_fractions = arrow::is_floating(type) ||
-                                           arrow::is_decimal(type)});
+                                           arrow::is_decimal(type) ||
+                                           type == arrow::Type::DURATION});
     }
   }
 

@@ -3,7 +3,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <limits>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -66,6 +68,15 @@ struct Column {
 };
 
 struct Table {
+  // Says where a row is in the files, as in "part-2.csv: line 5".
+  std::string NameOf(std::int64_t row) const {
+    const auto after = places.upper_bound(row);
+    if (after == places.begin() || std::prev(after)->second.line == 0)
+      return absl::StrCat("sample ", row);
+    const auto& [first, place] = *std::prev(after);
+    return absl::StrCat(Place{place.line + row - first, place.label});
+  }
+
   // As SelectColumns orders them.
   std::vector<Column> columns;
   // A number or a date, less its column's origin; NaN where it is missing.
@@ -75,6 +86,9 @@ struct Table {
   std::size_t width = 0;
   std::vector<std::string> notes;
   std::vector<std::string> warnings;
+  // Of each row that is not on the line after the one before. From a place
+  // with line 0 on, they are too many to keep.
+  std::map<std::int64_t, Place> places;
 };
 
 }  // namespace sconce::internal

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <filesystem>
 #include <span>
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "sconce/base/logging.h"
 #include "sconce/base/status.h"
 #include "sconce/trainer/data/table/fit.h"
@@ -76,6 +79,26 @@ std::vector<ColumnRequest> TargetRequests(const TableConfig& config) {
       target.format.kind = ColumnKind::kNumber;
   }
   return targets;
+}
+
+// Pooling a folder's own splits would train on its test.
+absl::Status CheckIsOneSplit(const std::vector<Shard>& shards) {
+  const auto named = [&](std::initializer_list<std::string_view> words) {
+    return std::ranges::find_if(shards, [&](const Shard& shard) {
+      const std::vector<std::string> parts = absl::StrSplit(
+          absl::AsciiStrToLower(shard.name), absl::ByAnyChar("/._-= "));
+      return std::ranges::find_first_of(parts, words) != parts.end();
+    });
+  };
+  const auto train = named({"train", "training"});
+  const auto held_out =
+      named({"val", "valid", "validation", "test", "testing"});
+  if (train == shards.end() || held_out == shards.end() || train == held_out)
+    return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat(
+      "holds both ", Quoted(train->name), " and ", Quoted(held_out->name),
+      "; name what is held out in data.val_path and data.test_path, or pool "
+      "the files with a glob"));
 }
 
 }  // namespace
@@ -208,22 +231,23 @@ absl::StatusOr<Table> Read(const TableConfig& config, const TableSource& source,
   }
   ABSL_ASSIGN_OR_RETURN(const std::vector<Shard> shards,
                         ListShards(source.path, source.others));
+  if (!request.keep_every_row && std::filesystem::is_directory(source.path))
+    ABSL_RETURN_IF_ERROR(CheckIsOneSplit(shards));
   request.is_version_1 = source.is_version_1;
   if (source.is_version_1 && shards[0].format == TableFormat::kDelimited) {
     ABSL_ASSIGN_OR_RETURN(const ByteSource bytes,
                           OpenBytes(shards[0], request.most_unpacked_bytes));
     request.encoding = EncodingInVersion1(bytes, request.encoding);
   }
+  // Given first, since a column that is reported missing may be one of those.
+  LOG_IF(WARNING, shards[0].name.find('=') < shards[0].name.rfind('/') &&
+                      absl::StrContains(shards[0].name, '/'))
+      << source.path << ": the values in the names of folders, as in "
+      << Quoted(shards[0].name) << ", are not read as columns";
   ABSL_ASSIGN_OR_RETURN(Table table, ReadTable(shards, std::move(request)));
   if (shards.size() > 1)
     LOG(INFO) << source.path << ": " << table.cells.rows() << " rows in "
               << shards.size() << " files";
-  if (shards[0].name.find('=') < shards[0].name.rfind('/') &&
-      shards[0].name.find('/') != std::string::npos) {
-    table.warnings.push_back(
-        absl::StrCat("the values in the names of folders, as in ",
-                     Quoted(shards[0].name), ", are not read as columns"));
-  }
   for (const std::string& line : table.notes)
     LOG(INFO) << source.path << ": " << line;
   for (const std::string& line : table.warnings)

@@ -50,6 +50,15 @@ TensorDict StreamedRows::Gather(const BatchRequest& request) {
                           [&](std::int64_t i) { return RowOf(samples[i]); });
 }
 
+std::string StreamedRows::SampleName(std::int64_t index) const {
+  const std::int64_t block = PartAt(starts_, index);
+  std::int64_t row = block * block_rows_;
+  for (std::int64_t sample = starts_[block];; ++row) {
+    if (*splits_->row(row) == static_cast<float>(split_) && sample++ == index)
+      return encoder_->NameOf(row);
+  }
+}
+
 const float* StreamedRows::RowOf(std::int64_t sample) {
   const std::int64_t block = PartAt(starts_, sample);
   auto found = cache_.find(block);

@@ -4,10 +4,12 @@
 #include <cstdint>
 #include <deque>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "sconce/trainer/data/dataset.h"
+#include "sconce/trainer/data/named_samples.h"
 #include "sconce/trainer/data/own_order.h"
 #include "sconce/trainer/data/sample_identities.h"
 #include "sconce/trainer/data/table/cells.h"
@@ -18,7 +20,10 @@ namespace sconce::internal {
 // One split of a table that streams from disk, in blocks of 64 KiB. An epoch
 // takes the blocks in a random order, a window of them at a time, and shuffles
 // the rows of each window. Stored runs rely on that order.
-class StreamedRows : public Dataset, public OwnOrder, public IdentifiedSamples {
+class StreamedRows : public Dataset,
+                     public OwnOrder,
+                     public IdentifiedSamples,
+                     public NamedSamples {
  public:
   static constexpr std::int64_t kWindowBlocks = 1024;
 
@@ -34,6 +39,7 @@ class StreamedRows : public Dataset, public OwnOrder, public IdentifiedSamples {
   SampleIdentities Identify(const SplitBy& /*by*/) override {
     return {.content = content_};
   }
+  std::string SampleName(std::int64_t index) const override;
 
  private:
   // The order of one epoch, with one of its windows worked out.

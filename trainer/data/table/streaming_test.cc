@@ -132,6 +132,42 @@ TEST_F(StreamingTest, SplitsByContentAndKnowsEveryRow) {
             trained.size());
 }
 
+TEST_F(StreamingTest, ASampleIsNamedByItsFileAndLine) {
+  Write(3);
+  std::string text = ReadTestFile(folder / "data/0.csv");
+  WriteTestFile(folder / "data/0.csv",
+                text.replace(text.find("\n5,"), 3, "\n,"));
+  for (const char* options : {kStreams, ""}) {
+    const LoadedRun run = Load(options);
+    Dataset& test = *run.data->splits().test;
+    std::int64_t index = 0;
+    for (const int row : RowsOf(test)) {
+      ASSERT_EQ(dynamic_cast<NamedSamples&>(test).SampleName(index++),
+                absl::StrCat(row / 1000, ".csv: line ", row % 1000 + 2));
+    }
+  }
+}
+
+TEST_F(StreamingTest, AFolderThatHoldsItsOwnTestIsNotPooled) {
+  Write(2);
+  std::filesystem::rename(folder / "data/0.csv", folder / "data/train.csv");
+  std::filesystem::rename(folder / "data/1.csv", folder / "data/test-1.csv");
+  EXPECT_THAT([&] { Load(""); }, testing::ThrowsMessage<StatusError>(
+                                     testing::HasSubstr("data.test_path")));
+  const LoadedRun run =
+      Load("test_path: '" + (folder / "data/test*").string() + "'");
+  EXPECT_EQ(run.data->splits().test->size(), 1000);
+}
+
+TEST_F(StreamingTest, AHeldOutFileWithTrainedRowsGetsAWarning) {
+  Write(2);
+  std::filesystem::copy(folder / "data/1.csv", folder / "val.csv");
+  testing::internal::CaptureStderr();
+  Load("val_path: '" + (folder / "val.csv").string() + "'");
+  EXPECT_THAT(testing::internal::GetCapturedStderr(),
+              testing::HasSubstr("1000 of its 1000 rows"));
+}
+
 TEST_F(StreamingTest, RepeatsAreSplitIfTheyAreMostRows) {
   Write(5, /*kinds_of_input=*/2);
   EXPECT_EQ(Load(kStreams).data->splits().test->size(), 1000);

@@ -19,9 +19,12 @@ absl::StatusOr<TextChunks> TextChunks::Open(const Shard& shard,
                                             const TableRequest& request) {
   ABSL_ASSIGN_OR_RETURN(ByteSource bytes,
                         OpenBytes(shard, request.most_unpacked_bytes));
-  ABSL_ASSIGN_OR_RETURN(
-      ByteSource text,
-      Decoded(std::move(bytes), {request.encoding, "data.encoding"}));
+  // JSON has no other encoding than UTF-8.
+  const TextEncoding encoding =
+      shard.format == TableFormat::kJsonLines
+          ? TextEncoding()
+          : TextEncoding{request.encoding, "data.encoding"};
+  ABSL_ASSIGN_OR_RETURN(ByteSource text, Decoded(std::move(bytes), encoding));
   TextChunks chunks(std::move(text), request.chunk_bytes);
   ABSL_RETURN_IF_ERROR(chunks.FillTo(1024));
   if (chunks.buffer_.find('\0') < chunks.buffer_.find('\n')) {

@@ -22,7 +22,6 @@ using std::string_literals::operator""s;
 using ::testing::AllOf;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
-using ::testing::ThrowsMessage;
 
 TEST(AlphabetTest, RandomTextsAreRefusedOrDecodeToThemselves) {
   std::mt19937 random(1);

@@ -42,6 +42,9 @@ def main() -> None:
     )
     odd = {"y": [1.5, 2.5], "x": [1.0, float("inf")], "list": [[1], []], "blob": [b"\xff", b""]}
     pandas.DataFrame(odd).to_parquet(HERE / "odd.parquet")
+    waits = pandas.to_timedelta([90, 3], unit="s")
+    durations = {"y": waits.astype("m8[s]"), "x": waits.astype("m8[ns]")}
+    pandas.DataFrame(durations).to_parquet(HERE / "durations.parquet")
 
 
 if __name__ == "__main__":
