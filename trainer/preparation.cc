@@ -142,6 +142,7 @@ class Preparation {
       InContext(resume_->path.string(), [&] {
         RestoreRun(resume_->checkpoint, resume_->former, is_branch_, run_);
       });
+      if (!is_branch_) CheckRateIsLeft(resume_->former, run_);
     }
     // Its folder has none of the checkpoints that earned them.
     if (is_branch_) {

@@ -190,6 +190,12 @@ TEST_F(ResumeTest, RaisedLimitsKeepAGivenLengthUnlessNothingWouldBeLearnt) {
                    "schedule.total_steps=24"}),
               FailsWith(AllOf(HasSubstr("schedule.total_steps is 24"),
                               HasSubstr("set it to 32"))));
+
+  run_dir = NewTestFolder();
+  const std::string decay = "schedule={exponential { gamma: 0.1 }}";
+  ASSERT_OK(Fit({decay}));
+  EXPECT_THAT(Fit({decay, "trainer.max_epochs=8"}),
+              FailsWith(HasSubstr("would learn nothing")));
 }
 
 TEST_F(ResumeTest, KeepsTopKUnlessItIsGivenAgain) {

@@ -119,6 +119,30 @@ void ResolveScheduleLengths(const ExperimentConfig* former, bool is_branch,
   }
 }
 
+void CheckRateIsLeft(const ExperimentConfig& former, RunState& run) {
+  constexpr double kLeastFactor = 1e-4;
+  constexpr int kProbes = 64;
+  const Progress& start = run.progress;
+  const std::int64_t end = run.plan->LastStep(start).value_or(kEndless);
+  if (end <= start.step ||
+      end <= EndUnder(former.trainer(), run.config.trainer(), run.feed->epoch(),
+                      start)) {
+    return;
+  }
+  // A curve that cycles may rise again.
+  const std::int64_t stride =
+      std::clamp<std::int64_t>((end - start.step) / kProbes, 1, 1000);
+  double factor = 0;
+  for (const auto& member : run.learner->optimizers().members()) {
+    for (int i = 0; i < kProbes; ++i)
+      factor =
+          std::max(factor, member.schedule.Factor(start.step + i * stride));
+  }
+  TORCH_CHECK(factor >= kLeastFactor, "schedule: has fallen to ", factor,
+              " times the learning rate, so the added steps would learn "
+              "nothing; start a new run with model.weights set to this one");
+}
+
 void FitScheduleLengths(RunState& run) {
   for (int i = 0; i < std::ssize(run.length_follows_run); ++i) {
     const std::optional<std::int64_t> length =

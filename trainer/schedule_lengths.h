@@ -16,6 +16,10 @@ namespace sconce::internal {
 void ResolveScheduleLengths(const ExperimentConfig* former, bool is_branch,
                             const Progress& start, RunState& run);
 
+// Refuses raised limits under a schedule that has decayed to nothing. The run's
+// state must have been restored.
+void CheckRateIsLeft(const ExperimentConfig& former, RunState& run);
+
 // Works those lengths out again, once the run has reloaded its data.
 void FitScheduleLengths(RunState& run);
 

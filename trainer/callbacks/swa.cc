@@ -84,7 +84,12 @@ class Swa : public Callback {
   }
 
   void OnTrainEnd(RunHandle& run) override {
-    if (count_ == 0) return;
+    if (count_ == 0) {
+      LOG(WARNING)
+          << "SWA has averaged nothing, since the run ended before epoch "
+          << start() + 1 << "; swa's start_epoch moves that";
+      return;
+    }
     // A last epoch that is cut short counts, but not in a run that goes on from
     // here.
     internal::WeightAverage result = average_.Clone();

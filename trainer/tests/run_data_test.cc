@@ -242,6 +242,10 @@ TEST_F(RunDataTest, ATrainedGroupStaysOutOfTheTestWithAllNewRows) {
   warm.insert(warm.end(), {From("first"), "seed=2"});
   const Metrics metrics = OrThrow(Fit("second", warm)).metrics;
   EXPECT_EQ(metrics.at("test/seen") + metrics.at("val/seen"), 0);
+  std::erase(warm, "data.split_by_group=patient");
+  EXPECT_EQ(OrThrow(Fit("inherited", warm)).metrics.at("test/seen"), 0);
+  warm.emplace_back("trainer.max_epochs=2");
+  EXPECT_EQ(OrThrow(Fit("inherited", warm)).metrics.at("test/seen"), 0);
 }
 
 TEST_F(RunDataTest, TrainedRowsAreRecognisedWhenColumnsAreReadAnotherWay) {
@@ -319,8 +323,10 @@ TEST_F(RunDataTest, ARegressorStartsAClassifier) {
 
 TEST_F(RunDataTest, ASeriesIsHeldOutFromItsEnd) {
   WriteTestFile(data, CsvOf("day,y", 0, 280, [](int i) {
-                  return absl::StrFormat("2024-%02d-%02d,%d", 1 + i / 28,
-                                         1 + i % 28, i);
+                  if (i == 50) return std::string(",50");
+                  const int day = i == 9 ? 8 : i;
+                  return absl::StrFormat("2024-%02d-%02d,%d", 1 + day / 28,
+                                         1 + day % 28, i);
                 }));
   const auto trained = [&](const std::string& run, const std::string& option) {
     OrThrow(Fit(run, {"model=witness", "trainer.max_epochs=1", option}));

@@ -220,6 +220,8 @@ absl::Status DescribeTargets(const ArraySets& sets, const ArraysConfig& config,
     spec.multi_label = true;
   } else {
     ABSL_ASSIGN_OR_RETURN(Labels labels, LabelsOf(array));
+    if (std::ranges::count(labels.names, "-100") > 0)
+      return array.Fault("-100 stands for no class; remove those samples");
     spec.class_names = std::move(labels.names);
   }
   spec.num_classes = std::ssize(spec.class_names);

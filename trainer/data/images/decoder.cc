@@ -46,20 +46,29 @@ class Samples {
     return At(x, y, colours()) >> (header_.has_16_bits ? 8 : 0);
   }
 
-  // Returns the least and the greatest colour sample of the pixels with at
-  // least that alpha. Without any, the least is the greater.
-  std::pair<int, int> Range(int least_alpha) const {
-    std::pair range(1 << 16, 0);
+  // Returns the greatest colour sample of the pixels that show.
+  int Peak() const {
+    int peak = 0;
     for (std::int64_t y = 0; y < image_.height(); ++y) {
       for (std::int64_t x = 0; x < image_.width(); ++x) {
-        if (AlphaAt(x, y) < least_alpha) continue;
-        for (int c = 0; c < colours(); ++c) {
-          range = {std::min(range.first, At(x, y, c)),
-                   std::max(range.second, At(x, y, c))};
-        }
+        if (AlphaAt(x, y) == 0) continue;
+        for (int c = 0; c < colours(); ++c) peak = std::max(peak, At(x, y, c));
       }
     }
-    return range;
+    return peak;
+  }
+
+  // Whether most of what shows is that bright in every colour.
+  bool IsMostlyAtLeast(int value) const {
+    std::int64_t lead = 0;
+    for (std::int64_t y = 0; y < image_.height(); ++y) {
+      for (std::int64_t x = 0; x < image_.width(); ++x) {
+        bool is_bright = true;
+        for (int c = 0; c < colours(); ++c) is_bright &= At(x, y, c) >= value;
+        lead += is_bright ? AlphaAt(x, y) : -AlphaAt(x, y);
+      }
+    }
+    return lead > 0;
   }
 
  private:
@@ -68,13 +77,8 @@ class Samples {
 };
 
 int GroundFor(const Samples& samples, int shift) {
-  constexpr int kMostlyOpaque = 128;
   constexpr int kLight = 208;
-  auto range = samples.Range(kMostlyOpaque);
-  if (range.first > range.second) range = samples.Range(1);
-  const bool is_light =
-      range.first <= range.second && range.first >> shift >= kLight;
-  return is_light ? 0 : 255;
+  return samples.IsMostlyAtLeast(kLight << shift) ? 0 : 255;
 }
 
 absl::StatusOr<Image> Flatten(const Image& whole, const Codec::Header& header,
@@ -83,7 +87,7 @@ absl::StatusOr<Image> Flatten(const Image& whole, const Codec::Header& header,
   const Samples samples(whole, header);
   const int shift = header.has_16_bits ? flattening.bit_depth - 8 : 0;
   if (header.has_16_bits && flattening.bit_depth < 16) {
-    if (const int peak = samples.Range(1).second; peak >> shift > 511) {
+    if (const int peak = samples.Peak(); peak >> shift > 511) {
       return absl::OutOfRangeError(absl::StrCat(
           "has values up to ", peak, ", but 16-bit images are read as having ",
           flattening.bit_depth, " bits; rescale it, or set bit_depth"));
@@ -179,7 +183,7 @@ absl::StatusOr<Image> Decoder::Read(const Region& region, bool as_grey,
 absl::StatusOr<int> Decoder::ReadBitDepth() && {
   ABSL_ASSIGN_OR_RETURN(const Image image,
                         codec_->Decode(header_.shape.whole()));
-  const unsigned peak = Samples(image, header_).Range(1).second;
+  const unsigned peak = Samples(image, header_).Peak();
   return std::max<int>(std::bit_width(peak), 8);
 }
 

@@ -134,6 +134,15 @@ TEST(FormatsTest, ADrawingInBlackOrInWhiteStaysVisible) {
   }
 }
 
+TEST(FormatsTest, ADarkDetailDoesNotHideAWhiteDrawing) {
+  const at::Tensor pixels =
+      at::tensor({255, 0, 255, 255, 255, 255, 0, 255}, at::kByte)
+          .view({1, 4, 2});
+  EXPECT_TRUE(OrThrow(Decode(Png(pixels)))
+                  .flatten()
+                  .equal(at::tensor({0, 255, 255, 0}, at::kByte)));
+}
+
 TEST(FormatsTest, SixteenBitsKeepTheUpperEightOfThoseInUse) {
   const at::Tensor bytes = Noise(5, 7, 1);
   const at::Tensor deep = bytes.to(at::kShort) * 16 + 9;

@@ -102,6 +102,17 @@ absl::Status ImageSurvey::Add(std::vector<std::string>& paths) {
     bit_depth_ = std::max(bit_depth_, facts[i].bit_depth);
     sound.push_back(paths[i]);
   }
+  const auto is_deep = [&](const Facts& one) {
+    return one.bit_depth + 4 > bit_depth_;
+  };
+  const auto deep = std::ranges::find_if(facts, is_deep);
+  if (deep != facts.end() && std::ranges::all_of(facts, &Facts::bit_depth) &&
+      std::ranges::count_if(facts, is_deep) * 20 <= std::ssize(facts)) {
+    LOG(WARNING)
+        << paths[deep - facts.begin()] << ": is one of few images that use "
+        << bit_depth_
+        << " bits, which makes the rest dark; mend its brightest pixels";
+  }
   paths = std::move(sound);
   return absl::OkStatus();
 }

@@ -27,6 +27,32 @@ bool MayBeData(std::span<const Column> columns, const float* row, Footer footer,
   return has_number;
 }
 
+void RowSums::Add(std::span<const Column> columns, const float* row) {
+  sums_.resize(columns.size());
+  for (std::size_t i = 0; i < columns.size(); ++i) {
+    const double value = columns[i].ValueIn(row, i);
+    if (std::isnan(value) || value == 0) continue;
+    sums_[i] = {sums_[i].sum + value,
+                std::max(sums_[i].largest, std::abs(value)),
+                sums_[i].terms + 1};
+  }
+}
+
+bool RowSums::AreIn(std::span<const Column> columns, const float* row) const {
+  int numbers = 0;
+  int matches = 0;
+  for (std::size_t i = 0; i < sums_.size(); ++i) {
+    if (columns[i].format.kind != ColumnKind::kNumber) continue;
+    ++numbers;
+    // A sum of few terms, or one that does not stand out, matches by chance.
+    const auto [sum, largest, terms] = sums_[i];
+    matches +=
+        terms >= 5 && std::abs(sum) > 2 * largest &&
+        std::abs(columns[i].ValueIn(row, i) - sum) <= 1e-4 * std::abs(sum);
+  }
+  return matches > 0 && matches >= std::min(numbers, 2);
+}
+
 absl::Status CheckMissingClasses(const Table& table,
                                  const std::map<std::string, Tally>& words) {
   const Column& target =

@@ -7,6 +7,7 @@
 #include <map>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "sconce/trainer/data/table/conventions.h"
@@ -25,6 +26,23 @@ inline bool IsStray(std::int64_t count, std::int64_t usual) {
 // sum or the mean of the rows `above`.
 bool MayBeData(std::span<const Column> columns, const float* row, Footer footer,
                std::span<const Summary> above);
+
+// The sums of some rows, to find a total or subtotal under any label.
+class RowSums {
+ public:
+  void Add(std::span<const Column> columns, const float* row);
+  // Whether two of the row's numbers, or its only one, are those sums.
+  bool AreIn(std::span<const Column> columns, const float* row) const;
+
+ private:
+  struct Sum {
+    double sum = 0;
+    double largest = 0;
+    std::int64_t terms = 0;
+  };
+
+  std::vector<Sum> sums_;
+};
 
 // Fails if a word that was taken for no target is as common as a class.
 absl::Status CheckMissingClasses(const Table& table,

@@ -142,7 +142,8 @@ TEST(DoubtsTest, NewRowsStayInLine) {
   EXPECT_EQ(Show(Read(",\na,b\n1,2\n\n,\n3,4\n,\n,\n", ToPredict())),
             "1 2 / _ _ / 3 4");
   EXPECT_EQ(Show(Read("a,b\n-,-\n1,2\n3,4\nTotal,6", ToPredict())),
-            "1 2 / 3 4");
+            "_ _ / 1 2 / 3 4");
+  EXPECT_EQ(Show(Read("a,b\nkg,m\n1,2\n3,4", ToPredict())), "1 2 / 3 4");
   EXPECT_EQ(Show(Read("a,b\nNA,NA\n1,2\n3,4", ToPredict())), "_ _ / 1 2 / 3 4");
   EXPECT_EQ(Show(Read("n,a,b\nEni,1,2\nTotal,7,9", ToPredict())), "1 2 / 7 9");
   TableRequest one = ToPredict();

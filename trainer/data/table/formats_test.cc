@@ -134,6 +134,21 @@ TEST(ParquetPropertyTest, DamageIsReadOrRefused) {
   EXPECT_GT(refused, 100);
 }
 
+TEST(TotalsTest, AreFoundUnderAnyLabel) {
+  const std::string rows = "1,a,5\n2,b,6\n3,a,7\n4,b,8\n5,a,9\n";
+  const auto read = [](const std::string& text, DoubtfulRows doubtful) {
+    return Read({ShardInMemory(text)}, {.doubtful_rows = doubtful});
+  };
+  const std::string text =
+      "y,kind,x\n" + rows + "15,Nord,35\n" + rows + "15,,35\n30,Summe,70\n";
+  EXPECT_THAT(read(text, DoubtfulRows::kStop),
+              FailsWith(HasSubstr("line 7: sums up")));
+  EXPECT_EQ(OrThrow(read(text, DoubtfulRows::kSkip)).cells.rows(), 10);
+  EXPECT_EQ(OrThrow(read(text, DoubtfulRows::kKeep)).cells.rows(), 13);
+  EXPECT_THAT(read("y,kind,x\n15,All,35\n" + rows, DoubtfulRows::kStop),
+              FailsWith(HasSubstr("line 2: sums up")));
+}
+
 TEST(ShardsTest, AFolderIsItsTablesInOrder) {
   const std::filesystem::path folder = NewTestFolder() / "a [b]";
   WriteTestFile(folder / "p10.csv", "Title\nx;y\n6;5\nTotal;5");

@@ -83,6 +83,8 @@ absl::StatusOr<Fit> InheritFit(Fit former, const Table& table,
                                const FitOptions& options) {
   constexpr int kFewCategories = 20;
   Fit fit = std::move(former);
+  const std::int64_t former_inputs =
+      fit.table.width() - fit.table.extra_targets_size();
   const bool changes_task = fit.table.multi_label() && options.needs_quantities;
   if (changes_task || !KeepTargets(table, fit)) {
     ABSL_ASSIGN_OR_RETURN(const Fit fresh,
@@ -119,7 +121,8 @@ absl::StatusOr<Fit> InheritFit(Fit former, const Table& table,
         input.add_categories(one.key);
     }
   }
-  if (std::cmp_greater(table.width, fit.table.width()))
+  if (std::cmp_greater(table.width - fit.table.extra_targets_size(),
+                       former_inputs))
     fit.warnings.emplace_back(
         "has columns that the weights' run lacked, which are left out; "
         "data.refit_preprocessing=true uses them");

@@ -172,7 +172,11 @@ absl::Status SkipSecondHeader(std::span<const HeadRow> below,
   int cells = 0;
   for (std::size_t i = 0; i < below[0].reach; ++i) {
     const std::string& cell = below[0].cells[i];
-    if (IsMissing(cell, ColumnKind::kText, request)) continue;
+    if (IsMissing(
+            cell,
+            request.keep_every_row ? ColumnKind::kNumber : ColumnKind::kText,
+            request))
+      continue;
     Keys distinct;
     std::size_t values = 0;
     for (const HeadRow& row : below.subspan(1)) {

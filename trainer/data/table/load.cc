@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
@@ -81,14 +82,26 @@ class Assembler {
       Merge(chunk.summaries[i], of_shard_[i]);
       Merge(chunk.summaries[i], table_.columns[i].summary);
     }
-    AddRows(chunk);
+    const std::set<std::size_t> totals = FindTotals(chunk);
+    if (!totals.empty() && request_.doubtful_rows == DoubtfulRows::kStop) {
+      return ErrorAt(
+          At(chunk.lines[*totals.begin()]),
+          "sums up rows above it; set data.doubtful_rows to SKIP or KEEP");
+    }
+    AddRows(chunk, totals);
     return absl::OkStatus();
   }
 
   absl::StatusOr<Table> Finish() && {
     if (!request_.is_version_1)
       ABSL_RETURN_IF_ERROR(CheckMissingClasses(table_, missing_classes_));
+    ABSL_RETURN_IF_ERROR(CheckFirstRow());
     std::vector<std::string>& warnings = table_.warnings;
+    if (totals_.count > 0) {
+      warnings.push_back(absl::StrCat("left out ",
+                                      Counted(totals_.count, "row"),
+                                      " of totals, first at ", totals_.place));
+    }
     if (footers_.count > 0) {
       warnings.push_back(absl::StrCat(
           footers_.place,
@@ -139,11 +152,51 @@ class Assembler {
     return false;
   }
 
-  void AddRows(const ConvertedChunk& chunk) {
+  // Totals come from spreadsheets, so only a table's start is searched. At
+  // prediction, an output for one puts no other out of line.
+  bool SeeksTotals() const {
+    return !request_.is_version_1 && !request_.keep_every_row &&
+           request_.doubtful_rows != DoubtfulRows::kKeep &&
+           table_.cells.rows() * table_.cells.width() < 1 << 20;
+  }
+
+  std::set<std::size_t> FindTotals(const ConvertedChunk& chunk) {
+    std::set<std::size_t> totals;
+    for (std::size_t i = 0; i < chunk.lines.size() && SeeksTotals(); ++i) {
+      const float* const row = &chunk.values[i * table_.cells.width()];
+      const auto has = [&](std::size_t column) {
+        return !std::isnan(row[column]);
+      };
+      if (section_.AreIn(table_.columns, row) ||
+          all_.AreIn(table_.columns, row)) {
+        if (std::ranges::all_of(targets_, has)) totals.insert(i);
+        section_ = {};
+        continue;
+      }
+      section_.Add(table_.columns, row);
+      all_.Add(table_.columns, row);
+    }
+    return totals;
+  }
+
+  absl::Status CheckFirstRow() const {
+    if (!SeeksTotals() || table_.cells.rows() < 2) return absl::OkStatus();
+    RowSums below;
+    for (std::int64_t row = 1; row < table_.cells.rows(); ++row)
+      below.Add(table_.columns, table_.cells.row(row));
+    if (!below.AreIn(table_.columns, table_.cells.row(0)))
+      return absl::OkStatus();
+    return absl::InvalidArgumentError(table_.NameOf(0) +
+                                      ": sums up the rows below it; remove it, "
+                                      "or set data.doubtful_rows=KEEP");
+  }
+
+  void AddRows(const ConvertedChunk& chunk,
+               const std::set<std::size_t>& totals) {
     const auto is_complete = [&](std::size_t column) {
       return chunk.summaries[column].count == std::ssize(chunk.lines);
     };
-    if (texts_.empty() && is_complete(0) &&
+    if (texts_.empty() && totals.empty() && is_complete(0) &&
         std::ranges::all_of(targets_, is_complete)) {
       for (std::size_t i = 0; i < chunk.lines.size(); ++i)
         NotePlace(table_.cells.rows() + i, chunk.lines[i]);
@@ -158,6 +211,10 @@ class Assembler {
     const std::size_t width = table_.cells.width();
     std::vector<float> row(width);
     for (std::size_t index = 0; index < chunk.lines.size(); ++index) {
+      if (totals.contains(index)) {
+        totals_.Add("", At(chunk.lines[index]));
+        continue;
+      }
       const float* const given = &chunk.values[index * width];
       const float* values = given;
       if (!texts_.empty()) {
@@ -232,6 +289,10 @@ class Assembler {
   bool is_contradicted_ = false;
   Tally bad_;
   Tally footers_;
+  Tally totals_;
+  // Of the rows since the last subtotal, and of all.
+  RowSums section_;
+  RowSums all_;
   Tally without_target_;
   Tally without_values_;
   // The words such as NA for which rows were left out.

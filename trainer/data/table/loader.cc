@@ -188,15 +188,15 @@ class Loader {
     if (!plan_.extends_fitted()) {
       return Read(
           config_, source,
-          WithColumnsOf(plan_.by, fits_ ? WithIdentifyingColumns(
-                                              former_, FirstRequest(config_))
-                                        : LaterRequest(fit_.table,
-                                                       /*with_targets=*/true)));
+          WithColumnsOf(by_, fits_ ? WithIdentifyingColumns(
+                                         former_, FirstRequest(config_))
+                                   : LaterRequest(fit_.table,
+                                                  /*with_targets=*/true)));
     }
     const absl::StatusOr<TableRequest> request =
         WarmRequest(config_, fit_.table);
     absl::StatusOr<Table> table =
-        request.ok() ? Read(config_, source, WithColumnsOf(plan_.by, *request))
+        request.ok() ? Read(config_, source, WithColumnsOf(by_, *request))
                      : request.status();
     if (!absl::IsInvalidArgument(table.status())) return table;
     return absl::InvalidArgumentError(
@@ -215,16 +215,21 @@ class Loader {
     former_ = plan_.warm_start == nullptr
                   ? fit_.table
                   : FittedTableOf(*plan_.warm_start).value_or(FittedTable());
+    const bool keeps_groups = by_.group.empty() && by_.time.empty();
+    if (keeps_groups && (is_own_ || plan_.extends_fitted()))
+      by_.group = former_.group();
     ABSL_ASSIGN_OR_RETURN(table_, ReadMain());
+    if (keeps_groups && fits_ && FindColumn(table_, former_.group()))
+      by_.group = former_.group();
     if (fits_) ABSL_RETURN_IF_ERROR(CheckKnowsTrainedRows());
     const FitOptions options =
-        fits_ ? OptionsFor(config_, plan_.by, table_) : FitOptions();
+        fits_ ? OptionsFor(config_, by_, table_) : FitOptions();
     const RowIdentityOptions identity = {
         table_.columns[0].name,
         plan_.fitted != nullptr
             ? IdentifyingColumns(fit_.table)
             : FirstIdentifyingColumns(table_, options, former_),
-        plan_.by, config_.detect_series()};
+        by_, config_.detect_series()};
     std::vector<SplitRule> rules(former_.split_rules().begin(),
                                  former_.split_rules().end());
     std::vector<std::string> notes;
@@ -239,6 +244,8 @@ class Loader {
     fit_.table.mutable_identifying()->Assign(identity.identifying.begin(),
                                              identity.identifying.end());
     fit_.table.mutable_split_rules()->Assign(rules.begin(), rules.end());
+    fit_.table.clear_group();
+    if (!by_.group.empty()) fit_.table.set_group(by_.group);
     fit_.table.clear_streams();
     if (streamed_ != nullptr) fit_.table.set_streams(true);
     Warn(config_.path(), fit_.warnings);
@@ -292,8 +299,15 @@ class Loader {
     ABSL_ASSIGN_OR_RETURN(
         const SplitPlan plan,
         WithRowsTrainedUnder(rules, table_, identities.keys, plan_));
-    ABSL_ASSIGN_OR_RETURN(drawn_,
-                          DrawSplits(plan, rows, std::move(identities), own()));
+    const bool is_series = !identities.times.empty() && by_.time.empty();
+    absl::StatusOr<DrawnSplits> drawn =
+        DrawSplits(plan, rows, std::move(identities), own());
+    if (!drawn.ok() && is_series) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          drawn.status().message(),
+          "; the table is a series, unless data.detect_series=false"));
+    }
+    ABSL_ASSIGN_OR_RETURN(drawn_, std::move(drawn));
     is_training_.resize(rows);
     for (const std::int64_t row :
          at::IntArrayRef(drawn_.train.const_data_ptr<std::int64_t>(),
@@ -382,6 +396,7 @@ class Loader {
 
   const TableConfig& config_;
   const SplitPlan& plan_;
+  SplitBy by_ = plan_.by;
   // Whether the run fits its preprocessing, or adds to another's.
   const bool fits_;
   // Whether the plan's past is this run's own.

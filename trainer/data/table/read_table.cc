@@ -107,7 +107,9 @@ absl::StatusOr<Table> FindKeysAndLoad(std::span<const Shard> shards,
                                       const TableRequest& request) {
   ABSL_ASSIGN_OR_RETURN(std::vector<std::string> keys,
                         JsonKeysOf(shards, request, /*of_all_lines=*/false));
-  if (keys.empty() || ShardReader::Open(shards, request, keys).ok()) {
+  // Many keys are often new in each line, and may pass the limit.
+  if (keys.empty() ||
+      (keys.size() < 1000 && ShardReader::Open(shards, request, keys).ok())) {
     absl::StatusOr<Table> table = SurveyAndLoad(shards, request, keys);
     if (!absl::IsAborted(table.status())) return table;
   }

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <cstdint>
+#include <limits>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/status_macros.h"
@@ -47,18 +48,42 @@ std::uint64_t HashSpelling(const std::string& text, const Column& column,
   return Hash(folds ? Fold(text) : text);
 }
 
-// Whether the dates only rise, or only fall.
+bool HoldsTimes(const Column& column) {
+  if (column.format.kind != ColumnKind::kNumber || column.is_target)
+    return column.format.kind == ColumnKind::kDate;
+  return IsOneOf(NameKey(column.name), {"timestamp", "time", "date", "year"});
+}
+
+// Whether nearly all times differ, and rise or fall. Real series have gaps, an
+// hour that comes twice, or shards that are out of order.
 bool IsSeries(const Table& table, std::size_t column) {
-  if (table.columns[column].format.kind != ColumnKind::kDate) return false;
-  bool rises = true;
-  bool falls = true;
-  for (std::int64_t row = 1; row < table.cells.rows() && (rises || falls);
-       ++row) {
-    const float before = table.cells.row(row - 1)[column];
-    rises &= before < table.cells.row(row)[column];
-    falls &= before > table.cells.row(row)[column];
+  if (!HoldsTimes(table.columns[column]) ||
+      (table.cells.is_on_disk() &&
+       table.columns[column].summary.count < table.cells.rows())) {
+    return false;
   }
-  return rises || falls;
+  const std::int64_t rows = std::min<std::int64_t>(table.cells.rows(), 1 << 16);
+  absl::flat_hash_set<float> distinct;
+  std::int64_t rises = 0;
+  std::int64_t falls = 0;
+  float before = std::numeric_limits<float>::quiet_NaN();
+  for (std::int64_t row = 0; row < rows; ++row) {
+    const float time = table.cells.row(row)[column];
+    if (std::isnan(time)) continue;
+    distinct.insert(time);
+    rises += before < time;
+    falls += before > time;
+    before = time;
+  }
+  return 10 * std::min(std::max(rises, falls) + 1, std::ssize(distinct)) >=
+         9 * rows;
+}
+
+// A row of a series that lacks its time takes that of the row before it.
+void FillGaps(std::vector<double>& times) {
+  double last = *std::ranges::find_if(
+      times, [](double time) { return !std::isnan(time); });
+  for (double& time : times) time = last = std::isnan(time) ? last : time;
 }
 
 }  // namespace
@@ -162,6 +187,7 @@ absl::StatusOr<SampleIdentities> IdentifyRows(const Table& table,
   }
   ABSL_ASSIGN_OR_RETURN(const auto time, TimeColumn(table, options, notes));
   if (time) identities.times = ValuesOf(table, *time);
+  if (time && options.by.time.empty()) FillGaps(identities.times);
   return identities;
 }
 
