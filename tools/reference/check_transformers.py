@@ -81,7 +81,7 @@ def make_batch(case: Case, config: Any, padded: bool) -> Tensors:
     real = torch.ones(shape, dtype=torch.bool)
     if padded:
         real[1, 17:] = False
-        # BERT classifies by the first token, which cannot be padding.
+        # Transformers' BERT classifies by the first token, even if that is padding.
         real[2, slice(5) if config.model_type != "bert" else slice(9, None)] = False
     batch = {"input": torch.randint(1, config.vocab_size, shape) * real}
     if padded:

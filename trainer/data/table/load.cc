@@ -157,7 +157,7 @@ class Assembler {
   bool SeeksTotals() const {
     return !request_.is_version_1 && !request_.keep_every_row &&
            request_.doubtful_rows != DoubtfulRows::kKeep &&
-           table_.cells.rows() * table_.cells.width() < 1 << 20;
+           table_.cells.rows() < 1 << 16;
   }
 
   std::set<std::size_t> FindTotals(const ConvertedChunk& chunk) {
