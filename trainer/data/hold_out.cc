@@ -328,6 +328,14 @@ std::vector<Split> AsVersion1Drew(std::int64_t size, HeldOutSizes sizes,
 
 }  // namespace
 
+std::vector<std::uint64_t> TrainedKeys(const SplitRecord& record) {
+  std::vector<std::uint64_t> keys = record.trained_before;
+  for (std::size_t i = 0; i < record.keys.size(); ++i) {
+    if (record.splits[i] == Split::kTrain) keys.push_back(record.keys[i]);
+  }
+  return keys;
+}
+
 absl::StatusOr<std::vector<Split>> HoldOut(const SampleIdentities& identities,
                                            HeldOutSizes sizes,
                                            std::uint64_t seed,

@@ -24,6 +24,9 @@ inline std::uint64_t KeyOfGroup(std::uint64_t group) {
   return Mix(/*hash=*/1, group);
 }
 
+// Returns the keys of all samples and groups that `record` has as trained on.
+std::vector<std::uint64_t> TrainedKeys(const SplitRecord& record);
+
 // Gives each sample a split. `identities` must have keys. The first rule that
 // applies decides:
 //

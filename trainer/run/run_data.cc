@@ -17,6 +17,7 @@
 #include "sconce/config/diff.h"
 #include "sconce/config/slot.h"
 #include "sconce/trainer/data/hash.h"
+#include "sconce/trainer/data/hold_out.h"
 #include "sconce/trainer/distributed/rank_counts.h"
 #include "sconce/trainer/run/agreement.h"
 #include "sconce/trainer/run/fitted_file.h"
@@ -36,12 +37,9 @@ void CarryOver(const SplitRecord& former, SplitRecord& drawn) {
     drawn.trained_before = former.trained_before;
     return;
   }
-  absl::flat_hash_set<std::uint64_t> gone(former.trained_before.begin(),
-                                          former.trained_before.end());
-  gone.insert(drawn.trained_before.begin(), drawn.trained_before.end());
-  for (std::size_t i = 0; i < former.keys.size(); ++i) {
-    if (former.splits[i] == Split::kTrain) gone.insert(former.keys[i]);
-  }
+  absl::flat_hash_set<std::uint64_t> gone(drawn.trained_before.begin(),
+                                          drawn.trained_before.end());
+  for (const std::uint64_t key : TrainedKeys(former)) gone.insert(key);
   for (std::size_t i = 0; i < drawn.keys.size(); ++i) {
     if (drawn.splits[i] == Split::kTrain) gone.erase(drawn.keys[i]);
   }

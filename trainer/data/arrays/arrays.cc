@@ -46,6 +46,7 @@ SampleIdentities IdentifyForSplitting(const ArraySets& sets,
                                       ArraysConfig::Task task,
                                       const ArraysConfig& config) {
   SampleIdentities identities = Identify(sets.train, config);
+  RoundKeys(sets.train.inputs, identities.keys);
   if (task != ArraysConfig::CLASSIFICATION) identities.classes.clear();
   if (sets.groups.has_value()) identities.groups = HashRows(*sets.groups);
   if (sets.times.has_value()) {

@@ -32,29 +32,6 @@ void ForEachRun(const SourcedArray& array, Visit visit) {
     visit(first, std::min(step, array.rows() - first));
 }
 
-// Hashes rows of numbers as float32 holds them, so that saving them in another
-// type leaves their keys. A row that is too large for that keeps its key.
-void RoundKeys(const SourcedArray& array, std::vector<std::uint64_t>& keys) {
-  if (array.holds_strings() || array.element_bytes == 1 ||
-      (array.holds_floats() && array.element_bytes == sizeof(float))) {
-    return;
-  }
-  ForEachRun(array, [&](std::int64_t first, std::int64_t count) {
-    const at::Tensor rows = ReadRows(array, at::arange(first, first + count))
-                                .to(at::kFloat)
-                                .contiguous();
-    for (std::int64_t i = 0; i < count; ++i) {
-      const std::span<const float> row(
-          rows.const_data_ptr<float>() + i * array.columns(), array.columns());
-      if (std::ranges::all_of(row,
-                              [](float x) { return std::abs(x) < 0x1p24; })) {
-        keys[first + i] = Hash(std::string_view(
-            reinterpret_cast<const char*>(row.data()), row.size_bytes()));
-      }
-    }
-  });
-}
-
 }  // namespace
 
 std::vector<std::uint64_t> HashRows(const SourcedArray& array) {
@@ -75,7 +52,6 @@ std::vector<std::uint64_t> IdentifyRows(const SourcedArray& array,
   if (array.bytes.size() <= kMostBytesHashedAtStart) {
     std::vector<std::uint64_t> keys = HashRows(array);
     content.digest = Hash(keys, content.digest);
-    RoundKeys(array, keys);
     return keys;
   }
   constexpr std::int64_t kProbes = 64;
@@ -87,6 +63,28 @@ std::vector<std::uint64_t> IdentifyRows(const SourcedArray& array,
   if (std::ranges::count(content.files, path) == 0)
     content.files.push_back(path);
   return PositionKeys(array.rows(), probes.front());
+}
+
+void RoundKeys(const SourcedArray& array, std::vector<std::uint64_t>& keys) {
+  if (array.bytes.size() > kMostBytesHashedAtStart || array.holds_strings() ||
+      array.element_bytes == 1 ||
+      (array.holds_floats() && array.element_bytes == sizeof(float))) {
+    return;
+  }
+  ForEachRun(array, [&](std::int64_t first, std::int64_t count) {
+    const at::Tensor rows = ReadRows(array, at::arange(first, first + count))
+                                .to(at::kFloat)
+                                .contiguous();
+    for (std::int64_t i = 0; i < count; ++i) {
+      const std::span<const float> row(
+          rows.const_data_ptr<float>() + i * array.columns(), array.columns());
+      if (std::ranges::all_of(row,
+                              [](float x) { return std::abs(x) < 0x1p24; })) {
+        keys[first + i] = Hash(std::string_view(
+            reinterpret_cast<const char*>(row.data()), row.size_bytes()));
+      }
+    }
+  });
 }
 
 }  // namespace sconce::internal

@@ -20,6 +20,10 @@ std::vector<std::uint64_t> IdentifyRows(const SourcedArray& array,
                                         const std::string& path,
                                         DataContent& content);
 
+// Makes those keys the same in whatever type of number the rows are saved. A
+// row that float32 would blur keeps its key.
+void RoundKeys(const SourcedArray& array, std::vector<std::uint64_t>& keys);
+
 }  // namespace sconce::internal
 
 #endif  // SCONCE_TRAINER_DATA_ARRAYS_IDENTITIES_H_

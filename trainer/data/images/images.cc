@@ -9,7 +9,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "google/protobuf/text_format.h"
 #include "sconce/base/logging.h"
 #include "sconce/base/status.h"
 #include "sconce/registry/registry.h"
@@ -21,6 +20,7 @@
 #include "sconce/trainer/data/images/images.pb.h"
 #include "sconce/trainer/data/images/masked_images.h"
 #include "sconce/trainer/data/images/pairs.h"
+#include "sconce/trainer/data/images/scaling.h"
 #include "sconce/trainer/data/named_samples.h"
 #include "sconce/trainer/data/new_inputs.h"
 
@@ -135,69 +135,6 @@ absl::StatusOr<SampleIdentities> Survey(const SplitBy& by, ImageSurvey& survey,
   return identities;
 }
 
-// The fields that decide an image's values, for a run that starts from this
-// one's weights.
-constexpr char kScalingKey[] = "scaling";
-
-ImagesConfig ScalingIn(const ImagesConfig& config) {
-  ImagesConfig scaling;
-  *scaling.mutable_mean() = config.mean();
-  *scaling.mutable_deviation() = config.deviation();
-  *scaling.mutable_resize() = config.resize();
-  if (config.has_bit_depth()) scaling.set_bit_depth(config.bit_depth());
-  return scaling;
-}
-
-std::optional<ImagesConfig> ScalingOf(const FittedData* fitted) {
-  if (fitted == nullptr) return std::nullopt;
-  const auto text = fitted->preprocessing.metadata.find(kScalingKey);
-  ImagesConfig scaling;
-  if (text != fitted->preprocessing.metadata.end() &&
-      google::protobuf::TextFormat::ParseFromString(text->second, &scaling)) {
-    return scaling;
-  }
-  return std::nullopt;
-}
-
-absl::Status CheckKeepsScaling(const FittedData& fitted,
-                               const ImagesConfig& config) {
-  const std::optional<ImagesConfig> former = ScalingOf(&fitted);
-  // A run of format version 1 did not record its scaling.
-  if (!former && fitted.format_version == 1) return absl::OkStatus();
-  const ImagesConfig& then =
-      former ? *former : ImagesConfig::default_instance();
-  const auto keeps = [](const auto& given, const auto& trained) {
-    return given.empty() || std::ranges::equal(given, trained);
-  };
-  if (keeps(config.mean(), then.mean()) &&
-      keeps(config.deviation(), then.deviation())) {
-    return absl::OkStatus();
-  }
-  return absl::InvalidArgumentError(absl::StrCat(
-      "mean and deviation differ from those that the weights were trained "
-      "with",
-      kRefitAdvice));
-}
-
-// Fills in what `config` leaves unset from the run that `fitted` is of.
-ImagesConfig WithScalingOf(const FittedData* fitted, ImagesConfig config) {
-  const std::optional<ImagesConfig> scaling = ScalingOf(fitted);
-  if (!scaling) return config;
-  const ImagesConfig& former = *scaling;
-  if (!config.has_bit_depth() && former.has_bit_depth())
-    config.set_bit_depth(former.bit_depth());
-  if (config.mean().empty()) *config.mutable_mean() = former.mean();
-  if (config.deviation().empty())
-    *config.mutable_deviation() = former.deviation();
-  if (config.resize().empty() && config.size().empty() &&
-      fitted->spec.input_shape.size() == 3) {
-    *config.mutable_resize() = former.resize();
-    config.mutable_size()->Add(fitted->spec.input_shape.begin() + 1,
-                               fitted->spec.input_shape.end());
-  }
-  return config;
-}
-
 absl::StatusOr<DataSpec> Describe(const ImagesConfig& config,
                                   const SplitPlan& plan,
                                   const ClassFolders& train,
@@ -246,19 +183,6 @@ Reading ReadingFor(const ImagesConfig& config, const FittedData* fitted,
   reading.formats = ImageFormats::kJpegAndPng;
   reading.shows_alpha = false;
   return reading;
-}
-
-// A run that saw no 16-bit image has no depth, and a guess from the new files
-// would make the result for one of them depend on the others.
-absl::Status CheckDepthIsKnown(const ImagesConfig& given,
-                               const ImagesConfig& decided) {
-  if (given.has_bit_depth() || !decided.has_bit_depth() ||
-      decided.bit_depth() == 16)
-    return absl::OkStatus();
-  return absl::InvalidArgumentError(absl::StrCat(
-      given.path(), ": its 16-bit images use ", decided.bit_depth(),
-      " bits, so they are either dark or of a lower depth; set "
-      "data.bit_depth"));
 }
 
 absl::StatusOr<LoadedImages> LoadClasses(const Reading& reading,
@@ -338,10 +262,7 @@ class ImageData : public DataModule {
               << (depth < 16 ? absl::StrCat("; those of 16 bits use ", depth)
                              : "");
     auto data = std::make_unique<ImageData>(spec, std::move(loaded.splits));
-    std::string scaling;
-    TORCH_CHECK(google::protobuf::TextFormat::PrintToString(
-        ScalingIn(loaded.config), &scaling));
-    if (!scaling.empty()) data->preprocessing_.metadata[kScalingKey] = scaling;
+    data->preprocessing_ = StoredScaling(loaded.config);
     return data;
   }
 

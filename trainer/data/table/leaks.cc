@@ -10,6 +10,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "sconce/trainer/data/hash.h"
+#include "sconce/trainer/data/hold_out.h"
 #include "sconce/trainer/data/table/categories.h"
 #include "sconce/trainer/data/table/row_identity.h"
 #include "sconce/trainer/data/table/targets.h"
@@ -128,10 +129,7 @@ std::int64_t CountTrainedRows(const Table& held_out, const Table& table,
     if (is_training(row)) unseen.erase(key(table.cells.row(row)));
   }
   if (former != nullptr) {
-    for (const std::uint64_t one : former->trained_before) unseen.erase(one);
-    for (std::size_t i = 0; i < former->keys.size(); ++i) {
-      if (former->splits[i] == Split::kTrain) unseen.erase(former->keys[i]);
-    }
+    for (const std::uint64_t one : TrainedKeys(*former)) unseen.erase(one);
   }
   std::int64_t trained = rows;
   for (const auto& [one, count] : unseen) trained -= count;

@@ -104,12 +104,7 @@ absl::StatusOr<Trained> TrainedRows(const Table& table,
     trained.rankings.push_back(std::move(ranking));
   }
   if (record == nullptr) return trained;
-  trained.keys.insert(record->trained_before.begin(),
-                      record->trained_before.end());
-  for (std::size_t i = 0; i < record->keys.size(); ++i) {
-    if (record->splits[i] == Split::kTrain)
-      trained.keys.insert(record->keys[i]);
-  }
+  for (const std::uint64_t key : TrainedKeys(*record)) trained.keys.insert(key);
   return trained;
 }
 

@@ -5,6 +5,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "sconce/trainer/data/hash.h"
+#include "sconce/trainer/data/hold_out.h"
 
 namespace sconce::internal {
 namespace {
@@ -38,10 +39,7 @@ Landmarks::Landmarks(const Corpus& corpus, const SplitHistory& history)
     : corpus_(corpus), history_(history) {
   if (history.former == nullptr) return;
   const SplitRecord& former = *history.former;
-  trained_.insert(former.trained_before.begin(), former.trained_before.end());
-  for (std::size_t i = 0; i < former.keys.size(); ++i) {
-    if (former.splits[i] == Split::kTrain) trained_.insert(former.keys[i]);
-  }
+  for (const std::uint64_t key : TrainedKeys(former)) trained_.insert(key);
   // A phrase that stood on both sides of a cut is one that the text repeats.
   for (std::size_t i = 0; i < former.keys.size(); ++i) {
     if (former.splits[i] != Split::kTrain) trained_.erase(former.keys[i]);

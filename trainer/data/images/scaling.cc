@@ -1,0 +1,96 @@
+#include "sconce/trainer/data/images/scaling.h"
+
+#include <algorithm>
+#include <optional>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "google/protobuf/text_format.h"
+#include "sconce/trainer/data/data_module.h"
+
+namespace sconce::internal {
+namespace {
+
+constexpr char kScalingKey[] = "scaling";
+
+ImagesConfig ScalingIn(const ImagesConfig& config) {
+  ImagesConfig scaling;
+  *scaling.mutable_mean() = config.mean();
+  *scaling.mutable_deviation() = config.deviation();
+  *scaling.mutable_resize() = config.resize();
+  if (config.has_bit_depth()) scaling.set_bit_depth(config.bit_depth());
+  return scaling;
+}
+
+std::optional<ImagesConfig> ScalingOf(const FittedData* fitted) {
+  if (fitted == nullptr) return std::nullopt;
+  const auto text = fitted->preprocessing.metadata.find(kScalingKey);
+  ImagesConfig scaling;
+  if (text != fitted->preprocessing.metadata.end() &&
+      google::protobuf::TextFormat::ParseFromString(text->second, &scaling)) {
+    return scaling;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+TensorFile StoredScaling(const ImagesConfig& config) {
+  std::string text;
+  TORCH_CHECK(
+      google::protobuf::TextFormat::PrintToString(ScalingIn(config), &text));
+  TensorFile file;
+  if (!text.empty()) file.metadata[kScalingKey] = text;
+  return file;
+}
+
+absl::Status CheckKeepsScaling(const FittedData& fitted,
+                               const ImagesConfig& config) {
+  const std::optional<ImagesConfig> former = ScalingOf(&fitted);
+  // A run of format version 1 did not record its scaling.
+  if (!former && fitted.format_version == 1) return absl::OkStatus();
+  const ImagesConfig& then =
+      former ? *former : ImagesConfig::default_instance();
+  const auto keeps = [](const auto& given, const auto& trained) {
+    return given.empty() || std::ranges::equal(given, trained);
+  };
+  if (keeps(config.mean(), then.mean()) &&
+      keeps(config.deviation(), then.deviation())) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(absl::StrCat(
+      "mean and deviation differ from those that the weights were trained "
+      "with",
+      kRefitAdvice));
+}
+
+ImagesConfig WithScalingOf(const FittedData* fitted, ImagesConfig config) {
+  const std::optional<ImagesConfig> scaling = ScalingOf(fitted);
+  if (!scaling) return config;
+  const ImagesConfig& former = *scaling;
+  if (!config.has_bit_depth() && former.has_bit_depth())
+    config.set_bit_depth(former.bit_depth());
+  if (config.mean().empty()) *config.mutable_mean() = former.mean();
+  if (config.deviation().empty())
+    *config.mutable_deviation() = former.deviation();
+  if (config.resize().empty() && config.size().empty() &&
+      fitted->spec.input_shape.size() == 3) {
+    *config.mutable_resize() = former.resize();
+    config.mutable_size()->Add(fitted->spec.input_shape.begin() + 1,
+                               fitted->spec.input_shape.end());
+  }
+  return config;
+}
+
+absl::Status CheckDepthIsKnown(const ImagesConfig& given,
+                               const ImagesConfig& decided) {
+  if (given.has_bit_depth() || !decided.has_bit_depth() ||
+      decided.bit_depth() == 16)
+    return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat(
+      given.path(), ": its 16-bit images use ", decided.bit_depth(),
+      " bits, so they are either dark or of a lower depth; set "
+      "data.bit_depth"));
+}
+
+}  // namespace sconce::internal
