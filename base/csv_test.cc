@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/strings/str_replace.h"
-#include "sconce/base/testing.h"
+#include "sconce/base/testing/helpers.h"
 
 namespace sconce::internal {
 namespace {

@@ -1,6 +1,6 @@
 #include "sconce/base/files.h"
 
-#include "sconce/base/testing.h"
+#include "sconce/base/testing/helpers.h"
 
 namespace sconce {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "sconce/base/testing.h"
+#include "sconce/base/testing/helpers.h"
 
 namespace sconce::internal {
 namespace {

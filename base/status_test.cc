@@ -1,6 +1,6 @@
 #include "sconce/base/status.h"
 
-#include "sconce/base/testing.h"
+#include "sconce/base/testing/helpers.h"
 #include "torch/torch.h"
 
 namespace sconce {

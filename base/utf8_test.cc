@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "sconce/base/testing.h"
+#include "sconce/base/testing/helpers.h"
 
 namespace sconce::internal {
 namespace {

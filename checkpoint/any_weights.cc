@@ -7,11 +7,11 @@
 #include "sconce/base/file_system.h"
 #include "sconce/base/files.h"
 #include "sconce/base/status.h"
-#include "sconce/checkpoint/atomic_folder.h"
 #include "sconce/checkpoint/checkpoint.h"
 #include "sconce/checkpoint/formats/weights.h"
-#include "sconce/checkpoint/manifest.h"
 #include "sconce/checkpoint/run_result.h"
+#include "sconce/checkpoint/store/atomic_folder.h"
+#include "sconce/checkpoint/store/manifest.h"
 
 namespace sconce {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "sconce/checkpoint/testing.h"
+#include "sconce/checkpoint/testing/checkpoints.h"
 
 namespace sconce {
 namespace {

@@ -7,9 +7,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "sconce/base/status.h"
-#include "sconce/checkpoint/atomic_folder.h"
-#include "sconce/checkpoint/manifest.h"
-#include "sconce/checkpoint/part_file.h"
+#include "sconce/checkpoint/store/atomic_folder.h"
+#include "sconce/checkpoint/store/manifest.h"
+#include "sconce/checkpoint/store/part_file.h"
 
 namespace sconce {
 namespace {

@@ -6,10 +6,10 @@
 #include <filesystem>
 #include <string>
 
-#include "sconce/base/faulty_file_system.h"
-#include "sconce/checkpoint/crc32c.h"
-#include "sconce/checkpoint/manifest.h"
-#include "sconce/checkpoint/testing.h"
+#include "sconce/base/testing/faulty_file_system.h"
+#include "sconce/checkpoint/store/crc32c.h"
+#include "sconce/checkpoint/store/manifest.h"
+#include "sconce/checkpoint/testing/checkpoints.h"
 
 namespace sconce {
 namespace {

@@ -4,7 +4,7 @@
 #include <limits>
 #include <random>
 
-#include "sconce/base/testing.h"
+#include "sconce/base/testing/helpers.h"
 
 namespace sconce {
 namespace {

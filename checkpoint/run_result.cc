@@ -13,8 +13,8 @@
 #include "nlohmann/json.hpp"
 #include "sconce/base/files.h"
 #include "sconce/checkpoint/checkpoint.h"
-#include "sconce/checkpoint/crc32c.h"
-#include "sconce/checkpoint/step_folders.h"
+#include "sconce/checkpoint/store/crc32c.h"
+#include "sconce/checkpoint/store/step_folders.h"
 
 namespace sconce {
 namespace {

@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "sconce/base/testing.h"
+#include "sconce/base/testing/helpers.h"
 #include "sconce/checkpoint/checkpoint.h"
 
 namespace sconce {

@@ -11,10 +11,10 @@
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
 #include "sconce/base/status.h"
-#include "sconce/checkpoint/atomic_folder.h"
-#include "sconce/checkpoint/background_saver.h"
-#include "sconce/checkpoint/manifest.h"
-#include "sconce/checkpoint/step_folders.h"
+#include "sconce/checkpoint/store/atomic_folder.h"
+#include "sconce/checkpoint/store/background_saver.h"
+#include "sconce/checkpoint/store/manifest.h"
+#include "sconce/checkpoint/store/step_folders.h"
 
 namespace sconce {
 namespace {

@@ -8,9 +8,9 @@
 #include <functional>
 #include <string>
 
-#include "sconce/base/faulty_file_system.h"
+#include "sconce/base/testing/faulty_file_system.h"
 #include "sconce/checkpoint/formats/assign.h"
-#include "sconce/checkpoint/testing.h"
+#include "sconce/checkpoint/testing/checkpoints.h"
 
 namespace sconce {
 namespace {

@@ -13,11 +13,11 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "sconce/base/text_decoder.h"
-#include "sconce/config/config_limits.h"
 #include "sconce/config/diff.h"
 #include "sconce/config/load.h"
 #include "sconce/config/print.h"
-#include "sconce/config/test_config.pb.h"
+#include "sconce/config/schema/config_limits.h"
+#include "sconce/config/testing/config.pb.h"
 
 namespace sconce {
 namespace {

@@ -5,10 +5,10 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
-#include "sconce/config/field_path.h"
-#include "sconce/config/printer.h"
-#include "sconce/config/schema.h"
-#include "sconce/config/value.h"
+#include "sconce/config/schema/field_path.h"
+#include "sconce/config/schema/printer.h"
+#include "sconce/config/schema/schema.h"
+#include "sconce/config/schema/value.h"
 
 namespace sconce {
 namespace {

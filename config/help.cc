@@ -9,11 +9,11 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "google/protobuf/dynamic_message.h"
-#include "sconce/config/comment_index.h"
-#include "sconce/config/field_path.h"
-#include "sconce/config/lookup.h"
-#include "sconce/config/schema.h"
-#include "sconce/config/value.h"
+#include "sconce/config/merge/lookup.h"
+#include "sconce/config/schema/comment_index.h"
+#include "sconce/config/schema/field_path.h"
+#include "sconce/config/schema/schema.h"
+#include "sconce/config/schema/value.h"
 
 namespace sconce {
 namespace {

@@ -1,7 +1,7 @@
 #include <string>
 
-#include "sconce/base/testing.h"
-#include "sconce/config/test_loading.h"
+#include "sconce/base/testing/helpers.h"
+#include "sconce/config/testing/loading.h"
 
 namespace sconce {
 namespace {

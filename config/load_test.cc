@@ -4,8 +4,8 @@
 #include <filesystem>
 #include <string>
 
-#include "sconce/base/testing.h"
-#include "sconce/config/test_loading.h"
+#include "sconce/base/testing/helpers.h"
+#include "sconce/config/testing/loading.h"
 
 namespace sconce {
 namespace {

@@ -1,8 +1,8 @@
 #include "sconce/config/print.h"
 
 #include "absl/strings/str_cat.h"
-#include "sconce/config/config_limits.h"
-#include "sconce/config/printer.h"
+#include "sconce/config/schema/config_limits.h"
+#include "sconce/config/schema/printer.h"
 
 namespace sconce {
 

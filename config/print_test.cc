@@ -10,11 +10,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "google/protobuf/util/message_differencer.h"
-#include "sconce/base/testing.h"
+#include "sconce/base/testing/helpers.h"
 #include "sconce/config/diff.h"
-#include "sconce/config/test_loading.h"
+#include "sconce/config/schema/value.h"
+#include "sconce/config/testing/loading.h"
 #include "sconce/config/validate.h"
-#include "sconce/config/value.h"
 
 namespace sconce {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
-#include "sconce/config/schema.h"
+#include "sconce/config/schema/schema.h"
 
 namespace sconce {
 

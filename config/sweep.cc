@@ -16,9 +16,9 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "sconce/config/config_limits.h"
-#include "sconce/config/lookup.h"
-#include "sconce/config/syntax.h"
+#include "sconce/config/merge/lookup.h"
+#include "sconce/config/parse/syntax.h"
+#include "sconce/config/schema/config_limits.h"
 #include "sconce/config/validate.h"
 
 namespace sconce {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "sconce/base/testing.h"
+#include "sconce/base/testing/helpers.h"
 #include "sconce/config/load.h"
 
 namespace sconce {

@@ -4,9 +4,9 @@
 #include <utility>
 #include <vector>
 
-#include "sconce/config/schema.h"
-#include "sconce/config/value.h"
-#include "sconce/config/violation.h"
+#include "sconce/config/schema/schema.h"
+#include "sconce/config/schema/value.h"
+#include "sconce/config/schema/violation.h"
 
 namespace sconce {
 

@@ -10,7 +10,7 @@
 #include <string>
 
 #include "absl/strings/str_replace.h"
-#include "sconce/base/testing.h"
+#include "sconce/base/testing/helpers.h"
 #include "sconce/config/load.h"
 #include "sconce/config/print.h"
 #include "sconce/trainer/experiment.pb.h"

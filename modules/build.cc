@@ -1,8 +1,8 @@
 #include "sconce/modules/build.h"
 
-#include "sconce/modules/criterion.h"
-#include "sconce/modules/module_records.h"
-#include "sconce/modules/skip_weights.h"
+#include "sconce/modules/loss/criterion.h"
+#include "sconce/modules/tree/module_records.h"
+#include "sconce/modules/tree/skip_weights.h"
 #include "sconce/modules/weights.h"
 
 namespace sconce::internal {

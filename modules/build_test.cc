@@ -1,7 +1,7 @@
 #include "sconce/modules/build.h"
 
 #include "sconce/modules/find.h"
-#include "sconce/modules/testing.h"
+#include "sconce/modules/testing/modules.h"
 
 namespace sconce::test {
 namespace {

@@ -1,7 +1,7 @@
 #ifndef SCONCE_MODULES_CLASSIFIER_H_
 #define SCONCE_MODULES_CLASSIFIER_H_
 
-#include "sconce/modules/criterion.h"
+#include "sconce/modules/loss/criterion.h"
 #include "sconce/modules/model.h"
 
 namespace sconce {

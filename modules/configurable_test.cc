@@ -3,7 +3,7 @@
 #include <type_traits>
 
 #include "sconce/config/load.h"
-#include "sconce/modules/testing.h"
+#include "sconce/modules/testing/modules.h"
 
 namespace sconce::test {
 namespace {

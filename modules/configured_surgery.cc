@@ -9,11 +9,11 @@
 #include "sconce/config/validate.h"
 #include "sconce/modules/build.h"
 #include "sconce/modules/find.h"
-#include "sconce/modules/history.pb.h"
 #include "sconce/modules/layer.h"
 #include "sconce/modules/layers/transformer_parts.h"
-#include "sconce/modules/patterns.h"
 #include "sconce/modules/surgery.h"
+#include "sconce/modules/tree/history.pb.h"
+#include "sconce/modules/tree/patterns.h"
 
 namespace sconce {
 namespace {

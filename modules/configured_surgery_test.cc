@@ -5,7 +5,7 @@
 #include "sconce/config/load.h"
 #include "sconce/modules/find.h"
 #include "sconce/modules/layers/transformer_parts.h"
-#include "sconce/modules/testing.h"
+#include "sconce/modules/testing/modules.h"
 
 namespace sconce::test {
 namespace {

@@ -1,7 +1,7 @@
 #include "sconce/modules/find.h"
 
-#include "sconce/modules/patterns.h"
-#include "sconce/modules/tree.h"
+#include "sconce/modules/tree/patterns.h"
+#include "sconce/modules/tree/tree.h"
 
 namespace sconce {
 namespace {

@@ -1,4 +1,4 @@
-#include "sconce/modules/history.h"
+#include "sconce/modules/tree/history.h"
 
 #include <torch/torch.h>
 
@@ -9,7 +9,7 @@
 #include "sconce/modules/configured_surgery.h"
 #include "sconce/modules/find.h"
 #include "sconce/modules/surgery.h"
-#include "sconce/modules/testing.h"
+#include "sconce/modules/testing/modules.h"
 #include "sconce/modules/weights.h"
 #include "sconce/registry/registry.h"
 

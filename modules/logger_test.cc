@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "sconce/modules/testing.h"
+#include "sconce/modules/testing/modules.h"
 
 namespace sconce::test {
 namespace {

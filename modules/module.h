@@ -11,8 +11,8 @@
 
 #include "absl/status/status.h"
 #include "sconce/modules/child.h"
-#include "sconce/modules/module_records.h"
 #include "sconce/modules/object.h"
+#include "sconce/modules/tree/module_records.h"
 
 namespace sconce {
 

@@ -4,7 +4,7 @@
 
 #include "sconce/base/logging.h"
 #include "sconce/modules/find.h"
-#include "sconce/modules/testing.h"
+#include "sconce/modules/testing/modules.h"
 #include "sconce/modules/weights.h"
 
 namespace sconce::test {

@@ -4,9 +4,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "sconce/modules/find.h"
-#include "sconce/modules/module_records.h"
-#include "sconce/modules/patterns.h"
-#include "sconce/modules/tree.h"
+#include "sconce/modules/tree/module_records.h"
+#include "sconce/modules/tree/patterns.h"
+#include "sconce/modules/tree/tree.h"
 
 namespace sconce {
 

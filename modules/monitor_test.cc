@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "sconce/modules/surgery.h"
-#include "sconce/modules/testing.h"
+#include "sconce/modules/testing/modules.h"
 
 namespace sconce::test {
 namespace {

@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
-#include "sconce/modules/placement.h"
-#include "sconce/modules/tree.h"
+#include "sconce/modules/device/placement.h"
+#include "sconce/modules/tree/tree.h"
 
 namespace sconce {
 namespace {

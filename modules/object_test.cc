@@ -2,7 +2,7 @@
 
 #include <torch/torch.h>
 
-#include "sconce/modules/testing.h"
+#include "sconce/modules/testing/modules.h"
 
 namespace sconce::test {
 namespace {

@@ -1,6 +1,6 @@
-#include "sconce/modules/placement.h"
+#include "sconce/modules/device/placement.h"
 
-#include "sconce/base/testing.h"
+#include "sconce/base/testing/helpers.h"
 
 namespace sconce::test {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "sconce/checkpoint/formats/weights.h"
 #include "sconce/modules/find.h"
-#include "sconce/modules/testing.h"
+#include "sconce/modules/testing/modules.h"
 #include "sconce/modules/weights.h"
 
 namespace sconce::test {

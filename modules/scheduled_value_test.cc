@@ -4,9 +4,9 @@
 #include <string>
 
 #include "sconce/base/status.h"
-#include "sconce/base/testing.h"
+#include "sconce/base/testing/helpers.h"
 #include "sconce/config/load.h"
-#include "sconce/modules/testing.pb.h"
+#include "sconce/modules/testing/modules.pb.h"
 
 namespace sconce::test {
 namespace {

@@ -9,9 +9,9 @@
 #include "absl/strings/str_split.h"
 #include "sconce/base/status.h"
 #include "sconce/modules/find.h"
-#include "sconce/modules/history.pb.h"
-#include "sconce/modules/patterns.h"
-#include "sconce/modules/stock_options.h"
+#include "sconce/modules/tree/history.pb.h"
+#include "sconce/modules/tree/patterns.h"
+#include "sconce/modules/tree/stock_options.h"
 
 namespace sconce {
 namespace {

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "absl/strings/str_cat.h"
-#include "sconce/modules/testing.h"
+#include "sconce/modules/testing/modules.h"
 
 namespace sconce::test {
 namespace {

@@ -11,11 +11,11 @@
 #include "sconce/base/status.h"
 #include "sconce/checkpoint/any_weights.h"
 #include "sconce/modules/find.h"
-#include "sconce/modules/history.h"
-#include "sconce/modules/modes.h"
-#include "sconce/modules/published_files.h"
-#include "sconce/modules/rollback.h"
-#include "sconce/modules/tree.h"
+#include "sconce/modules/pretrained/published_files.h"
+#include "sconce/modules/tree/history.h"
+#include "sconce/modules/tree/modes.h"
+#include "sconce/modules/tree/rollback.h"
+#include "sconce/modules/tree/tree.h"
 #include "sconce/modules/updateable.h"
 
 namespace sconce {

@@ -8,8 +8,8 @@
 #include "sconce/checkpoint/checkpoint.h"
 #include "sconce/checkpoint/formats/weights.h"
 #include "sconce/modules/find.h"
-#include "sconce/modules/skip_weights.h"
-#include "sconce/modules/testing.h"
+#include "sconce/modules/testing/modules.h"
+#include "sconce/modules/tree/skip_weights.h"
 
 namespace sconce::test {
 namespace {

@@ -1,6 +1,6 @@
 #include "sconce/registry/registry.h"
 
-#include "sconce/base/testing.h"
+#include "sconce/base/testing/helpers.h"
 #include "sconce/registry/registry_test.pb.h"
 
 namespace sconce::registry_test {

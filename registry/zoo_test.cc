@@ -3,7 +3,7 @@
 #include <torch/torch.h>
 
 #include "sconce/base/status.h"
-#include "sconce/base/testing.h"
+#include "sconce/base/testing/helpers.h"
 
 namespace sconce {
 namespace {

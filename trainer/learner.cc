@@ -12,17 +12,17 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/memory/memory.h"
 #include "absl/status/status_macros.h"
-#include "sconce/modules/autocast.h"
-#include "sconce/modules/frozen_batch_norms.h"
+#include "sconce/modules/device/autocast.h"
 #include "sconce/modules/kernels/mode.h"
 #include "sconce/modules/kernels/step/backward.h"
 #include "sconce/modules/logger.h"
+#include "sconce/modules/tree/frozen_batch_norms.h"
 #include "sconce/modules/updateable.h"
+#include "sconce/trainer/device/precision.h"
 #include "sconce/trainer/device/skips_on_device.h"
 #include "sconce/trainer/distributed/data_parallel.h"
-#include "sconce/trainer/precision.h"
+#include "sconce/trainer/optim/accumulated_loss.h"
 #include "sconce/trainer/profiling/sections.h"
-#include "sconce/trainer/window_loss.h"
 
 namespace sconce {
 namespace {

@@ -15,10 +15,10 @@
 #include "sconce/modules/monitor.h"
 #include "sconce/trainer/custom_step.h"
 #include "sconce/trainer/extra_optimizer.pb.h"
-#include "sconce/trainer/gradients.h"
+#include "sconce/trainer/optim/gradients.h"
 #include "sconce/trainer/optim/optimizer.h"
+#include "sconce/trainer/optim/optimizer_set.h"
 #include "sconce/trainer/optim/schedule.h"
-#include "sconce/trainer/optimizer_set.h"
 #include "sconce/trainer/sized_batch.h"
 #include "sconce/trainer/trainer_options.pb.h"
 

@@ -9,7 +9,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "sconce/base/status.h"
-#include "sconce/base/testing.h"
+#include "sconce/base/testing/helpers.h"
 #include "sconce/config/load.h"
 #include "sconce/modules/classifier.h"
 #include "sconce/modules/surgery.h"

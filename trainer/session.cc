@@ -8,9 +8,9 @@
 
 #include "absl/memory/memory.h"
 #include "sconce/base/status.h"
-#include "sconce/trainer/data/batches.h"
+#include "sconce/trainer/data/loader/batches.h"
 #include "sconce/trainer/device/memory.h"
-#include "sconce/trainer/job.h"
+#include "sconce/trainer/loop/job.h"
 
 namespace sconce {
 

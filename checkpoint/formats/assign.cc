@@ -14,9 +14,9 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "sconce/base/status.h"
-#include "sconce/checkpoint/formats/element_types.h"
-#include "sconce/checkpoint/formats/names.h"
-#include "sconce/checkpoint/formats/tensor_bytes.h"
+#include "sconce/checkpoint/formats/tensors/element_types.h"
+#include "sconce/checkpoint/formats/tensors/names.h"
+#include "sconce/checkpoint/formats/tensors/tensor_bytes.h"
 
 namespace sconce {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "sconce/base/testing.h"
+#include "sconce/base/testing/helpers.h"
 
 namespace sconce {
 namespace {

@@ -13,13 +13,13 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "sconce/base/status.h"
-#include "sconce/checkpoint/formats/catalog.h"
-#include "sconce/checkpoint/formats/element_types.h"
-#include "sconce/checkpoint/formats/json_walk.h"
-#include "sconce/checkpoint/formats/little_endian.h"
-#include "sconce/checkpoint/formats/names.h"
 #include "sconce/checkpoint/formats/safetensors_header.h"
-#include "sconce/checkpoint/formats/tensor_bytes.h"
+#include "sconce/checkpoint/formats/tensors/catalog.h"
+#include "sconce/checkpoint/formats/tensors/element_types.h"
+#include "sconce/checkpoint/formats/tensors/json_walk.h"
+#include "sconce/checkpoint/formats/tensors/little_endian.h"
+#include "sconce/checkpoint/formats/tensors/names.h"
+#include "sconce/checkpoint/formats/tensors/tensor_bytes.h"
 
 namespace sconce {
 namespace {

@@ -5,9 +5,9 @@
 #include <cstdint>
 #include <string>
 
-#include "sconce/checkpoint/formats/fuzzing.h"
-#include "sconce/checkpoint/formats/memory_file.h"
 #include "sconce/checkpoint/formats/safetensors.h"
+#include "sconce/checkpoint/formats/tensors/memory_file.h"
+#include "sconce/checkpoint/testing/fuzzing.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data,
                                       std::size_t size) {

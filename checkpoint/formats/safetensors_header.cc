@@ -12,11 +12,11 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "sconce/base/status.h"
-#include "sconce/checkpoint/formats/element_types.h"
 #include "sconce/checkpoint/formats/file_format.h"
-#include "sconce/checkpoint/formats/json_walk.h"
-#include "sconce/checkpoint/formats/names.h"
-#include "sconce/checkpoint/formats/tensor_bytes.h"
+#include "sconce/checkpoint/formats/tensors/element_types.h"
+#include "sconce/checkpoint/formats/tensors/json_walk.h"
+#include "sconce/checkpoint/formats/tensors/names.h"
+#include "sconce/checkpoint/formats/tensors/tensor_bytes.h"
 
 namespace sconce {
 namespace {

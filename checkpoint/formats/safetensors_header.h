@@ -8,7 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "sconce/base/file_system.h"
-#include "sconce/checkpoint/formats/catalog.h"
+#include "sconce/checkpoint/formats/tensors/catalog.h"
 
 namespace sconce {
 

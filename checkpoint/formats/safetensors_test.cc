@@ -9,9 +9,9 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "sconce/checkpoint/formats/little_endian.h"
-#include "sconce/checkpoint/formats/memory_file.h"
-#include "sconce/checkpoint/formats/testing.h"
+#include "sconce/checkpoint/formats/tensors/little_endian.h"
+#include "sconce/checkpoint/formats/tensors/memory_file.h"
+#include "sconce/checkpoint/testing/tensor_files.h"
 
 namespace sconce {
 namespace {

@@ -12,8 +12,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "sconce/base/status.h"
-#include "sconce/checkpoint/formats/json_walk.h"
-#include "sconce/checkpoint/formats/names.h"
+#include "sconce/checkpoint/formats/tensors/json_walk.h"
+#include "sconce/checkpoint/formats/tensors/names.h"
 
 namespace sconce {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "sconce/checkpoint/formats/catalog.h"
+#include "sconce/checkpoint/formats/tensors/catalog.h"
 
 namespace sconce {
 

@@ -9,9 +9,9 @@
 #include "sconce/base/file_system.h"
 #include "sconce/base/files.h"
 #include "sconce/base/status.h"
-#include "sconce/checkpoint/formats/names.h"
 #include "sconce/checkpoint/formats/safetensors.h"
-#include "sconce/checkpoint/formats/torch_writer.h"
+#include "sconce/checkpoint/formats/tensors/names.h"
+#include "sconce/checkpoint/formats/torch/torch_writer.h"
 #include "sconce/checkpoint/formats/weights_reader.h"
 
 namespace sconce {

@@ -10,13 +10,13 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "sconce/base/status.h"
-#include "sconce/checkpoint/formats/catalog.h"
 #include "sconce/checkpoint/formats/file_format.h"
-#include "sconce/checkpoint/formats/names.h"
 #include "sconce/checkpoint/formats/safetensors_header.h"
 #include "sconce/checkpoint/formats/shard_index.h"
-#include "sconce/checkpoint/formats/torch_legacy.h"
-#include "sconce/checkpoint/formats/torch_zip.h"
+#include "sconce/checkpoint/formats/tensors/catalog.h"
+#include "sconce/checkpoint/formats/tensors/names.h"
+#include "sconce/checkpoint/formats/torch/torch_legacy.h"
+#include "sconce/checkpoint/formats/torch/torch_zip.h"
 
 namespace sconce {
 namespace {

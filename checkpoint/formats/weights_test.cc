@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "sconce/checkpoint/formats/testing.h"
+#include "sconce/checkpoint/testing/tensor_files.h"
 
 namespace sconce {
 namespace {

@@ -10,7 +10,7 @@
 #include "sconce/base/status.h"
 #include "sconce/checkpoint/any_weights.h"
 #include "sconce/config/load.h"
-#include "sconce/trainer/test_experiment.h"
+#include "sconce/trainer/testing/experiment.h"
 
 namespace sconce {
 namespace {

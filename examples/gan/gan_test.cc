@@ -3,7 +3,7 @@
 #include <string>
 
 #include "sconce/base/status.h"
-#include "sconce/base/testing.h"
+#include "sconce/base/testing/helpers.h"
 #include "sconce/config/load.h"
 #include "sconce/trainer/trainer.h"
 

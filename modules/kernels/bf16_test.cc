@@ -7,7 +7,7 @@
 #include <cmath>
 #include <vector>
 
-#include "sconce/modules/autocast.h"
+#include "sconce/modules/device/autocast.h"
 #include "sconce/modules/kernels/branch.h"
 #include "sconce/modules/kernels/gemm.h"
 #include "sconce/modules/kernels/mode.h"

@@ -1,3 +1,5 @@
+#include "sconce/modules/testing/kernels.h"
+
 #include <ATen/autocast_mode.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -9,7 +11,7 @@
 #include <thread>
 #include <vector>
 
-#include "sconce/modules/autocast.h"
+#include "sconce/modules/device/autocast.h"
 #include "sconce/modules/kernels/activations.h"
 #include "sconce/modules/kernels/branch.h"
 #include "sconce/modules/kernels/linear.h"
@@ -17,7 +19,6 @@
 #include "sconce/modules/kernels/node.h"
 #include "sconce/modules/kernels/parallel.h"
 #include "sconce/modules/kernels/rotation.h"
-#include "sconce/modules/kernels/testing.h"
 
 namespace sconce::internal::kernels {
 namespace {

@@ -5,7 +5,7 @@
 #include "sconce/modules/layer.h"
 #include "sconce/modules/layers/basic.pb.h"
 #include "sconce/modules/layers/channels_last.h"
-#include "sconce/modules/stock_options.h"
+#include "sconce/modules/tree/stock_options.h"
 #include "sconce/registry/registry.h"
 
 namespace sconce {

@@ -1,5 +1,5 @@
 #include "sconce/modules/find.h"
-#include "sconce/modules/testing.h"
+#include "sconce/modules/testing/modules.h"
 
 namespace sconce::test {
 namespace {

@@ -1,6 +1,6 @@
 #include "sconce/modules/layers/channels_last.h"
 
-#include "sconce/modules/testing.h"
+#include "sconce/modules/testing/modules.h"
 
 namespace sconce::test {
 namespace {

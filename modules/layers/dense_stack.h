@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "sconce/modules/layer.h"
-#include "sconce/modules/layers/insides.h"
+#include "sconce/modules/layers/fusion_guard.h"
 
 namespace sconce {
 

@@ -3,7 +3,7 @@
 #include <string_view>
 
 #include "absl/strings/str_join.h"
-#include "sconce/modules/placement.h"
+#include "sconce/modules/device/placement.h"
 
 namespace sconce::internal {
 namespace {

@@ -10,10 +10,10 @@
 #include <vector>
 
 #include "sconce/base/status.h"
-#include "sconce/base/testing.h"
+#include "sconce/base/testing/helpers.h"
 #include "sconce/config/load.h"
 #include "sconce/modules/metrics/metric_set.h"
-#include "sconce/modules/metrics/test_metrics.pb.h"
+#include "sconce/modules/testing/metrics.pb.h"
 #include "sconce/registry/registry.h"
 
 namespace sconce::internal {

@@ -13,7 +13,7 @@
 #include "sconce/modules/kernels/image/convolution.h"
 #include "sconce/modules/layers/channels_last.h"
 #include "sconce/modules/layers/dense_stack.h"
-#include "sconce/modules/layers/insides.h"
+#include "sconce/modules/layers/fusion_guard.h"
 #include "sconce/modules/zoo/cnn.pb.h"
 #include "sconce/modules/zoo/sizes.h"
 #include "sconce/registry/registry.h"

@@ -7,15 +7,15 @@
 
 #include "sconce/checkpoint/formats/weights.h"
 #include "sconce/config/load.h"
-#include "sconce/modules/autocast.h"
 #include "sconce/modules/build.h"
 #include "sconce/modules/custom_prediction.h"
+#include "sconce/modules/device/autocast.h"
 #include "sconce/modules/find.h"
 #include "sconce/modules/layers/stochastic_depth.h"
 #include "sconce/modules/model.h"
 #include "sconce/modules/monitor.h"
 #include "sconce/modules/surgery.h"
-#include "sconce/modules/testing.h"
+#include "sconce/modules/testing/modules.h"
 #include "sconce/modules/weights.h"
 
 namespace sconce::test {

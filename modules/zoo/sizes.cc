@@ -4,7 +4,7 @@
 #include <string>
 
 #include "sconce/base/logging.h"
-#include "sconce/modules/skip_weights.h"
+#include "sconce/modules/tree/skip_weights.h"
 
 namespace sconce {
 namespace {

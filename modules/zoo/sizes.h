@@ -5,8 +5,8 @@
 #include <initializer_list>
 #include <string_view>
 
-#include "sconce/modules/criterion.h"
 #include "sconce/modules/data_spec.h"
+#include "sconce/modules/loss/criterion.h"
 
 namespace sconce {
 

@@ -10,11 +10,11 @@
 #include "sconce/base/logging.h"
 #include "sconce/config/load.h"
 #include "sconce/modules/build.h"
-#include "sconce/modules/criterion.h"
+#include "sconce/modules/device/placement.h"
 #include "sconce/modules/find.h"
+#include "sconce/modules/loss/criterion.h"
 #include "sconce/modules/model.h"
-#include "sconce/modules/placement.h"
-#include "sconce/modules/testing.h"
+#include "sconce/modules/testing/modules.h"
 #include "sconce/modules/weights.h"
 
 namespace sconce::test {

@@ -8,7 +8,7 @@
 #include "sconce/modules/kernels/mode.h"
 #include "sconce/modules/model.h"
 #include "sconce/modules/monitor.h"
-#include "sconce/modules/testing.h"
+#include "sconce/modules/testing/modules.h"
 
 namespace sconce::test {
 namespace {

@@ -5,9 +5,9 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
-#include "sconce/checkpoint/formats/element_types.h"
-#include "sconce/checkpoint/formats/names.h"
-#include "sconce/checkpoint/formats/tensor_bytes.h"
+#include "sconce/checkpoint/formats/tensors/element_types.h"
+#include "sconce/checkpoint/formats/tensors/names.h"
+#include "sconce/checkpoint/formats/tensors/tensor_bytes.h"
 #include "sconce/tools/checkpoint_cli/text.h"
 #include "sconce/tools/checkpoint_cli/values.h"
 

@@ -9,7 +9,7 @@
 #include "sconce/base/file_system.h"
 #include "sconce/base/status.h"
 #include "sconce/checkpoint/any_weights.h"
-#include "sconce/checkpoint/formats/names.h"
+#include "sconce/checkpoint/formats/tensors/names.h"
 #include "sconce/checkpoint/run_result.h"
 #include "sconce/checkpoint/store.h"
 

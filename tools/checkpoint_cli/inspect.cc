@@ -13,8 +13,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "sconce/checkpoint/formats/element_types.h"
-#include "sconce/checkpoint/formats/tensor_bytes.h"
+#include "sconce/checkpoint/formats/tensors/element_types.h"
+#include "sconce/checkpoint/formats/tensors/tensor_bytes.h"
 #include "sconce/tools/checkpoint_cli/text.h"
 #include "sconce/tools/checkpoint_cli/values.h"
 

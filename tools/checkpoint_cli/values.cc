@@ -8,7 +8,7 @@
 #include <limits>
 #include <vector>
 
-#include "sconce/checkpoint/formats/tensor_bytes.h"
+#include "sconce/checkpoint/formats/tensors/tensor_bytes.h"
 
 namespace sconce {
 namespace {

@@ -21,13 +21,13 @@
 #include "sconce/modules/updateable.h"
 #include "sconce/registry/zoo.h"
 #include "sconce/tools/smoke_cli/subject.h"
+#include "sconce/trainer/device/devices.h"
 #include "sconce/trainer/device/gpus.h"
-#include "sconce/trainer/device/test_device.h"
-#include "sconce/trainer/devices.h"
 #include "sconce/trainer/engine.h"
-#include "sconce/trainer/gradients.h"
+#include "sconce/trainer/optim/gradients.h"
 #include "sconce/trainer/predict/predictor.h"
-#include "sconce/trainer/test_experiment.h"
+#include "sconce/trainer/testing/experiment.h"
+#include "sconce/trainer/testing/fake_gpu.h"
 
 namespace sconce::internal {
 namespace {

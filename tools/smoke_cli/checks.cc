@@ -12,7 +12,7 @@
 
 #include "sconce/base/status.h"
 #include "sconce/modules/find.h"
-#include "sconce/modules/patterns.h"
+#include "sconce/modules/tree/patterns.h"
 #include "sconce/modules/updateable.h"
 #include "sconce/tools/smoke_cli/peak_memory.h"
 #include "sconce/tools/smoke_cli/subject.h"

@@ -10,7 +10,7 @@
 #include <cstdlib>
 #include <sstream>
 
-#include "sconce/base/testing.h"
+#include "sconce/base/testing/helpers.h"
 #include "sconce/checkpoint/state.h"
 #include "sconce/modules/module.h"
 #include "sconce/tools/smoke_cli/process.h"

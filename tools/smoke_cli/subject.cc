@@ -10,9 +10,9 @@
 #include "sconce/base/status.h"
 #include "sconce/checkpoint/checkpoint.h"
 #include "sconce/checkpoint/state.h"
-#include "sconce/modules/autocast.h"
+#include "sconce/modules/device/autocast.h"
 #include "sconce/modules/weights.h"
-#include "sconce/trainer/run/saved_model.h"
+#include "sconce/trainer/setup/saved_model.h"
 
 namespace sconce::internal::smoke {
 namespace {

@@ -15,12 +15,12 @@
 #include "sconce/tools/train_cli/command_line.h"
 #include "sconce/tools/train_cli/ranks.h"
 #include "sconce/tools/train_cli/sweep.h"
-#include "sconce/trainer/distributed/cluster.h"
 #include "sconce/trainer/distributed/distributed.h"
+#include "sconce/trainer/distributed/launch/cluster.h"
 #include "sconce/trainer/engine.h"
 #include "sconce/trainer/logging/console.h"
 #include "sconce/trainer/run/folder.h"
-#include "sconce/trainer/run/trained_model.h"
+#include "sconce/trainer/setup/trained_model.h"
 
 namespace sconce {
 

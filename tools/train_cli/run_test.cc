@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "sconce/base/status.h"
-#include "sconce/base/testing.h"
+#include "sconce/base/testing/helpers.h"
 #include "sconce/trainer/logging/console.h"
 #include "sconce/trainer/run/folder.h"
 #include "sconce/trainer/run/summary_file.h"

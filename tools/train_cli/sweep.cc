@@ -21,8 +21,8 @@
 #include "sconce/trainer/logging/console.h"
 #include "sconce/trainer/report/sweep_report.h"
 #include "sconce/trainer/run/folder.h"
-#include "sconce/trainer/run/run_data.h"
 #include "sconce/trainer/run/summary_file.h"
+#include "sconce/trainer/setup/run_data.h"
 
 namespace sconce::train_cli {
 namespace {

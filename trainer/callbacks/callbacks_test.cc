@@ -13,7 +13,7 @@
 #include "sconce/modules/find.h"
 #include "sconce/trainer/engine.h"
 #include "sconce/trainer/session.h"
-#include "sconce/trainer/test_parts.h"
+#include "sconce/trainer/testing/components.h"
 
 namespace sconce {
 namespace {

@@ -8,10 +8,10 @@
 #include "sconce/base/logging.h"
 #include "sconce/base/status.h"
 #include "sconce/modules/find.h"
-#include "sconce/modules/patterns.h"
+#include "sconce/modules/tree/batch_norms.h"
+#include "sconce/modules/tree/patterns.h"
 #include "sconce/registry/registry.h"
 #include "sconce/trainer/callback.h"
-#include "sconce/trainer/callbacks/batch_norms.h"
 #include "sconce/trainer/callbacks/freeze.pb.h"
 
 namespace sconce {

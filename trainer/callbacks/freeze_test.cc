@@ -6,12 +6,12 @@
 #include <vector>
 
 #include "sconce/base/status.h"
-#include "sconce/base/testing.h"
+#include "sconce/base/testing/helpers.h"
 #include "sconce/modules/find.h"
-#include "sconce/modules/frozen_batch_norms.h"
 #include "sconce/modules/layers/sequential.h"
 #include "sconce/modules/surgery.h"
-#include "sconce/trainer/test_experiment.h"
+#include "sconce/modules/tree/frozen_batch_norms.h"
+#include "sconce/trainer/testing/experiment.h"
 
 namespace sconce {
 namespace {

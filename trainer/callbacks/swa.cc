@@ -10,10 +10,10 @@
 #include "absl/cleanup/cleanup.h"
 #include "sconce/base/logging.h"
 #include "sconce/modules/find.h"
-#include "sconce/modules/frozen_batch_norms.h"
+#include "sconce/modules/tree/batch_norms.h"
+#include "sconce/modules/tree/frozen_batch_norms.h"
 #include "sconce/registry/registry.h"
 #include "sconce/trainer/callback.h"
-#include "sconce/trainer/callbacks/batch_norms.h"
 #include "sconce/trainer/callbacks/swa.pb.h"
 #include "sconce/trainer/callbacks/weight_average.h"
 

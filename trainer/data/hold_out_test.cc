@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "sconce/base/status.h"
-#include "sconce/base/testing.h"
+#include "sconce/base/testing/helpers.h"
 
 namespace sconce::internal {
 namespace {

@@ -8,12 +8,12 @@
 #include <vector>
 
 #include "sconce/base/status.h"
-#include "sconce/base/testing.h"
+#include "sconce/base/testing/helpers.h"
 #include "sconce/config/load.h"
 #include "sconce/registry/registry.h"
-#include "sconce/trainer/data/batches.h"
 #include "sconce/trainer/data/data_module.h"
 #include "sconce/trainer/data/idx_format.h"
+#include "sconce/trainer/data/loader/batches.h"
 #include "sconce/trainer/data/new_inputs.h"
 
 namespace sconce {

@@ -6,12 +6,12 @@
 #include <utility>
 #include <vector>
 
-#include "sconce/modules/tree.h"
+#include "sconce/modules/tree/tree.h"
 #include "sconce/trainer/distributed/messages.h"
 #include "sconce/trainer/distributed/reducer.h"
 #include "sconce/trainer/distributed/sync_batch_norm.h"
+#include "sconce/trainer/optim/accumulated_loss.h"
 #include "sconce/trainer/profiling/sections.h"
-#include "sconce/trainer/window_loss.h"
 
 namespace sconce::internal {
 namespace {

@@ -14,12 +14,12 @@
 #include "absl/strings/str_cat.h"
 #include "sconce/base/context.h"
 #include "sconce/base/status.h"
+#include "sconce/trainer/device/devices.h"
 #include "sconce/trainer/device/gpus.h"
-#include "sconce/trainer/devices.h"
-#include "sconce/trainer/distributed/cluster.h"
-#include "sconce/trainer/distributed/cores.h"
-#include "sconce/trainer/distributed/rank_counts.h"
-#include "sconce/trainer/distributed/supervisor.h"
+#include "sconce/trainer/distributed/launch/cluster.h"
+#include "sconce/trainer/distributed/launch/cores.h"
+#include "sconce/trainer/distributed/launch/supervisor.h"
+#include "sconce/trainer/options/rank_counts.h"
 
 namespace sconce {
 namespace {

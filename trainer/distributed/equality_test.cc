@@ -7,12 +7,12 @@
 #include "absl/strings/str_cat.h"
 #include "sconce/base/status.h"
 #include "sconce/checkpoint/formats/weights.h"
-#include "sconce/trainer/components.h"
+#include "sconce/trainer/data/loader/batch_source.h"
 #include "sconce/trainer/distributed/distributed.h"
-#include "sconce/trainer/distributed/test_ranks.h"
-#include "sconce/trainer/feed.h"
 #include "sconce/trainer/run/summary_file.h"
 #include "sconce/trainer/session.h"
+#include "sconce/trainer/setup/components.h"
+#include "sconce/trainer/testing/ranks.h"
 
 namespace sconce {
 namespace {

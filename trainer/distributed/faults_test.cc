@@ -10,9 +10,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "sconce/base/status.h"
-#include "sconce/trainer/distributed/cluster.h"
-#include "sconce/trainer/distributed/test_ranks.h"
+#include "sconce/trainer/distributed/launch/cluster.h"
 #include "sconce/trainer/run/summary_file.h"
+#include "sconce/trainer/testing/ranks.h"
 
 namespace sconce {
 namespace {

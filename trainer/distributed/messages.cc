@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "sconce/base/status.h"
-#include "sconce/checkpoint/formats/memory_file.h"
 #include "sconce/checkpoint/formats/safetensors.h"
+#include "sconce/checkpoint/formats/tensors/memory_file.h"
 
 namespace sconce::internal {
 namespace {

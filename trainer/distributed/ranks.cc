@@ -21,7 +21,7 @@
 #include "absl/strings/str_split.h"
 #include "sconce/base/status.h"
 #include "sconce/trainer/device/collectives.h"
-#include "sconce/trainer/distributed/inquest.h"
+#include "sconce/trainer/distributed/failure_diagnosis.h"
 #include "sconce/trainer/distributed/rendezvous.h"
 
 namespace sconce::internal {

@@ -9,8 +9,8 @@
 #include "sconce/base/status.h"
 #include "sconce/config/slot.h"
 #include "sconce/trainer/device/gpus.h"
-#include "sconce/trainer/distributed/rank_counts.h"
 #include "sconce/trainer/logging/console.h"
+#include "sconce/trainer/options/rank_counts.h"
 
 namespace sconce::internal {
 namespace {

@@ -13,7 +13,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "sconce/modules/monitor.h"
-#include "sconce/modules/tree.h"
+#include "sconce/modules/tree/tree.h"
 
 namespace sconce::internal {
 namespace {

@@ -13,9 +13,9 @@
 
 #include "absl/strings/str_split.h"
 #include "sconce/base/csv.h"
-#include "sconce/base/faulty_file_system.h"
 #include "sconce/base/status.h"
-#include "sconce/base/testing.h"
+#include "sconce/base/testing/faulty_file_system.h"
+#include "sconce/base/testing/helpers.h"
 #include "sconce/trainer/logging/csv_table.h"
 #include "sconce/trainer/logging/event_records.h"
 #include "sconce/trainer/logging/tensorboard.pb.h"

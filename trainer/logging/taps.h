@@ -7,7 +7,7 @@
 #include "absl/status/status.h"
 #include "sconce/modules/logger.h"
 #include "sconce/modules/monitor.h"
-#include "sconce/trainer/logging/taps.pb.h"
+#include "sconce/trainer/taps.pb.h"
 
 namespace sconce::internal {
 

@@ -12,11 +12,11 @@
 
 #include "absl/strings/numbers.h"
 #include "sconce/base/utf8.h"
-#include "sconce/config/field_path.h"
-#include "sconce/config/printer.h"
-#include "sconce/config/schema.h"
+#include "sconce/config/schema/field_path.h"
+#include "sconce/config/schema/printer.h"
+#include "sconce/config/schema/schema.h"
+#include "sconce/config/schema/value.h"
 #include "sconce/config/validate.h"
-#include "sconce/config/value.h"
 
 namespace sconce::internal::tensorboard {
 namespace {

@@ -10,7 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "sconce/base/status.h"
 #include "sconce/checkpoint/formats/assign.h"
-#include "sconce/modules/patterns.h"
+#include "sconce/modules/tree/patterns.h"
 #include "sconce/registry/registry.h"
 
 namespace sconce {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "sconce/base/status.h"
-#include "sconce/base/testing.h"
+#include "sconce/base/testing/helpers.h"
 #include "sconce/checkpoint/state.h"
 #include "sconce/config/load.h"
 

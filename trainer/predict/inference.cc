@@ -7,19 +7,19 @@
 
 #include "sconce/base/files.h"
 #include "sconce/base/status.h"
-#include "sconce/modules/autocast.h"
 #include "sconce/modules/custom_prediction.h"
+#include "sconce/modules/device/autocast.h"
 #include "sconce/modules/kernels/mode.h"
 #include "sconce/registry/registry.h"
-#include "sconce/trainer/components.h"
-#include "sconce/trainer/data/batches.h"
+#include "sconce/trainer/data/loader/batches.h"
 #include "sconce/trainer/data/text/text.pb.h"
-#include "sconce/trainer/option_checks.h"
-#include "sconce/trainer/precision.h"
+#include "sconce/trainer/device/precision.h"
+#include "sconce/trainer/device/random_state.h"
+#include "sconce/trainer/device/threads.h"
+#include "sconce/trainer/options/option_checks.h"
 #include "sconce/trainer/predict/encoding.h"
 #include "sconce/trainer/predict/output_file.h"
-#include "sconce/trainer/random_state.h"
-#include "sconce/trainer/threads.h"
+#include "sconce/trainer/setup/components.h"
 
 namespace sconce::internal {
 namespace {

@@ -10,17 +10,17 @@
 #include <vector>
 
 #include "sconce/base/status.h"
-#include "sconce/base/testing.h"
+#include "sconce/base/testing/helpers.h"
 #include "sconce/modules/custom_prediction.h"
 #include "sconce/registry/registry.h"
 #include "sconce/trainer/data/data_module.h"
 #include "sconce/trainer/data/new_inputs.h"
+#include "sconce/trainer/device/random_state.h"
 #include "sconce/trainer/engine.h"
 #include "sconce/trainer/predict/encoding.h"
-#include "sconce/trainer/predict/test_parts.pb.h"
-#include "sconce/trainer/random_state.h"
 #include "sconce/trainer/run/fitted_file.h"
-#include "sconce/trainer/test_experiment.h"
+#include "sconce/trainer/testing/experiment.h"
+#include "sconce/trainer/testing/predictions.pb.h"
 
 namespace sconce {
 namespace {
@@ -270,7 +270,8 @@ TEST_F(PredictorTest, PromptsOfSeveralLengthsGiveText) {
 TEST(StoredRunTest, TheReleasedFormatPredictsItsTestSamples) {
   const fs::path run = NewTestFolder() / "run";
   // A copy, since Bazel's data files are links.
-  fs::copy("trainer/testdata/run_v1", run, fs::copy_options::recursive);
+  fs::copy("trainer/tests/testdata/runs/run_v1", run,
+           fs::copy_options::recursive);
   const auto predictor = OrThrow(Predictor::Load(run));
   const auto rows = OrThrow(predictor->PredictFrom(""));
   ASSERT_EQ(rows.size(), 6);

@@ -8,10 +8,10 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "sconce/base/faulty_file_system.h"
 #include "sconce/base/logging.h"
 #include "sconce/base/status.h"
-#include "sconce/base/testing.h"
+#include "sconce/base/testing/faulty_file_system.h"
+#include "sconce/base/testing/helpers.h"
 #include "sconce/trainer/data/tensor_dataset.h"
 #include "sconce/trainer/report/chart.h"
 #include "sconce/trainer/report/confusion.h"

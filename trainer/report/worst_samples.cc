@@ -12,7 +12,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "sconce/base/status.h"
-#include "sconce/modules/placement.h"
+#include "sconce/modules/device/placement.h"
 #include "sconce/trainer/data/named_samples.h"
 #include "sconce/trainer/logging/model_summary.h"
 #include "sconce/trainer/logging/tensorboard_values.h"

@@ -2,8 +2,8 @@
 
 #include <filesystem>
 
-#include "sconce/base/faulty_file_system.h"
-#include "sconce/base/testing.h"
+#include "sconce/base/testing/faulty_file_system.h"
+#include "sconce/base/testing/helpers.h"
 
 namespace sconce::internal {
 namespace {

@@ -11,8 +11,8 @@
 #include "sconce/checkpoint/checkpoint.h"
 #include "sconce/checkpoint/formats/assign.h"
 #include "sconce/modules/find.h"
-#include "sconce/modules/module_records.h"
-#include "sconce/modules/tree.h"
+#include "sconce/modules/tree/module_records.h"
+#include "sconce/modules/tree/tree.h"
 #include "sconce/modules/weights.h"
 
 namespace sconce::internal {

@@ -10,7 +10,7 @@
 
 #include "sconce/base/file_system.h"
 #include "sconce/checkpoint/formats/tensor_file.h"
-#include "sconce/trainer/data/fingerprint.h"
+#include "sconce/trainer/data/files/fingerprint.h"
 #include "sconce/trainer/data/split_plan.h"
 
 namespace sconce::internal {

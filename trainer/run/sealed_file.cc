@@ -9,8 +9,8 @@
 #include "absl/strings/str_join.h"
 #include "sconce/base/files.h"
 #include "sconce/base/status.h"
-#include "sconce/checkpoint/crc32c.h"
 #include "sconce/checkpoint/formats/safetensors.h"
+#include "sconce/checkpoint/store/crc32c.h"
 
 namespace sconce::internal {
 namespace {

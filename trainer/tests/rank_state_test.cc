@@ -7,9 +7,9 @@
 #include "sconce/base/status.h"
 #include "sconce/registry/registry.h"
 #include "sconce/trainer/distributed/distributed.h"
-#include "sconce/trainer/distributed/test_ranks.h"
-#include "sconce/trainer/tests/table_runs.h"
-#include "sconce/trainer/tests/table_runs.pb.h"
+#include "sconce/trainer/testing/ranks.h"
+#include "sconce/trainer/testing/table_runs.h"
+#include "sconce/trainer/testing/table_runs.pb.h"
 
 namespace sconce {
 namespace {

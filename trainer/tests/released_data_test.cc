@@ -10,10 +10,10 @@
 
 #include "absl/strings/str_replace.h"
 #include "sconce/base/status.h"
-#include "sconce/base/testing.h"
+#include "sconce/base/testing/helpers.h"
 #include "sconce/config/load.h"
 #include "sconce/trainer/engine.h"
-#include "sconce/trainer/test_experiment.h"
+#include "sconce/trainer/testing/experiment.h"
 
 namespace sconce {
 namespace {

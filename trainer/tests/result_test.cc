@@ -12,8 +12,8 @@
 #include "sconce/checkpoint/any_weights.h"
 #include "sconce/checkpoint/checkpoint.h"
 #include "sconce/checkpoint/run_result.h"
-#include "sconce/trainer/test_experiment.h"
-#include "sconce/trainer/test_parts.h"
+#include "sconce/trainer/testing/components.h"
+#include "sconce/trainer/testing/experiment.h"
 
 namespace sconce {
 namespace {

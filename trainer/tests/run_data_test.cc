@@ -11,8 +11,8 @@
 #include "sconce/base/status.h"
 #include "sconce/checkpoint/any_weights.h"
 #include "sconce/trainer/run/fitted_file.h"
-#include "sconce/trainer/test_experiment.h"
-#include "sconce/trainer/tests/table_runs.h"
+#include "sconce/trainer/testing/experiment.h"
+#include "sconce/trainer/testing/table_runs.h"
 
 namespace sconce {
 namespace {

@@ -16,8 +16,8 @@
 #include "sconce/checkpoint/formats/weights.h"
 #include "sconce/config/load.h"
 #include "sconce/trainer/data/split_mix.h"
-#include "sconce/trainer/test_experiment.h"
-#include "sconce/trainer/tests/table_runs.h"
+#include "sconce/trainer/testing/experiment.h"
+#include "sconce/trainer/testing/table_runs.h"
 
 namespace sconce {
 namespace {

@@ -9,13 +9,13 @@
 
 #include "absl/strings/str_cat.h"
 #include "sconce/base/status.h"
-#include "sconce/base/testing.h"
+#include "sconce/base/testing/helpers.h"
 #include "sconce/checkpoint/formats/weights.h"
 #include "sconce/config/load.h"
-#include "sconce/trainer/data/images/testing.h"
 #include "sconce/trainer/engine.h"
 #include "sconce/trainer/predict/predictor.h"
-#include "sconce/trainer/test_experiment.h"
+#include "sconce/trainer/testing/experiment.h"
+#include "sconce/trainer/testing/images.h"
 
 namespace sconce {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "sconce/modules/kernels/image/convolution.h"
 #include "sconce/modules/kernels/mode.h"
-#include "sconce/modules/kernels/testing.h"
+#include "sconce/modules/testing/kernels.h"
 
 namespace sconce::internal::kernels {
 namespace {

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "sconce/modules/kernels/branch.h"
-#include "sconce/modules/layers/insides.h"
+#include "sconce/modules/layers/fusion_guard.h"
 #include "sconce/modules/layers/transformer_parts.h"
 
 namespace sconce::internal::transformer {

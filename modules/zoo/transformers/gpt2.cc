@@ -6,7 +6,7 @@
 #include <string>
 
 #include "sconce/modules/kernels/branch.h"
-#include "sconce/modules/layers/insides.h"
+#include "sconce/modules/layers/fusion_guard.h"
 #include "sconce/modules/zoo/transformers/family.h"
 #include "sconce/modules/zoo/transformers/gpt2.pb.h"
 #include "sconce/modules/zoo/transformers/token_model.h"

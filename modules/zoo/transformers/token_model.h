@@ -11,11 +11,11 @@
 #include <string>
 #include <vector>
 
-#include "sconce/modules/criterion.h"
 #include "sconce/modules/custom_prediction.h"
 #include "sconce/modules/layers/attention.h"
 #include "sconce/modules/layers/padding.h"
 #include "sconce/modules/layers/transformer_parts.h"
+#include "sconce/modules/loss/criterion.h"
 #include "sconce/modules/model.h"
 #include "sconce/modules/published_weights.h"
 #include "sconce/modules/zoo/sizes.h"

@@ -17,7 +17,7 @@
 #include "sconce/modules/model.h"
 #include "sconce/modules/monitor.h"
 #include "sconce/modules/surgery.h"
-#include "sconce/modules/testing.h"
+#include "sconce/modules/testing/modules.h"
 #include "sconce/modules/weights.h"
 
 namespace sconce::test {

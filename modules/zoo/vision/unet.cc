@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "sconce/modules/criterion.h"
 #include "sconce/modules/layers/image_layers.h"
 #include "sconce/modules/layers/sequential.h"
+#include "sconce/modules/loss/criterion.h"
 #include "sconce/modules/model.h"
 #include "sconce/modules/published_weights.h"
 #include "sconce/modules/zoo/over_preset.h"

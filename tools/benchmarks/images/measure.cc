@@ -14,8 +14,8 @@
 #include "sconce/registry/registry.h"
 #include "sconce/trainer/data/data.pb.h"
 #include "sconce/trainer/data/data_module.h"
+#include "sconce/trainer/data/loader/prefetcher.h"
 #include "sconce/trainer/data/permutation.h"
-#include "sconce/trainer/data/prefetcher.h"
 #include "sconce/trainer/process_tuning.h"
 
 namespace sconce {

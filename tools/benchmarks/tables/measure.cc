@@ -14,8 +14,8 @@
 #include "absl/strings/str_format.h"
 #include "sconce/base/status.h"
 #include "sconce/registry/registry.h"
-#include "sconce/trainer/data/batches.h"
 #include "sconce/trainer/data/data_module.h"
+#include "sconce/trainer/data/loader/batches.h"
 #include "sconce/trainer/data/table/table.pb.h"
 
 namespace {

@@ -6,7 +6,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "sconce/trainer/data/mapped_file.h"
+#include "sconce/trainer/data/files/mapped_file.h"
 
 namespace sconce::internal {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "absl/strings/match.h"
 #include "sconce/base/status.h"
-#include "sconce/checkpoint/formats/names.h"
 #include "sconce/checkpoint/formats/safetensors_header.h"
+#include "sconce/checkpoint/formats/tensors/names.h"
 #include "sconce/trainer/data/arrays/npy.h"
 
 namespace sconce::internal {

@@ -12,7 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "sconce/trainer/data/arrays/array.h"
 #include "sconce/trainer/data/arrays/npz.h"
-#include "sconce/trainer/data/mapped_file.h"
+#include "sconce/trainer/data/files/mapped_file.h"
 
 namespace sconce::internal {
 

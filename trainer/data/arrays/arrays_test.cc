@@ -16,7 +16,7 @@
 
 #include "absl/strings/str_join.h"
 #include "sconce/base/status.h"
-#include "sconce/base/testing.h"
+#include "sconce/base/testing/helpers.h"
 #include "sconce/checkpoint/formats/weights.h"
 #include "sconce/modules/model.h"
 #include "sconce/modules/module.pb.h"
@@ -24,7 +24,7 @@
 #include "sconce/trainer/data/arrays/npy.h"
 #include "sconce/trainer/data/arrays/rows.h"
 #include "sconce/trainer/data/sample_identities.h"
-#include "sconce/trainer/data/test_data.h"
+#include "sconce/trainer/testing/data.h"
 
 namespace sconce::internal {
 namespace {

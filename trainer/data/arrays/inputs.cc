@@ -8,7 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "sconce/base/logging.h"
 #include "sconce/base/status.h"
-#include "sconce/checkpoint/formats/names.h"
+#include "sconce/checkpoint/formats/tensors/names.h"
 #include "sconce/modules/layers/padding.h"
 #include "sconce/trainer/data/arrays/numbers.h"
 

@@ -6,7 +6,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
-#include "sconce/checkpoint/formats/zip_reader.h"
+#include "sconce/checkpoint/formats/torch/zip_reader.h"
 #include "sconce/trainer/data/arrays/npy.h"
 
 namespace sconce::internal {

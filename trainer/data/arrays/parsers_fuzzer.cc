@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "sconce/base/utf8.h"
-#include "sconce/checkpoint/formats/memory_file.h"
+#include "sconce/checkpoint/formats/tensors/memory_file.h"
 #include "sconce/trainer/data/arrays/npy.h"
 #include "sconce/trainer/data/arrays/npz.h"
 #include "sconce/trainer/data/text/alphabet.h"

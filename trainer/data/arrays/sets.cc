@@ -12,7 +12,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "sconce/base/logging.h"
-#include "sconce/checkpoint/formats/names.h"
+#include "sconce/checkpoint/formats/tensors/names.h"
 
 namespace sconce::internal {
 namespace {

@@ -12,7 +12,7 @@
 #include "absl/status/status_macros.h"
 #include "sconce/base/status.h"
 #include "sconce/base/utf8.h"
-#include "sconce/checkpoint/formats/names.h"
+#include "sconce/checkpoint/formats/tensors/names.h"
 #include "sconce/trainer/data/arrays/numbers.h"
 #include "sconce/trainer/data/arrays/task.h"
 #include "sconce/trainer/data/sample_identities.h"

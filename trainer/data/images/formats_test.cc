@@ -14,9 +14,9 @@
 #include <vector>
 
 #include "sconce/base/status.h"
-#include "sconce/base/testing.h"
+#include "sconce/base/testing/helpers.h"
 #include "sconce/trainer/data/images/decoder.h"
-#include "sconce/trainer/data/images/testing.h"
+#include "sconce/trainer/testing/images.h"
 
 namespace sconce::internal {
 namespace {

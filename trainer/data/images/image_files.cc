@@ -7,9 +7,9 @@
 #include "sconce/base/files.h"
 #include "sconce/base/logging.h"
 #include "sconce/base/status.h"
+#include "sconce/trainer/data/files/mapped_file.h"
 #include "sconce/trainer/data/hash.h"
 #include "sconce/trainer/data/images/decoder.h"
-#include "sconce/trainer/data/mapped_file.h"
 
 namespace sconce::internal {
 namespace {

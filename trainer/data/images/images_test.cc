@@ -2,6 +2,8 @@
 #include <cstdio>  // jpeglib.h uses FILE.
 #include <jpeglib.h>
 // clang-format on
+#include "sconce/trainer/testing/images.h"
+
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -14,12 +16,11 @@
 #include <vector>
 
 #include "sconce/base/status.h"
-#include "sconce/base/testing.h"
+#include "sconce/base/testing/helpers.h"
 #include "sconce/trainer/data/images/decoder.h"
 #include "sconce/trainer/data/images/orientation.h"
-#include "sconce/trainer/data/images/testing.h"
 #include "sconce/trainer/data/sample_identities.h"
-#include "sconce/trainer/data/test_data.h"
+#include "sconce/trainer/testing/data.h"
 
 namespace sconce::internal {
 namespace {

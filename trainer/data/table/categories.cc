@@ -9,9 +9,9 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "sconce/trainer/data/table/doubts.h"
-#include "sconce/trainer/data/table/numbers.h"
-#include "sconce/trainer/data/table/words.h"
+#include "sconce/trainer/data/table/read/doubts.h"
+#include "sconce/trainer/data/table/values/numbers.h"
+#include "sconce/trainer/data/table/values/words.h"
 
 namespace sconce::internal {
 namespace {

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "sconce/trainer/data/table/fitted_table.pb.h"
-#include "sconce/trainer/data/table/read_table.h"
+#include "sconce/trainer/data/table/read/read_table.h"
 
 namespace sconce::internal {
 

@@ -9,7 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "sconce/trainer/data/table/categories.h"
 #include "sconce/trainer/data/table/targets.h"
-#include "sconce/trainer/data/table/words.h"
+#include "sconce/trainer/data/table/values/words.h"
 
 namespace sconce::internal {
 namespace {

@@ -11,7 +11,7 @@
 #include "sconce/base/tensor_dict.h"
 #include "sconce/modules/data_spec.h"
 #include "sconce/trainer/data/table/fitted_table.pb.h"
-#include "sconce/trainer/data/table/read_table.h"
+#include "sconce/trainer/data/table/read/read_table.h"
 #include "sconce/trainer/data/table/statistics.h"
 
 namespace sconce::internal {

@@ -14,7 +14,7 @@
 #include "sconce/trainer/data/table/categories.h"
 #include "sconce/trainer/data/table/row_identity.h"
 #include "sconce/trainer/data/table/targets.h"
-#include "sconce/trainer/data/table/words.h"
+#include "sconce/trainer/data/table/values/words.h"
 
 namespace sconce::internal {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "sconce/trainer/data/split_plan.h"
 #include "sconce/trainer/data/table/fitted_table.pb.h"
-#include "sconce/trainer/data/table/parsed_table.h"
+#include "sconce/trainer/data/table/read/parsed_table.h"
 #include "sconce/trainer/data/table/statistics.h"
 
 namespace sconce::internal {

@@ -25,7 +25,7 @@
 #include "sconce/trainer/data/table/streamed_split.h"
 #include "sconce/trainer/data/table/table.pb.h"
 #include "sconce/trainer/data/table/targets.h"
-#include "sconce/trainer/data/table/words.h"
+#include "sconce/trainer/data/table/values/words.h"
 
 namespace sconce::internal {
 namespace {

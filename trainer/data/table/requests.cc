@@ -12,11 +12,11 @@
 #include "absl/strings/str_split.h"
 #include "sconce/base/logging.h"
 #include "sconce/base/status.h"
+#include "sconce/trainer/data/files/version_1_encoding.h"
 #include "sconce/trainer/data/table/fit.h"
 #include "sconce/trainer/data/table/row_identity.h"
 #include "sconce/trainer/data/table/targets.h"
-#include "sconce/trainer/data/table/words.h"
-#include "sconce/trainer/data/version_1_encoding.h"
+#include "sconce/trainer/data/table/values/words.h"
 
 namespace sconce::internal {
 namespace {

@@ -10,7 +10,7 @@
 #include "absl/status/statusor.h"
 #include "sconce/trainer/data/split_plan.h"
 #include "sconce/trainer/data/table/fitted_table.pb.h"
-#include "sconce/trainer/data/table/read_table.h"
+#include "sconce/trainer/data/table/read/read_table.h"
 #include "sconce/trainer/data/table/table.pb.h"
 
 namespace sconce::internal {

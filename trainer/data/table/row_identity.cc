@@ -11,8 +11,8 @@
 #include "absl/strings/str_cat.h"
 #include "sconce/base/status.h"
 #include "sconce/trainer/data/hash.h"
-#include "sconce/trainer/data/table/numbers.h"
-#include "sconce/trainer/data/table/words.h"
+#include "sconce/trainer/data/table/values/numbers.h"
+#include "sconce/trainer/data/table/values/words.h"
 
 namespace sconce::internal {
 namespace {

@@ -15,7 +15,7 @@
 #include "absl/status/statusor.h"
 #include "sconce/trainer/data/sample_identities.h"
 #include "sconce/trainer/data/table/fitted_table.pb.h"
-#include "sconce/trainer/data/table/read_table.h"
+#include "sconce/trainer/data/table/read/read_table.h"
 
 namespace sconce::internal {
 

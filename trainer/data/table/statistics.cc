@@ -6,7 +6,7 @@
 #include <string>
 
 #include "absl/strings/ascii.h"
-#include "sconce/trainer/data/table/words.h"
+#include "sconce/trainer/data/table/values/words.h"
 
 namespace sconce::internal {
 namespace {

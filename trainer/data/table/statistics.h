@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "sconce/trainer/data/table/read_table.h"
+#include "sconce/trainer/data/table/read/read_table.h"
 
 namespace sconce::internal {
 

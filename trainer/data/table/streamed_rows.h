@@ -9,11 +9,11 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "sconce/trainer/data/dataset.h"
+#include "sconce/trainer/data/loader/own_order.h"
 #include "sconce/trainer/data/named_samples.h"
-#include "sconce/trainer/data/own_order.h"
 #include "sconce/trainer/data/sample_identities.h"
-#include "sconce/trainer/data/table/cells.h"
 #include "sconce/trainer/data/table/encoder.h"
+#include "sconce/trainer/data/table/read/cells.h"
 
 namespace sconce::internal {
 

@@ -14,7 +14,7 @@
 #include "sconce/trainer/data/hash.h"
 #include "sconce/trainer/data/hold_out.h"
 #include "sconce/trainer/data/table/statistics.h"
-#include "sconce/trainer/data/table/words.h"
+#include "sconce/trainer/data/table/values/words.h"
 
 namespace sconce::internal {
 namespace {

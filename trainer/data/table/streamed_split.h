@@ -10,7 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "sconce/trainer/data/drawn_splits.h"
-#include "sconce/trainer/data/table/cells.h"
+#include "sconce/trainer/data/table/read/cells.h"
 #include "sconce/trainer/data/table/row_identity.h"
 
 namespace sconce::internal {

@@ -8,11 +8,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "sconce/base/status.h"
-#include "sconce/base/testing.h"
+#include "sconce/base/testing/helpers.h"
 #include "sconce/config/load.h"
 #include "sconce/registry/registry.h"
-#include "sconce/trainer/data/batches.h"
-#include "sconce/trainer/data/fingerprint.h"
+#include "sconce/trainer/data/files/fingerprint.h"
+#include "sconce/trainer/data/loader/batches.h"
 #include "sconce/trainer/data/table/streamed_rows.h"
 
 namespace sconce::internal {

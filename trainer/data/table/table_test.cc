@@ -8,12 +8,12 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "sconce/base/status.h"
-#include "sconce/base/testing.h"
+#include "sconce/base/testing/helpers.h"
 #include "sconce/config/load.h"
 #include "sconce/registry/registry.h"
 #include "sconce/trainer/data/data.pb.h"
 #include "sconce/trainer/data/data_module.h"
-#include "sconce/trainer/data/fingerprint.h"
+#include "sconce/trainer/data/files/fingerprint.h"
 #include "sconce/trainer/data/new_inputs.h"
 
 namespace sconce {

@@ -5,8 +5,8 @@
 #include "absl/strings/str_split.h"
 #include "sconce/base/status.h"
 #include "sconce/base/text_decoder.h"
-#include "sconce/trainer/data/mapped_file.h"
-#include "sconce/trainer/data/version_1_encoding.h"
+#include "sconce/trainer/data/files/mapped_file.h"
+#include "sconce/trainer/data/files/version_1_encoding.h"
 
 namespace sconce::internal {
 

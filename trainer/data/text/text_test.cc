@@ -10,10 +10,10 @@
 #include <vector>
 
 #include "sconce/base/status.h"
-#include "sconce/base/testing.h"
+#include "sconce/base/testing/helpers.h"
 #include "sconce/base/utf8.h"
-#include "sconce/trainer/data/test_data.h"
 #include "sconce/trainer/data/text/alphabet.h"
+#include "sconce/trainer/testing/data.h"
 
 namespace sconce::internal {
 namespace {

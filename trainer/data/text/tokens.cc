@@ -12,7 +12,7 @@
 #include "sconce/base/status.h"
 #include "sconce/registry/registry.h"
 #include "sconce/trainer/data/arrays/npy.h"
-#include "sconce/trainer/data/mapped_file.h"
+#include "sconce/trainer/data/files/mapped_file.h"
 #include "sconce/trainer/data/text/prompts.h"
 #include "sconce/trainer/data/text/text.pb.h"
 #include "sconce/trainer/data/text/windows.h"

@@ -1,0 +1,71 @@
+#ifndef SCONCE_CHECKPOINT_FORMATS_TORCH_PICKLE_OPCODES_H_
+#define SCONCE_CHECKPOINT_FORMATS_TORCH_PICKLE_OPCODES_H_
+
+namespace sconce {
+
+// The instructions that pickle protocols 2 to 5 use, named as in Python's
+// `pickletools`.
+enum class PickleOpcode : char {
+  kAddItems = '\x90',
+  kAppend = 'a',
+  kAppends = 'e',
+  kBinBytes = 'B',
+  kBinBytes8 = '\x8e',
+  kBinFloat = 'G',
+  kBinGet = 'h',
+  kBinInt = 'J',
+  kBinInt1 = 'K',
+  kBinInt2 = 'M',
+  kBinPersId = 'Q',
+  kBinPut = 'q',
+  kBinString = 'T',
+  kBinUnicode = 'X',
+  kBinUnicode8 = '\x8d',
+  kBuild = 'b',
+  kByteArray8 = '\x96',
+  kDup = '2',
+  kEmptyDict = '}',
+  kEmptyList = ']',
+  kEmptySet = '\x8f',
+  kEmptyTuple = ')',
+  kExt1 = '\x82',
+  kExt2 = '\x83',
+  kExt4 = '\x84',
+  kFrame = '\x95',
+  kFrozenSet = '\x91',
+  kGlobal = 'c',
+  kInt = 'I',
+  kLong1 = '\x8a',
+  kLong4 = '\x8b',
+  kLongBinGet = 'j',
+  kLongBinPut = 'r',
+  kMark = '(',
+  kMemoize = '\x94',
+  kNewFalse = '\x89',
+  kNewObj = '\x81',
+  kNewObjEx = '\x92',
+  kNewTrue = '\x88',
+  kNextBuffer = '\x97',
+  kNone = 'N',
+  kObj = 'o',
+  kPop = '0',
+  kPopMark = '1',
+  kProto = '\x80',
+  kReadOnlyBuffer = '\x98',
+  kReduce = 'R',
+  kSetItem = 's',
+  kSetItems = 'u',
+  kShortBinBytes = 'C',
+  kShortBinString = 'U',
+  kShortBinUnicode = '\x8c',
+  kStackGlobal = '\x93',
+  kStop = '.',
+  kTuple = 't',
+  kTuple1 = '\x85',
+  kTuple2 = '\x86',
+  kTuple3 = '\x87',
+};
+
+}  // namespace sconce
+
+#endif  // SCONCE_CHECKPOINT_FORMATS_TORCH_PICKLE_OPCODES_H_

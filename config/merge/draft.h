@@ -1,0 +1,93 @@
+// What is known of a config while it is merged, beside its values.
+
+#ifndef SCONCE_CONFIG_MERGE_DRAFT_H_
+#define SCONCE_CONFIG_MERGE_DRAFT_H_
+
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "sconce/config/merge/lookup.h"
+#include "sconce/config/parse/syntax.h"
+#include "sconce/config/schema/field_path.h"
+#include "sconce/config/schema/schema.h"
+#include "sconce/config/schema/value.h"
+
+namespace sconce {
+
+// A field of the config, or one item of it.
+struct Place {
+  static Place Of(Message& parent, const FieldDescriptor& field,
+                  const FieldPath& parent_path) {
+    return {
+        .parent = &parent, .field = &field, .path = parent_path.Field(field)};
+  }
+  Place Item(int item) const {
+    return {.parent = parent,
+            .field = field,
+            .index = item,
+            .path = path.Item(item)};
+  }
+  bool IsWholeList() const {
+    return field->is_repeated() && index == kWholeField;
+  }
+
+  Message* parent = nullptr;
+  const FieldDescriptor* field = nullptr;
+  int index = kWholeField;
+  FieldPath path;
+};
+
+// Where a value was written. The source outlives the draft.
+struct Origin {
+  // "FILE:LINE: PATH: CAUSE".
+  absl::Status Error(const FieldPath& path, std::string_view cause) const;
+
+  const Source* source = nullptr;
+  int line = 0;
+};
+
+// A place that will get another's value once everything is merged.
+struct Link {
+  // A change to part of the value, which waits until the value is there.
+  struct Edit {
+    std::vector<PathStep> steps;
+    Node value;
+    const Source* source = nullptr;
+  };
+
+  Place place;
+  std::string target;
+  Origin origin;
+  std::vector<Edit> edits;
+};
+
+class Draft {
+ public:
+  void SetOrigin(const FieldPath& path, Origin origin);
+  void AddLink(Link link);
+
+  // Drops the origins and links at and inside the path with this key. Call it
+  // whenever a value is replaced, since links point into the value.
+  void Forget(const std::string& key);
+
+  // Each gives null if there is none.
+  Link* LinkAt(const FieldPath& path);
+  Link* FirstLinkWithin(const FieldPath& path);
+
+  // An error about `path`, at its origin or that of the nearest place around
+  // it.
+  absl::Status Blame(const FieldPath& path, const absl::Status& cause) const;
+
+ private:
+  // Both by FieldPath::key.
+  std::map<std::string, Origin, std::less<>> origins_;
+  std::map<std::string, Link> links_;
+};
+
+}  // namespace sconce
+
+#endif  // SCONCE_CONFIG_MERGE_DRAFT_H_

@@ -1,0 +1,30 @@
+// Finds where a config breaks its proto's rules.
+
+#ifndef SCONCE_CONFIG_SCHEMA_VIOLATION_H_
+#define SCONCE_CONFIG_SCHEMA_VIOLATION_H_
+
+#include <functional>
+#include <optional>
+
+#include "absl/status/status.h"
+#include "sconce/config/schema/field_path.h"
+#include "sconce/config/schema/schema.h"
+
+namespace sconce {
+
+struct Violation {
+  FieldPath path;
+  // Does not name the path.
+  absl::Status cause;
+};
+
+// The first one. A message's fields are checked before the message's own rules.
+std::optional<Violation> FindViolation(const Message& config);
+
+// Adds a rule for each message whose generated class is that of `prototype()`.
+void AddMessageRule(const Message& (*prototype)(),
+                    std::function<absl::Status(const Message&)> rule);
+
+}  // namespace sconce
+
+#endif  // SCONCE_CONFIG_SCHEMA_VIOLATION_H_

@@ -1,0 +1,24 @@
+#include "sconce/modules/layers/fusion_guard.h"
+
+#include <algorithm>
+
+#include "sconce/modules/tree/module_records.h"
+
+namespace sconce::internal {
+
+void Insides::Remember(torch::nn::Module& module) {
+  if (const ModuleRecords* const records = RecordsOf(&module)) {
+    for (const auto& [name, slot] : records->slots)
+      parts_.push_back({slot, slot->module});
+  }
+  for (const auto& child : module.children()) Remember(*child);
+}
+
+bool Insides::undisturbed() const {
+  return std::ranges::all_of(parts_, [](const Part& part) {
+    return part.slot->tap_point->idle() &&
+           part.slot->module == part.original.lock();
+  });
+}
+
+}  // namespace sconce::internal

@@ -1,0 +1,34 @@
+#ifndef SCONCE_MODULES_LAYERS_FUSION_GUARD_H_
+#define SCONCE_MODULES_LAYERS_FUSION_GUARD_H_
+
+#include <torch/nn/module.h>
+
+#include <memory>
+#include <vector>
+
+#include "sconce/modules/child.h"
+
+namespace sconce::internal {
+
+// Tells a module whether it may compute its children's joint result without
+// calling them, because nobody would see a difference.
+class Insides {
+ public:
+  // Call it once `module` has all its descendants.
+  void Remember(torch::nn::Module& module);
+
+  // Whether none of them is tapped, and none has been replaced.
+  bool undisturbed() const;
+
+ private:
+  struct Part {
+    std::shared_ptr<const ChildSlot> slot;
+    std::weak_ptr<torch::nn::Module> original;
+  };
+
+  std::vector<Part> parts_;
+};
+
+}  // namespace sconce::internal
+
+#endif  // SCONCE_MODULES_LAYERS_FUSION_GUARD_H_

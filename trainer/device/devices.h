@@ -1,0 +1,58 @@
+// Where a config's run takes place. Errors are thrown.
+
+#ifndef SCONCE_TRAINER_DEVICE_DEVICES_H_
+#define SCONCE_TRAINER_DEVICE_DEVICES_H_
+
+#include <c10/core/Device.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sconce/trainer/trainer_options.pb.h"
+
+namespace sconce::internal {
+
+// The processes that `devices` and `device_ids` ask for on this machine. Throws
+// for GPUs that are absent or too few. It creates no context on a GPU.
+int LocalProcessCount(const TrainerConfig& config);
+
+// This process's place among those on its machine. It is 0 until it is set.
+void SetLocalRank(int rank);
+
+// The CPU, or this local rank's GPU, which becomes the thread's current one.
+// The same options give the same device for the life of the process.
+at::Device ChooseDevice(const TrainerConfig& config);
+
+// A line for each GPU that this process can use, such as "cuda:0 (NVIDIA L4,
+// 22.0 GiB)". It creates no context on a GPU.
+std::vector<std::string> DescribeGpus();
+
+// Sets those of LibTorch's process-wide switches that the config asks for,
+// while it lives.
+class ScopedSwitches {
+ public:
+  explicit ScopedSwitches(const TrainerConfig& config);
+  ~ScopedSwitches();
+
+  ScopedSwitches(const ScopedSwitches&) = delete;
+  ScopedSwitches& operator=(const ScopedSwitches&) = delete;
+
+ private:
+  struct Tf32 {
+    bool products = false;
+    bool convolutions = false;
+  };
+
+  // As they were before.
+  bool deterministic_;
+  bool warn_only_;
+  bool benchmark_;
+  bool anomaly_;
+  bool check_nan_;
+  std::optional<Tf32> tf32_;
+};
+
+}  // namespace sconce::internal
+
+#endif  // SCONCE_TRAINER_DEVICE_DEVICES_H_

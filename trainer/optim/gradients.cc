@@ -1,0 +1,112 @@
+#include "sconce/trainer/optim/gradients.h"
+
+#include <cmath>
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "sconce/modules/kernels/step/update.h"
+#include "sconce/modules/logger.h"
+
+namespace sconce::internal {
+
+std::vector<at::Tensor> DenseGradients(const TensorDict& parameters) {
+  std::vector<at::Tensor> gradients;
+  for (const auto& [name, parameter] : parameters) {
+    at::Tensor& gradient = parameter.mutable_grad();
+    if (!gradient.defined()) continue;
+    if (gradient.is_sparse()) gradient = gradient.to_dense();
+    gradients.push_back(gradient);
+  }
+  return gradients;
+}
+
+void ClipByNorm(const std::vector<at::Tensor>& gradients, double max_norm) {
+  if (gradients.empty() || kernels::TryClipByNorm(gradients, max_norm)) return;
+  const at::Tensor norm =
+      at::linalg_vector_norm(at::stack(at::_foreach_norm(gradients)));
+  at::_foreach_mul_(gradients, (max_norm / (norm + 1e-6)).clamp_max(1));
+}
+
+void ClipByValue(const std::vector<at::Tensor>& gradients, double max_value) {
+  if (gradients.empty()) return;
+  at::_foreach_clamp_min_(gradients, -max_value);
+  at::_foreach_clamp_max_(gradients, max_value);
+}
+
+void LogGradientNorms(const TensorDict& parameters, double p,
+                      const std::string& suffix) {
+  const bool whole = std::isfinite(p) && p == std::floor(p);
+  const std::string prefix =
+      absl::StrCat("grad_", p, whole ? ".0" : "", "_norm");
+  const Logger logger("");
+  std::vector<at::Tensor> norms;
+  for (const auto& [name, parameter] : parameters) {
+    if (!parameter.grad().defined() || parameter.numel() == 0) continue;
+    norms.push_back(at::linalg_vector_norm(parameter.grad().to_dense(), p));
+    logger.Scalar(absl::StrCat(prefix, "/", name), norms.back());
+  }
+  if (norms.empty()) return;
+  logger.Scalar(absl::StrCat(prefix, "_total", suffix),
+                at::linalg_vector_norm(at::stack(norms), p));
+}
+
+LossScaler::LossScaler()
+    : scale_(at::scalar_tensor(65536, at::kFloat)),
+      clean_steps_(at::scalar_tensor(0, at::kInt)) {}
+
+void LossScaler::MoveTo(at::Device device) {
+  if (scale_.device() == device) return;
+  scale_ = at::full({}, scale_.item(), scale_.options().device(device));
+  clean_steps_ =
+      at::full({}, clean_steps_.item(), clean_steps_.options().device(device));
+}
+
+at::Tensor LossScaler::Scale(const at::Tensor& loss) {
+  MoveTo(loss.device());
+  return loss.to(at::kFloat) * scale_;
+}
+
+at::Tensor LossScaler::Unscale(const std::vector<at::Tensor>& gradients) {
+  if (gradients.empty()) return at::zeros_like(scale_);
+  // A rank without samples has gradients, but has scaled no loss.
+  MoveTo(gradients.front().device());
+  at::Tensor found = at::zeros_like(scale_);
+  at::_amp_foreach_non_finite_check_and_unscale_(gradients, found,
+                                                 scale_.reciprocal());
+  overflowed_ = overflowed_.defined() ? overflowed_.maximum(found) : found;
+  return found;
+}
+
+void LossScaler::Adjust() {
+  constexpr std::int64_t kStepsToGrow = 2000;
+  // Bounds the wait for the error below, in a loop that logs nothing.
+  constexpr std::int64_t kMostUnchecked = 4096;
+  const bool reads = scale_.is_cpu() || Logger::enabled() ||
+                     ++unchecked_steps_ == kMostUnchecked;
+  if (Logger::enabled()) Logger("").Scalar("loss_scale", scale_.item<double>());
+  const at::Tensor overflowed = std::exchange(overflowed_, {});
+  at::_amp_update_scale_(
+      scale_, clean_steps_,
+      overflowed.defined() ? overflowed : at::zeros_like(scale_),
+      /*scale_growth_factor=*/2, /*scale_backoff_factor=*/0.5, kStepsToGrow);
+  if (!reads) return;
+  unchecked_steps_ = 0;
+  // It would otherwise skip every step from here on, in silence.
+  TORCH_CHECK(scale_.item<double>() >= 0x1p-24,
+              "the gradients are not finite at any loss scale; try "
+              "trainer.precision=bf16_mixed");
+}
+
+void LossScaler::DeclareState(StateRegistry state) {
+  state.Add(
+      "scale", [this] { return scale_.item<double>(); },
+      [this](double scale) { scale_.fill_(scale); });
+  state.Add(
+      "clean_steps", [this] { return clean_steps_.item<std::int64_t>(); },
+      [this](std::int64_t steps) { clean_steps_.fill_(steps); });
+}
+
+}  // namespace sconce::internal

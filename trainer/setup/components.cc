@@ -1,0 +1,68 @@
+#include "sconce/trainer/setup/components.h"
+
+#include "absl/cleanup/cleanup.h"
+#include "sconce/base/context.h"
+#include "sconce/base/status.h"
+#include "sconce/modules/build.h"
+#include "sconce/registry/registry.h"
+#include "sconce/trainer/device/devices.h"
+#include "sconce/trainer/device/precision.h"
+
+namespace sconce::internal {
+
+std::shared_ptr<DataModule> BuildData(const ExperimentConfig& config,
+                                      const DataHistory& history) {
+  const DataConfig& slot = config.data();
+  SplitPlan plan = {
+      .seed = slot.has_split_seed() ? slot.split_seed() : config.seed(),
+      .val_fraction = slot.val_fraction(),
+      .fitted = history.fitted,
+      .warm_start = history.warm_start,
+      .by = {.group = slot.split_by_group(), .time = slot.split_by_time()},
+      .history = history.split};
+  if (slot.has_test_fraction()) plan.test_fraction = slot.test_fraction();
+  at::manual_seed(config.seed());
+  const auto data = CatchAsStatus(
+      [&] { return Registry<DataModule>::Global().Create(slot, plan); });
+  OrThrow(WithContext(data.status(), "data"));
+  TORCH_CHECK(
+      (plan.by.group.empty() && plan.by.time.empty()) ||
+          plan.history.drawn == nullptr || !plan.history.drawn->keys.empty(),
+      "data.split_by_group, data.split_by_time: this data draws no split");
+  if (config.model().loss().balanced())
+    InContext("model.loss.balanced", [&] { CountClasses(**data); });
+  (*data)->Init(ChooseDevice(config.trainer()),
+                StorageType(config.trainer().precision()));
+  return *data;
+}
+
+std::shared_ptr<Model> BuildModel(const ExperimentConfig& config,
+                                  const DataSpec& spec) {
+  at::manual_seed(config.seed());
+  const at::ScalarType type = StorageType(config.trainer().precision());
+  const absl::Cleanup restore_type = [former = c10::get_default_dtype()] {
+    c10::set_default_dtype(former);
+  };
+  // Weights are loaded before Init, and must not pass through a narrower type.
+  if (type == at::kDouble && !config.model().weights().empty())
+    c10::set_default_dtype(c10::scalarTypeToTypeMeta(type));
+  const auto model = BuildModule<Model>(config.model(), spec);
+  OrThrow(WithContext(model.status(), "model"));
+  (*model)->Init(ChooseDevice(config.trainer()), type);
+  return *model;
+}
+
+LearnerOptions LearnerOptionsOf(const ExperimentConfig& config) {
+  const TrainerConfig& trainer = config.trainer();
+  return {.optimizer = config.optimizer(),
+          .schedule = config.schedule(),
+          .gradient_clip_val = trainer.gradient_clip_val(),
+          .gradient_clip_algorithm = trainer.gradient_clip_algorithm(),
+          .track_grad_norm = trainer.track_grad_norm(),
+          .precision = trainer.precision(),
+          .extra_optimizers = {config.extra_optimizers().begin(),
+                               config.extra_optimizers().end()},
+          .stock_kernels = trainer.stock_kernels()};
+}
+
+}  // namespace sconce::internal

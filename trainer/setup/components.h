@@ -1,0 +1,36 @@
+// Builds a run's data and model from its config. Errors are thrown as
+// StatusError, and start with the config's field.
+
+#ifndef SCONCE_TRAINER_SETUP_COMPONENTS_H_
+#define SCONCE_TRAINER_SETUP_COMPONENTS_H_
+
+#include <memory>
+
+#include "sconce/modules/model.h"
+#include "sconce/trainer/data/data_module.h"
+#include "sconce/trainer/experiment.pb.h"
+#include "sconce/trainer/learner.h"
+
+namespace sconce::internal {
+
+// What a run's data must take over from the past of its weights, as SplitPlan
+// describes.
+struct DataHistory {
+  std::shared_ptr<const FittedData> fitted;
+  std::shared_ptr<const FittedData> warm_start;
+  SplitHistory split;
+};
+
+// Each seeds LibTorch's generator first, so neither depends on the other's
+// draws.
+std::shared_ptr<DataModule> BuildData(const ExperimentConfig& config,
+                                      const DataHistory& history = {});
+std::shared_ptr<Model> BuildModel(const ExperimentConfig& config,
+                                  const DataSpec& spec);
+
+// All but the steps in an epoch.
+LearnerOptions LearnerOptionsOf(const ExperimentConfig& config);
+
+}  // namespace sconce::internal
+
+#endif  // SCONCE_TRAINER_SETUP_COMPONENTS_H_

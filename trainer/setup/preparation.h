@@ -1,0 +1,22 @@
+#ifndef SCONCE_TRAINER_SETUP_PREPARATION_H_
+#define SCONCE_TRAINER_SETUP_PREPARATION_H_
+
+#include <optional>
+
+#include "sconce/base/file_system.h"
+#include "sconce/trainer/logging/console.h"
+#include "sconce/trainer/setup/start.h"
+#include "sconce/trainer/setup/state.h"
+
+namespace sconce::internal {
+
+// Given `run` with its config, callbacks and user state, builds the rest: at
+// step 0, or as it was at `resume`. It fills in the schedule's length, makes
+// every check that can be made before training, and writes no file. Errors are
+// thrown.
+void PrepareRun(const std::optional<ResumePoint>& resume, FileSystem& files,
+                Console& console, RunState& run);
+
+}  // namespace sconce::internal
+
+#endif  // SCONCE_TRAINER_SETUP_PREPARATION_H_

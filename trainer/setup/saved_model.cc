@@ -1,0 +1,120 @@
+#include "sconce/trainer/setup/saved_model.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "sconce/base/files.h"
+#include "sconce/base/status.h"
+#include "sconce/checkpoint/run_result.h"
+#include "sconce/modules/tree/skip_weights.h"
+#include "sconce/modules/tree/tree.h"
+#include "sconce/modules/updateable.h"
+#include "sconce/modules/weights.h"
+#include "sconce/trainer/run/folder.h"
+#include "sconce/trainer/run/non_modules.h"
+#include "sconce/trainer/setup/components.h"
+
+namespace sconce::internal {
+
+void DeclareTreeState(Object& root, const StateRegistry& state) {
+  for (const NamedNode& member : ListTree(AsTreeNode(root))) {
+    auto* const object = dynamic_cast<Object*>(member.node.updateable);
+    if (object == nullptr || member.in_non_module) continue;
+    StateRegistry scope = state.Scope(member.path);
+    object->DeclareState(scope);
+  }
+}
+
+void CapturePart(const StateRegistry& state, const std::string& part,
+                 Checkpoint& checkpoint) {
+  TensorFile file = OrThrow(state.Capture());
+  if (file.tensors.empty() && file.metadata.empty()) return;
+  checkpoint.parts[part] = std::move(file);
+}
+
+void RestorePart(const Checkpoint& checkpoint, const std::string& part,
+                 StateRegistry state) {
+  const auto found = checkpoint.parts.find(part);
+  const auto report = state.Restore(
+      found == checkpoint.parts.end() ? TensorFile() : found->second);
+  OrThrow(WithContext(report.status(), part));
+}
+
+Checkpoint CaptureModel(Model& model, const Progress& progress) {
+  Checkpoint checkpoint = {.step = progress.step,
+                           .epoch = progress.epoch_of_last_step()};
+  checkpoint.parts[kModelPart] =
+      WeightsOf(model, checkpoint.epoch, checkpoint.step);
+  const StateRegistry state;
+  DeclareTreeState(model, state);
+  CapturePart(state, kModelStatePart, checkpoint);
+  return checkpoint;
+}
+
+std::shared_ptr<Model> BuildModelAround(const ExperimentConfig& config,
+                                        const DataSpec& spec,
+                                        const TensorFile& weights,
+                                        FileSystem& files,
+                                        const std::filesystem::path& run_dir) {
+  std::shared_ptr<Model> model;
+  const auto build = [&](bool skip_weights) {
+    {
+      std::optional<SkipWeights> skip;
+      if (skip_weights) skip.emplace();
+      model = BuildModel(config, spec);
+    }
+    // First, since the model's replay may use them.
+    LoadNonModules(files, run_dir / kNonModulesName, *model);
+    OrThrow(WithContext(RestoreWeights(*model, weights), kModelPart));
+  };
+  const absl::Status status = CatchAsStatus([&] { build(true); });
+  // A constructor may size one child after what another's weights made of it.
+  if (!status.ok() && !CatchAsStatus([&] { build(false); }).ok())
+    OrThrow(status);
+  return model;
+}
+
+std::shared_ptr<Model> RestoreModel(const ExperimentConfig& config,
+                                    const DataSpec& spec,
+                                    const Checkpoint& checkpoint,
+                                    FileSystem& files,
+                                    const std::filesystem::path& run_dir) {
+  const auto weights = checkpoint.parts.find(kModelPart);
+  TORCH_CHECK(weights != checkpoint.parts.end(), "it has no weights");
+  std::shared_ptr<Model> model =
+      BuildModelAround(config, spec, weights->second, files, run_dir);
+  const StateRegistry state;
+  DeclareTreeState(*model, state);
+  RestorePart(checkpoint, kModelStatePart, state);
+  return model;
+}
+
+Checkpoint ReadModelParts(FileSystem& files,
+                          const std::filesystem::path& path) {
+  CheckpointReadOptions options = {.parts = {kModelPart}};
+  const CheckpointInfo info = OrThrow(ReadCheckpointInfo(files, path));
+  for (const CheckpointInfo::Part& part : info.parts) {
+    if (part.name == kModelStatePart || part.name == kTrainerPart)
+      options.parts.push_back(part.name);
+  }
+  return OrThrow(ReadCheckpoint(files, path, options));
+}
+
+std::filesystem::path RunDirOf(const std::filesystem::path& checkpoint) {
+  constexpr std::uint64_t kMostBytes = 1 << 16;
+  const std::filesystem::path folder = (checkpoint / "..").lexically_normal();
+  std::filesystem::path above = (folder / "..").lexically_normal();
+  const auto owner =
+      ReadFile(LocalFileSystem(), folder / kOwnerName, kMostBytes);
+  if (owner.ok() && !LooksLikeRun(LocalFileSystem(), above)) return *owner;
+  return above;
+}
+
+void ReplayData(const Checkpoint& checkpoint, Object& data) {
+  UpdateTree(data, checkpoint.epoch,
+             std::max<std::int64_t>(checkpoint.step - 1, 0),
+             /*on_load_weights=*/true);
+}
+
+}  // namespace sconce::internal

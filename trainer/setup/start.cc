@@ -1,0 +1,208 @@
+#include "sconce/trainer/setup/start.h"
+
+#include <algorithm>
+#include <string>
+#include <system_error>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "sconce/base/context.h"
+#include "sconce/base/status.h"
+#include "sconce/checkpoint/store.h"
+#include "sconce/config/diff.h"
+#include "sconce/config/load.h"
+#include "sconce/trainer/options/option_checks.h"
+#include "sconce/trainer/options/plan.h"
+#include "sconce/trainer/run/summary_file.h"
+#include "sconce/trainer/setup/state.h"
+
+namespace sconce::internal {
+namespace {
+
+using Path = std::filesystem::path;
+
+constexpr char kWeightsRemedy[] =
+    "holds weights only, and resuming needs all state; to start a new run "
+    "from them, use model.weights";
+
+[[noreturn]] void Refuse(const Path& path, std::string_view cause) {
+  throw StatusError(
+      absl::FailedPreconditionError(absl::StrCat(path.string(), ": ", cause)));
+}
+
+void CheckSameRun(const ExperimentConfig& former,
+                  const ExperimentConfig& config, std::int64_t step,
+                  const Path& run_dir) {
+  const auto breaking =
+      BreakingChanges(former, config, step, Continuation::kResume);
+  if (breaking.empty()) return;
+  const bool can_branch =
+      BreakingChanges(former, config, step, Continuation::kBranch).empty();
+  Refuse(run_dir,
+         absl::StrCat(
+             "holds a run that cannot go on with ", FormatChanges(breaking),
+             "\nGive it its own config.txtpb, or choose another --run_dir",
+             can_branch ? ", where trainer.resume_from_checkpoint can take up "
+                          "one of its checkpoints/."
+                        : "."));
+}
+
+// `stored` is the config with which it ended.
+bool IsOver(const RunSummary& summary, const TrainerConfig& stored,
+            const TrainerConfig& config) {
+  if (summary.signal != 0) return false;
+  const Progress end = {.step = summary.step, .epoch = summary.epoch};
+  const std::optional<double> seconds = MaxSeconds(config);
+  const bool out_of_time = summary.stop_reason == "max_time" &&
+                           seconds.has_value() && seconds <= MaxSeconds(stored);
+  return !LimitReached(config, end).empty() ||
+         (MinimaMet(config, end) &&
+          (summary.stop_reason == "requested" || out_of_time));
+}
+
+ResumePoint Open(Checkpoint checkpoint, const Path& path,
+                 Continuation continuation) {
+  if (IsWeightsOnly(checkpoint)) Refuse(path, kWeightsRemedy);
+  ResumePoint point = {.checkpoint = std::move(checkpoint),
+                       .path = path,
+                       .continuation = continuation};
+  InContext(path.string(), [&] { point.former = ConfigIn(point.checkpoint); });
+  return point;
+}
+
+std::optional<ResumePoint> NewestOf(const Path& run_dir,
+                                    ExperimentConfig& config, FileSystem& files,
+                                    Console& console) {
+  NewestCheckpoint newest =
+      OrThrow(CheckpointStore(files, run_dir / kCheckpointsName).LoadNewest());
+  for (const DamagedCheckpoint& damaged : newest.set_aside) {
+    console.Warn(absl::StrCat(damaged.cause.message(), "; set aside as ",
+                              damaged.path.string()));
+  }
+  if (!newest.checkpoint.has_value()) return std::nullopt;
+  ResumePoint point =
+      Open(*std::move(newest.checkpoint), newest.path, Continuation::kResume);
+  KeepRunValues(point.former, config);
+  CheckSameRun(point.former, config, point.checkpoint.step, run_dir);
+
+  if (!config.trainer().enable_checkpointing()) {
+    Refuse(run_dir,
+           "holds checkpoints, which trainer.enable_checkpointing=false would "
+           "leave behind the run");
+  }
+  const std::string& asked = config.trainer().resume_from_checkpoint();
+  std::error_code ignored;
+  if (!asked.empty() &&
+      asked != point.former.trainer().resume_from_checkpoint() &&
+      !std::filesystem::equivalent(asked, point.path, ignored)) {
+    Refuse(run_dir,
+           "holds a run with checkpoints of its own; give "
+           "trainer.resume_from_checkpoint a new --run_dir");
+  }
+  return point;
+}
+
+ResumePoint BranchFrom(const Path& path, ExperimentConfig& config,
+                       FileSystem& files) {
+  if (OrThrow(files.KindOf(path)) == FileKind::kFile) {
+    Refuse(path,
+           "is a file, and resuming needs a checkpoint's folder; to start a "
+           "new run from weights, use model.weights");
+  }
+  if (OrThrow(IsRunFolder(files, path))) {
+    Refuse(path,
+           "is a run's folder; name one of its checkpoints/, or resume it "
+           "with --run_dir");
+  }
+  ResumePoint point =
+      Open(OrThrow(ReadCheckpoint(files, path)), path, Continuation::kBranch);
+  KeepRunValues(point.former, config);
+  const auto breaking = BreakingChanges(
+      point.former, config, point.checkpoint.step, Continuation::kBranch);
+  if (!breaking.empty()) {
+    Refuse(path,
+           absl::StrCat("its state does not fit ", FormatChanges(breaking),
+                        "; to take its weights alone, use model.weights"));
+  }
+  return point;
+}
+
+// A summary of format version 1 has the last step's figures beside the test's.
+RunSummary Migrated(RunSummary summary, FileSystem& files,
+                    const Path& run_dir) {
+  if (summary.result_step.has_value()) return summary;
+  summary.result_step = summary.tested_step.value_or(summary.step);
+  if (summary.result_step == summary.step) return summary;
+  std::erase_if(summary.metrics, [](const auto& metric) {
+    return !metric.first.starts_with("test/");
+  });
+  const Path path = CheckpointStore(files, run_dir / kCheckpointsName)
+                        .PathOf(*summary.result_step);
+  if (const auto result =
+          ReadCheckpoint(files, path, {.parts = {kTrainerPart}});
+      result.ok())
+    summary.metrics.merge(MetricsIn(*result));
+  return summary;
+}
+
+Start FindStartIn(const Path& run_dir, ExperimentConfig& config,
+                  FileSystem& files, Console& console) {
+  const auto summary = ReadSummary(files, run_dir / kSummaryName);
+  bool is_over = false;
+  if (const auto stored = StoredConfig(files, run_dir)) {
+    is_over =
+        summary.ok() && IsOver(*summary, stored->trainer(), config.trainer());
+    KeepRunValues(*stored, config);
+    CheckSameRun(*stored, config, is_over ? summary->step : 0, run_dir);
+    // Data that has moved takes a start, which stores its new place.
+    if (is_over && DiffConfigs(stored->data(), config.data()).empty())
+      return {.finished = Migrated(*summary, files, run_dir)};
+  }
+  if (auto resume = NewestOf(run_dir, config, files, console)) {
+    if (absl::IsDataLoss(summary.status())) {
+      console.Warn(absl::StrCat(summary.status().message(),
+                                "; it will be written again"));
+    }
+    return {.resume = std::move(resume)};
+  }
+  if (is_over) return {.finished = Migrated(*summary, files, run_dir)};
+  // Starting again must not replace a run that had finished.
+  if (!absl::IsNotFound(summary.status())) {
+    OrThrow(summary.status());
+    if (summary->signal == 0 && summary->step > 0) {
+      Refuse(run_dir,
+             "holds a finished run with no checkpoint to go on from; start a "
+             "new one from its model.safetensors with model.weights");
+    }
+  }
+  console.Say("The run has no checkpoint, so it starts again.");
+  return {};
+}
+
+}  // namespace
+
+Start FindStart(ExperimentConfig& config, const RunFolder* folder,
+                FileSystem& files, Console& console) {
+  Start start;
+  if (folder != nullptr) {
+    start = FindStartIn(folder->path(), config, files, console);
+  }
+  const std::string& branch = config.trainer().resume_from_checkpoint();
+  if (!start.finished && !start.resume && !branch.empty()) {
+    InContext("trainer.resume_from_checkpoint",
+              [&] { start.resume = BranchFrom(branch, config, files); });
+  }
+  return start;
+}
+
+std::optional<ExperimentConfig> StoredConfig(FileSystem& files,
+                                             const Path& run_dir) {
+  const Path path = run_dir / kConfigName;
+  if (OrThrow(files.KindOf(path)) == FileKind::kMissing) return std::nullopt;
+  ExperimentConfig config;
+  OrThrow(LoadConfig({.files = {path}}, &config));
+  MigrateStoredConfig(config);
+  return config;
+}
+
+}  // namespace sconce::internal

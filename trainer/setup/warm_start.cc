@@ -1,0 +1,261 @@
+#include "sconce/trainer/setup/warm_start.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <iterator>
+#include <optional>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "sconce/base/context.h"
+#include "sconce/base/files.h"
+#include "sconce/base/status.h"
+#include "sconce/checkpoint/run_result.h"
+#include "sconce/config/slot.h"
+#include "sconce/modules/find.h"
+#include "sconce/modules/tree/skip_weights.h"
+#include "sconce/modules/weights.h"
+#include "sconce/trainer/run/fitted_file.h"
+#include "sconce/trainer/run/folder.h"
+#include "sconce/trainer/run/samples_file.h"
+#include "sconce/trainer/setup/named_axis.h"
+#include "sconce/trainer/setup/run_data.h"
+#include "sconce/trainer/setup/trained_model.h"
+
+namespace sconce::internal {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The run that wrote `weights` or, away from any, the trainer's checkpoint that
+// they are. Empty for other weights.
+fs::path OriginOf(const std::string& weights) {
+  if (fs::path run = RunThatWrote(weights); !run.empty()) return run;
+  const bool is_ours =
+      ReadCheckpoint(LocalFileSystem(), weights, {.parts = {kTrainerPart}})
+          .ok();
+  return is_ours ? weights : "";
+}
+
+// The origins of every `weights` in `config`, whole or as "RUN:module".
+void CollectRuns(const google::protobuf::Message& config,
+                 std::set<fs::path>& runs) {
+  const auto& reflection = *config.GetReflection();
+  std::vector<const google::protobuf::FieldDescriptor*> fields;
+  reflection.ListFields(config, &fields);
+  for (const auto* const field : fields) {
+    if (field->message_type() != nullptr && field->is_repeated()) {
+      for (int i = 0; i < reflection.FieldSize(config, field); ++i)
+        CollectRuns(reflection.GetRepeatedMessage(config, field, i), runs);
+    } else if (field->message_type() != nullptr) {
+      CollectRuns(reflection.GetMessage(config, field), runs);
+    } else if (field->name() == "weights" && !field->is_repeated() &&
+               field->cpp_type() ==
+                   google::protobuf::FieldDescriptor::CPPTYPE_STRING) {
+      const std::string weights = reflection.GetString(config, field);
+      const fs::path run = OriginOf(weights);
+      runs.insert(run.empty() ? OriginOf(weights.substr(0, weights.rfind(':')))
+                              : run);
+    }
+  }
+  runs.erase(fs::path());
+}
+
+// The run's config is searched and not parsed, since this program may lack some
+// of its components.
+bool HadThisKindOfData(const fs::path& run_dir, const DataConfig& data) {
+  constexpr std::uint64_t kMostBytes = 64 << 20;
+  return absl::StrContains(
+      OrThrow(ReadFile(LocalFileSystem(), run_dir / kConfigName, kMostBytes)),
+      absl::StrCat("\n  [", OrThrow(SlotChoice(data))->full_name(), "] {"));
+}
+
+// A run of format version 1 has no record, and nor has a lone checkpoint, but
+// their data can give it again. Null if that data is gone, or has changed. It
+// adds to `origins` those that the record does not cover.
+std::shared_ptr<const SplitRecord> RecordOf(const fs::path& origin,
+                                            std::set<fs::path>& origins) {
+  FileSystem& files = LocalFileSystem();
+  const bool is_run = LooksLikeRun(files, origin);
+  const std::optional<RunSamples> samples =
+      is_run ? ReadSamples(files, origin) : std::nullopt;
+  const auto fitted = is_run ? ReadFittedData(files, origin) : nullptr;
+  if (samples.has_value() && fitted != nullptr && fitted->format_version > 1)
+    return samples->record;
+  RunState run = {.split = samples.has_value() ? samples->record : nullptr};
+  const absl::Status rebuilt = CatchAsStatus([&] {
+    const Checkpoint lone =
+        is_run
+            ? Checkpoint()
+            : OrThrow(ReadCheckpoint(files, origin, {.parts = {kTrainerPart}}));
+    run.config = is_run
+                     ? StoredConfig(files, origin).value_or(ExperimentConfig())
+                     : ConfigIn(lone);
+    CollectRuns(run.config.model(), origins);
+    if (samples.has_value()) return;
+    const std::optional<DataFingerprint> former =
+        is_run ? LastFingerprint(files, origin) : FingerprintIn(lone);
+    LoadData(HistoryOfRun(files, origin, former), run);
+    TORCH_CHECK(!former.has_value() ||
+                (HasSameSamples(*former, run.fingerprint) &&
+                 former->SplitsAlike(run.fingerprint)));
+  });
+  return rebuilt.ok() || samples.has_value() ? run.split : nullptr;
+}
+
+std::vector<std::string> Numbered(std::int64_t count) {
+  std::vector<std::string> names;
+  names.reserve(count);
+  for (std::int64_t i = 0; i < count; ++i) names.push_back(absl::StrCat(i));
+  return names;
+}
+
+std::vector<std::string> OutputNames(const DataSpec& spec) {
+  if (spec.num_classes == 0) return spec.target_names;
+  return spec.class_names.empty() ? Numbered(spec.num_classes)
+                                  : spec.class_names;
+}
+
+// `named` is null if the inputs have no names but their numbers.
+std::vector<std::string> InputNames(const NamedInputs* named,
+                                    const FittedData& fitted) {
+  std::vector<std::string> names =
+      named != nullptr ? named->InputNames(fitted) : std::vector<std::string>();
+  return names.empty() ? Numbered(fitted.spec.vocabulary_size) : names;
+}
+
+DataSpec WithOneMoreOutput(DataSpec spec) {
+  if (spec.num_classes > 0) ++spec.num_classes;
+  for (auto* const names : {&spec.class_names, &spec.target_names}) {
+    if (!names->empty()) names->emplace_back();
+  }
+  for (auto* const values : {&spec.target_means, &spec.target_deviations}) {
+    if (!values->empty()) values->push_back(1);
+  }
+  if (!spec.class_counts.empty()) spec.class_counts.push_back(1);
+  return spec;
+}
+
+DataSpec WithOneMoreInput(DataSpec spec) {
+  ++(spec.vocabulary_size > 0 ? spec.vocabulary_size : spec.input_shape.at(0));
+  return spec;
+}
+
+// Gives `saved` the buffers in which a Regressor keeps its targets' scaling, as
+// far as `fresh` has them.
+TensorDict WithTargetScalingOf(const TensorDict& fresh,
+                               const TensorDict& saved) {
+  const auto is_scaling = [](const std::string& name) {
+    return name == "target_mean" || name == "target_deviation";
+  };
+  TensorDict merged;
+  for (const auto& [name, tensor] : saved) {
+    if (!is_scaling(name)) merged.Set(name, tensor);
+  }
+  for (const auto& [name, tensor] : fresh) {
+    if (is_scaling(name)) merged.Set(name, tensor.clone());
+  }
+  return merged;
+}
+
+// Empty if the config fixes the size that `spec` changes.
+TensorDict TensorsFor(ExperimentConfig config, const DataSpec& spec) {
+  // Its class weights are for the true number of classes.
+  config.mutable_model()->clear_loss();
+  const SkipWeights skip;
+  TensorDict tensors;
+  CatchAsStatus([&] {
+    tensors = StateDict(*BuildModel(config, spec));
+  }).IgnoreError();
+  return tensors;
+}
+
+}  // namespace
+
+DataHistory WarmStartHistory(const ExperimentConfig& config, Console& console) {
+  DataHistory history;
+  InContext("model.weights", [&] {
+    std::set<fs::path> runs;
+    CollectRuns(config.model(), runs);
+    const fs::path whole = RunThatWrote(config.model().weights());
+    const auto former = std::make_shared<SplitRecord>();
+    for (std::set<fs::path> done; !runs.empty();) {
+      const fs::path run = runs.extract(runs.begin()).value();
+      if (!done.insert(run).second) continue;
+      if ((history.warm_start == nullptr || run == whole) &&
+          LooksLikeRun(LocalFileSystem(), run) &&
+          HadThisKindOfData(run, config.data())) {
+        history.warm_start = ReadFittedData(LocalFileSystem(), run);
+        if (run == whole && !config.data().refit_preprocessing())
+          history.fitted = history.warm_start;
+      }
+      const std::shared_ptr<const SplitRecord> record = RecordOf(run, runs);
+      if (record == nullptr) {
+        console.Warn(
+            absl::StrCat(run.string(),
+                         ": has no record of its samples, and its data is gone "
+                         "or has changed, "
+                         "so a held-out sample may be one that it trained on"));
+        continue;
+      }
+      std::ranges::copy(record->keys, std::back_inserter(former->keys));
+      std::ranges::copy(record->splits, std::back_inserter(former->splits));
+      std::ranges::copy(record->trained_before,
+                        std::back_inserter(former->trained_before));
+      history.split.former = former;
+    }
+    if (whole.empty() && config.data().refit_preprocessing())
+      console.Warn(
+          "data.refit_preprocessing is idle, since model.weights names no "
+          "whole run");
+  });
+  return history;
+}
+
+std::shared_ptr<Model> BuildNewModel(const ExperimentConfig& config,
+                                     const DataModule& data) {
+  const std::string& weights = config.model().weights();
+  const fs::path run = RunThatWrote(weights);
+  const auto former =
+      run.empty() ? nullptr : ReadFittedData(LocalFileSystem(), run);
+  const DataSpec& spec = data.spec();
+  if (former == nullptr) return BuildModel(config, spec);
+
+  const auto* const named = HadThisKindOfData(run, config.data())
+                                ? dynamic_cast<const NamedInputs*>(&data)
+                                : nullptr;
+  const NamedAxis inputs(InputNames(named, *former),
+                         InputNames(named, {spec, data.Preprocessing()}));
+  const NamedAxis outputs(OutputNames(former->spec), OutputNames(spec));
+  const TensorDict wider = inputs.has_changed()
+                               ? TensorsFor(config, WithOneMoreInput(spec))
+                               : TensorDict();
+  const TensorDict taller = outputs.has_changed()
+                                ? TensorsFor(config, WithOneMoreOutput(spec))
+                                : TensorDict();
+
+  ExperimentConfig without_weights = config;
+  without_weights.mutable_model()->clear_weights();
+  std::shared_ptr<Model> model = BuildModel(without_weights, spec);
+  InContext(absl::StrCat("model: weights: ", weights), [&] {
+    TensorFile file = OrThrow(ReadNamedWeights(weights));
+    const TensorDict fresh = StateDict(*model);
+    // A new input starts with no effect, so that the model computes what it
+    // did.
+    inputs.Rearrange(fresh, wider, /*new_are_zero=*/spec.vocabulary_size == 0,
+                     file.tensors);
+    outputs.Rearrange(fresh, taller, /*new_are_zero=*/false, file.tensors);
+    if (spec.target_means != former->spec.target_means ||
+        spec.target_deviations != former->spec.target_deviations) {
+      file.tensors = WithTargetScalingOf(fresh, file.tensors);
+    }
+    OrThrow(LoadWeightsFrom(*model, file, Strictness::kStrict));
+  });
+  return model;
+}
+
+}  // namespace sconce::internal
