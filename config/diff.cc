@@ -73,8 +73,9 @@ class Differ {
     if (field.is_map()) {
       Maps(before, after, field, path);
     } else if (field.message_type() == nullptr ||
-               !(field.is_repeated() ? Items(before, after, field, path)
-                                     : Insides(before, after, field, path))) {
+               !(field.is_repeated()
+                     ? Items(before, after, field, path)
+                     : Submessage(before, after, field, path))) {
       Compare(path, Shown(before, field), Shown(after, field));
     }
   }
@@ -90,8 +91,8 @@ class Differ {
     }
     return true;
   }
-  bool Insides(const Message& before, const Message& after,
-               const FieldDescriptor& field, const FieldPath& path) {
+  bool Submessage(const Message& before, const Message& after,
+                  const FieldDescriptor& field, const FieldPath& path) {
     const bool in_both = IsSet(before, field) && IsSet(after, field);
     if (!IsSet(before, field) && !IsSet(after, field)) return true;
     if (!in_both && field.real_containing_oneof() != nullptr) return false;

@@ -95,7 +95,8 @@ absl::StatusOr<LoadReport> Assign(torch::nn::Module& module,
 absl::StatusOr<LoadReport> Load(torch::nn::Module& module,
                                 const TensorFile& file, Strictness strictness) {
   ABSL_ASSIGN_OR_RETURN(const HistoryRecord history, HistoryIn(file));
-  ABSL_RETURN_IF_ERROR(internal::Relive(module, history, LastStepOf(file)));
+  ABSL_RETURN_IF_ERROR(
+      internal::ReplayHistory(module, history, LastStepOf(file)));
   auto report = Assign(module, file, strictness);
   if (const StepPoint point = PointOf(file); !report.ok() && point.step > 0) {
     // They may have been saved after the next step's UpdateStep.
@@ -187,7 +188,7 @@ absl::Status internal::RestoreWeights(torch::nn::Module& module,
   return CatchAsStatus([&]() -> absl::Status {
     ABSL_ASSIGN_OR_RETURN(const HistoryRecord history, HistoryIn(file));
     const StepPoint last = LastStepOf(file);
-    ABSL_RETURN_IF_ERROR(Relive(module, history, last));
+    ABSL_RETURN_IF_ERROR(ReplayHistory(module, history, last));
     ABSL_RETURN_IF_ERROR(LoadSkippedNonModules(module));
     ABSL_RETURN_IF_ERROR(
         AssignTensors(file.tensors, StateDict(module)).status());

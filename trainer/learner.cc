@@ -159,7 +159,7 @@ class Learner::Update : public Updater {
   }
 
   Loss Accumulate(Members members, LossFunction function) const {
-    internal::WindowLoss loss(window_.size());
+    internal::AccumulatedLoss loss(window_.size());
     for (const SizedBatch& batch : window_)
       Backward(loss.Add(Forward(function, batch.tensors), batch));
     const at::NoGradGuard no_grad;

@@ -20,7 +20,7 @@ DenseStack::DenseStack(LayerSizes sizes, std::span<const std::int32_t> hidden,
   };
   for (const std::int32_t outputs : hidden) add(outputs);
   add(sizes.outputs);
-  insides_.Remember(*this);
+  fusion_.Remember(*this);
   if (dropout == 0) return;
   TORCH_CHECK(!hidden.empty(), "dropout needs a hidden layer");
   dropout_ = AddChild("dropout", torch::nn::Dropout(dropout));
@@ -28,7 +28,7 @@ DenseStack::DenseStack(LayerSizes sizes, std::span<const std::int32_t> hidden,
 
 at::Tensor DenseStack::forward(const at::Tensor& input) {
   at::Tensor x = input.dim() == 1 ? input.unsqueeze(1) : input.flatten(1);
-  const bool fuses = internal::FastKernels::enabled() && insides_.undisturbed();
+  const bool fuses = internal::FastKernels::enabled() && fusion_.can_fuse();
   for (std::size_t i = 0; i + 1 < linears_.size(); ++i) {
     const Child<torch::nn::LinearImpl>& linear = linears_[i];
     std::optional<at::Tensor> fused;

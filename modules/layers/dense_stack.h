@@ -25,7 +25,7 @@ class DenseStack : public Layer {
  private:
   std::vector<Child<torch::nn::LinearImpl>> linears_;
   Child<torch::nn::DropoutImpl> dropout_;
-  internal::Insides insides_;
+  internal::FusionGuard fusion_;
 };
 
 }  // namespace sconce

@@ -6,7 +6,7 @@
 
 namespace sconce::internal {
 
-void Insides::Remember(torch::nn::Module& module) {
+void FusionGuard::Remember(torch::nn::Module& module) {
   if (const ModuleRecords* const records = RecordsOf(&module)) {
     for (const auto& [name, slot] : records->slots)
       parts_.push_back({slot, slot->module});
@@ -14,7 +14,7 @@ void Insides::Remember(torch::nn::Module& module) {
   for (const auto& child : module.children()) Remember(*child);
 }
 
-bool Insides::undisturbed() const {
+bool FusionGuard::can_fuse() const {
   return std::ranges::all_of(parts_, [](const Part& part) {
     return part.slot->tap_point->idle() &&
            part.slot->module == part.original.lock();

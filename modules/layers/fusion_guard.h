@@ -12,13 +12,13 @@ namespace sconce::internal {
 
 // Tells a module whether it may compute its children's joint result without
 // calling them, because nobody would see a difference.
-class Insides {
+class FusionGuard {
  public:
   // Call it once `module` has all its descendants.
   void Remember(torch::nn::Module& module);
 
   // Whether none of them is tapped, and none has been replaced.
-  bool undisturbed() const;
+  bool can_fuse() const;
 
  private:
   struct Part {

@@ -161,8 +161,8 @@ HistoryRecord HistoryUnder(const HistoryRecord& history,
   return part;
 }
 
-absl::Status Relive(torch::nn::Module& root, const HistoryRecord& history,
-                    StepPoint point) {
+absl::Status ReplayHistory(torch::nn::Module& root,
+                           const HistoryRecord& history, StepPoint point) {
   Replay(root, history, point);
   if (history.alterations().empty()) return absl::OkStatus();
   auto* const ours = dynamic_cast<Module*>(&root);

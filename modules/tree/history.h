@@ -25,8 +25,8 @@ HistoryRecord HistoryUnder(const HistoryRecord& history, std::string_view path);
 
 // Brings `root` to the structure that it had at `point`: replays UpdateStep,
 // and makes the alterations. It leaves freezing to the caller.
-absl::Status Relive(torch::nn::Module& root, const HistoryRecord& history,
-                    StepPoint point);
+absl::Status ReplayHistory(torch::nn::Module& root,
+                           const HistoryRecord& history, StepPoint point);
 
 // Replays UpdateStep at the point that a file's weights come from, and notes
 // it.

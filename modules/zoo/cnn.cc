@@ -67,7 +67,7 @@ class Cnn : public Classifier {
                   .padding(config.kernel_size() / 2))));
       channels = outputs;
     }
-    insides_.Remember(*convs);
+    fusion_.Remember(*convs);
     layers_ = AddChild("layers",
                        std::make_shared<DenseStack>(
                            LayerSizes{channels * height * width,
@@ -77,7 +77,7 @@ class Cnn : public Classifier {
 
   at::Tensor Logits(const at::Tensor& input) override {
     at::Tensor x = input;
-    const bool fuses = insides_.undisturbed();
+    const bool fuses = fusion_.can_fuse();
     for (const auto& conv : convs_) {
       // The last result is flattened, which is then free.
       const auto format = &conv == &convs_.back()
@@ -93,7 +93,7 @@ class Cnn : public Classifier {
 
  private:
   std::vector<Child<torch::nn::Conv2dImpl>> convs_;
-  internal::Insides insides_;
+  internal::FusionGuard fusion_;
   Child<DenseStack> layers_;
 };
 SCONCE_REGISTER(Model, Cnn);

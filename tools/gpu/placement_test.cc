@@ -54,7 +54,7 @@ bool FindGpus() {
   if (!IsReal()) {
     // LibTorch would take its pinned memory from a real one.
     setenv(kVisible, "", /*replace=*/1);
-    test_device::Install();
+    fake_gpu::Install();
   } else if (absl::NullSafeStringView(std::getenv(kVisible)).empty()) {
     unsetenv(kVisible);
   }
@@ -70,7 +70,7 @@ class OnGpu : public testing::Test {
 };
 
 // For what only the test device can count or pretend.
-class OnTestDevice : public OnGpu {
+class OnFakeGpu : public OnGpu {
  protected:
   void SetUp() override {
     if (IsReal()) GTEST_SKIP() << "it needs the test device";
@@ -121,10 +121,9 @@ std::vector<std::string> WaitsBetween(int first, int last,
   std::vector<std::string> waits = {"the run ended too soon"};
   Fitted(overrides,
          {.callbacks = {
-              AfterStep(first, [](RunHandle&) { test_device::TakeWaits(); }),
-              AfterStep(last, [&](RunHandle&) {
-                waits = test_device::TakeWaits();
-              })}});
+              AfterStep(first, [](RunHandle&) { fake_gpu::TakeWaits(); }),
+              AfterStep(last,
+                        [&](RunHandle&) { waits = fake_gpu::TakeWaits(); })}});
   return waits;
 }
 
@@ -333,17 +332,17 @@ TEST_F(OnGpu, TheZooAgreesWithTheCpu) {
       ExpectClose(on_gpu.Evaluate(), on_cpu.Evaluate(), 1e-3);
 
       on_gpu.model().train();
-      test_device::TakeWaits();
+      fake_gpu::TakeWaits();
       const at::Tensor loss = on_gpu.Loss(on_gpu.Transform(on_gpu.Forward()));
       if (loss.requires_grad()) loss.backward();
       // LibTorch's CTC loss takes the lengths on the host.
       if (!entry.attributes.has_control_flow && name != "conformer_ctc")
-        EXPECT_THAT(test_device::TakeWaits(), IsEmpty());
+        EXPECT_THAT(fake_gpu::TakeWaits(), IsEmpty());
     }));
   }
 }
 
-TEST_F(OnTestDevice, TheHostNeverWaitsBetweenLogLines) {
+TEST_F(OnFakeGpu, TheHostNeverWaitsBetweenLogLines) {
   for (const Overrides& options : std::vector<Overrides>{
            {},
            {kAverages, "trainer.gradient_clip_val=1",
@@ -353,7 +352,7 @@ TEST_F(OnTestDevice, TheHostNeverWaitsBetweenLogLines) {
             "trainer.precision=bf16_mixed"},
            {"trainer.precision=fp16_mixed", "trainer.gradient_clip_val=1"},
            {"trainer.precision=fp16_mixed", "optimizer={sgd { lr: 0.1 }}"}}) {
-    const std::int64_t copies = test_device::SideStreamCopies();
+    const std::int64_t copies = fake_gpu::SideStreamCopies();
     // After its first step, a run sizes its checkpoint. The count starts later,
     // and passes the end of an epoch.
     EXPECT_THAT(
@@ -364,11 +363,11 @@ TEST_F(OnTestDevice, TheHostNeverWaitsBetweenLogLines) {
                                          "checkpoint.every_n_steps=100"}),
         IsEmpty())
         << testing::PrintToString(options);
-    EXPECT_GE(test_device::SideStreamCopies(), copies + 2 * 6);
+    EXPECT_GE(fake_gpu::SideStreamCopies(), copies + 2 * 6);
   }
 }
 
-TEST_F(OnTestDevice, ALanguageModelTrainsWithoutWaitingAndGenerates) {
+TEST_F(OnFakeGpu, ALanguageModelTrainsWithoutWaitingAndGenerates) {
   const fs::path text = NewTestFolder() / "text.txt";
   WriteTestFile(text, absl::StrJoin(Overrides(40, "to be or not"), " "));
   const Overrides options = {
@@ -390,7 +389,7 @@ TEST_F(OnTestDevice, ALanguageModelTrainsWithoutWaitingAndGenerates) {
               AllOf(HasSubstr("to"), generated(options + Overrides{kOnCpu})));
 }
 
-TEST_F(OnTestDevice, WaitsGrowWithNeitherStepsNorBatches) {
+TEST_F(OnFakeGpu, WaitsGrowWithNeitherStepsNorBatches) {
   const auto around_a_line = [](int step) {
     return WaitsBetween(1, step + 1,
                         {"data.samples=100", "trainer.max_epochs=1",
@@ -408,27 +407,27 @@ TEST_F(OnTestDevice, WaitsGrowWithNeitherStepsNorBatches) {
   EXPECT_EQ(around_validation("2"), around_validation("4"));
 }
 
-TEST_F(OnTestDevice, ItRefusesAndCountsAsCudaWould) {
+TEST_F(OnFakeGpu, ItRefusesAndCountsAsCudaWould) {
   const at::Tensor ones = at::ones({2}, Gpu(0));
   EXPECT_ANY_THROW(ones + at::ones({2}));
   EXPECT_ANY_THROW(ones + at::ones({2}, Gpu(1)));
   EXPECT_ANY_THROW(at::stack({ones[0], at::ones({})}));
-  test_device::TakeWaits();
+  fake_gpu::TakeWaits();
   EXPECT_EQ((ones * at::full({}, 3)).sum().item<int>(), 6);
   ones.nonzero();
   ones.index({at::zeros({1}, at::kLong)});
   ones.cpu().to(Gpu(0));
-  EXPECT_THAT(test_device::TakeWaits(),
+  EXPECT_THAT(fake_gpu::TakeWaits(),
               ElementsAre(HasSubstr("scalar"), HasSubstr("nonzero"),
                           HasSubstr("CPU tensor"), HasSubstr("to the host"),
                           HasSubstr("to the device")));
 }
 
-TEST_F(OnTestDevice, RunningOutOfMemoryNamesTheRemedy) {
+TEST_F(OnFakeGpu, RunningOutOfMemoryNamesTheRemedy) {
   const absl::Cleanup restore = [] {
-    test_device::SetCapacity(test_device::kUsualCapacity);
+    fake_gpu::SetCapacity(fake_gpu::kUsualCapacity);
   };
-  test_device::SetCapacity(MemoryOf(Gpu(0)).allocated + (1 << 20));
+  fake_gpu::SetCapacity(MemoryOf(Gpu(0)).allocated + (1 << 20));
   const Overrides large = {"model={mlp { hidden: 1000 }}", "data.samples=1000",
                            "data.batch_size=600", "trainer.max_steps=2"};
   const auto failed = FitQuietly(Config(large), {.run_dir = NewTestFolder()});
@@ -444,7 +443,7 @@ TEST_F(OnTestDevice, RunningOutOfMemoryNamesTheRemedy) {
               AllOf(testing::Gt(16), testing::Lt(128)));
 }
 
-TEST_F(OnTestDevice, EachLocalRankGetsItsOwn) {
+TEST_F(OnFakeGpu, EachLocalRankGetsItsOwn) {
   const absl::Cleanup restore = [] {
     SetLocalRank(0);
     ChooseDevice({});
@@ -466,7 +465,7 @@ TEST_F(OnTestDevice, EachLocalRankGetsItsOwn) {
   EXPECT_THAT(refusal("device_ids: 2"), FailsWith(HasSubstr("no GPU 2")));
   EXPECT_THAT(refusal("device_ids: [1, 1]"), FailsWith(HasSubstr("twice")));
   {
-    const at::Tensor busy = at::empty({test_device::kUsualCapacity / 8},
+    const at::Tensor busy = at::empty({fake_gpu::kUsualCapacity / 8},
                                       at::device(Gpu(0)).dtype(at::kByte));
     EXPECT_EQ(ChooseDevice(options("auto_select_gpus: true")), Gpu(1));
   }

@@ -10,7 +10,7 @@
 #include "sconce/registry/registry.h"
 #include "sconce/trainer/callback.h"
 #include "sconce/trainer/callbacks/early_stopping.pb.h"
-#include "sconce/trainer/options/monitored.h"
+#include "sconce/trainer/optim/monitored.h"
 
 namespace sconce {
 namespace {

@@ -93,7 +93,7 @@ Loss DataParallel::Differentiate(const std::string& name,
                                                &SizedBatch::tensors),
       "with trainer.sync_batchnorm, every rank needs a batch; give one "
       "that should not count a fraction of 0");
-  WindowLoss own(window.size());
+  AccumulatedLoss own(window.size());
   *unit_ = at::Tensor();
   at::Tensor objective;
   for (const SizedBatch& batch : window) {

@@ -121,7 +121,7 @@ TEST(RanksTest, EqualOneWithACustomStepPrefetchingOrAStream) {
 TEST(RanksTest, ARankKeepsItsPartOfOneDataSetWhenAnotherHasNoneLeft) {
   const ExperimentConfig config = CountingConfig(
       {"data.form=named", "data.samples=10", "trainer.devices=2"});
-  internal::Feed feed(internal::BuildData(config), config, /*rank=*/1);
+  internal::BatchSource feed(internal::BuildData(config), config, /*rank=*/1);
   const SizedBatch last = feed.Window({.position = 8}, 1).front();
   EXPECT_EQ(last.fraction, 1);
   EXPECT_TRUE(last.tensors.at("short/id").equal(at::arange(2, 4)));

@@ -16,11 +16,11 @@
 namespace sconce::internal {
 namespace {
 
-using Kind = Testimony::Kind;
+using Kind = FailureReport::Kind;
 // By rank: a Kind, and then the message.
 using Reports = std::map<int, std::string>;
 
-constexpr char kInquestKey[] = "failure";
+constexpr char kFailureKey[] = "failure";
 constexpr char kTimeoutCause[] =
     " did not answer within trainer.rank_timeout_seconds";
 
@@ -40,7 +40,8 @@ Reports::const_iterator FirstOf(const Reports& reports, Kind kind) {
 }
 
 // A rank with an error of its own waits only to see whether all have it.
-Reports Hear(c10d::Store& store, const RankPlace& place, const Testimony& own) {
+Reports Hear(c10d::Store& store, const RankPlace& place,
+             const FailureReport& own) {
   const bool is_witness = own.kind != Kind::kOwnError;
   const auto deadline = std::chrono::steady_clock::now() +
                         std::chrono::milliseconds(is_witness ? 2000 : 300);
@@ -48,7 +49,7 @@ Reports Hear(c10d::Store& store, const RankPlace& place, const Testimony& own) {
   Reports reports = {{place.rank, static_cast<char>(own.kind) +
                                       std::string(own.error.message())}};
   store.set(key(place.rank), reports.at(place.rank));
-  store.set(kInquestKey, "begun");
+  store.set(kFailureKey, "begun");
   while (true) {
     for (int rank = 0; rank < place.size; ++rank) {
       if (!reports.contains(rank) && store.check({key(rank)}))
@@ -78,7 +79,7 @@ absl::Status OwnError(const Reports& reports, const RankPlace& place,
 }
 
 absl::Status Verdict(const Reports& reports, const RankPlace& place,
-                     const Testimony& own) {
+                     const FailureReport& own) {
   if (own.kind == Kind::kOwnError) return OwnError(reports, place, own.error);
   if (const auto first = FirstOf(reports, Kind::kOwnError);
       first != reports.end()) {
@@ -103,7 +104,7 @@ absl::Status Verdict(const Reports& reports, const RankPlace& place,
                                               : absl::CancelledError(cause);
 }
 
-absl::Status WithoutTheStore(const RankPlace& place, const Testimony& own) {
+absl::Status WithoutTheStore(const RankPlace& place, const FailureReport& own) {
   if (own.kind == Kind::kOwnError)
     return WithContext(own.error, absl::StrCat("rank ", place.rank));
   const bool was_rank_zeros = place.store_file.empty() && place.rank != 0 &&
@@ -115,8 +116,8 @@ absl::Status WithoutTheStore(const RankPlace& place, const Testimony& own) {
 
 }  // namespace
 
-absl::Status HoldInquest(const c10::intrusive_ptr<c10d::Store>& store,
-                         const RankPlace& place, const Testimony& own) {
+absl::Status DiagnoseFailure(const c10::intrusive_ptr<c10d::Store>& store,
+                             const RankPlace& place, const FailureReport& own) {
   auto heard = InBackground([store, place, own] {
     return CatchAsStatus(
         [&]() -> absl::StatusOr<Reports> { return Hear(*store, place, own); });
@@ -128,7 +129,7 @@ absl::Status HoldInquest(const c10::intrusive_ptr<c10d::Store>& store,
   return WithoutTheStore(place, own);
 }
 
-bool InquestWatch::HasBegun(const c10::intrusive_ptr<c10d::Store>& store) {
+bool FailureWatch::HasBegun(const c10::intrusive_ptr<c10d::Store>& store) {
   if (answer_.valid()) {
     if (answer_.wait_for(std::chrono::seconds(0)) != std::future_status::ready)
       return false;
@@ -137,7 +138,7 @@ bool InquestWatch::HasBegun(const c10::intrusive_ptr<c10d::Store>& store) {
   answer_ = InBackground([store] {
     bool begun = false;
     // A launcher's store may go while the ranks are well.
-    CatchAsStatus([&] { begun = store->check({kInquestKey}); }).IgnoreError();
+    CatchAsStatus([&] { begun = store->check({kFailureKey}); }).IgnoreError();
     return begun;
   });
   return false;

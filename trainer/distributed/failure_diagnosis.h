@@ -14,7 +14,7 @@
 namespace sconce::internal {
 
 // What one rank saw.
-struct Testimony {
+struct FailureReport {
   enum class Kind : char {
     kOwnError = 'E',
     kTimeout = 'T',
@@ -27,11 +27,11 @@ struct Testimony {
 
 // The first cause, with its rank. Returns within four seconds, even if the
 // store hangs. The code is Cancelled if another rank reports the same.
-absl::Status HoldInquest(const c10::intrusive_ptr<c10d::Store>& store,
-                         const RankPlace& place, const Testimony& own);
+absl::Status DiagnoseFailure(const c10::intrusive_ptr<c10d::Store>& store,
+                             const RankPlace& place, const FailureReport& own);
 
-// Tells a rank that is waiting for others that an inquest has begun.
-class InquestWatch {
+// Tells a rank that is waiting for others that another rank has failed.
+class FailureWatch {
  public:
   // It never waits for the store, so an answer comes with a later call.
   bool HasBegun(const c10::intrusive_ptr<c10d::Store>& store);

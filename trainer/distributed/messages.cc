@@ -36,8 +36,8 @@ std::vector<TensorFile> DecodeAll(std::vector<std::string> messages) {
 }
 
 void ShareFile(Ranks& ranks, TensorFile& file) {
-  std::string bytes = ranks.Broadcast(ranks.leads() ? Encode(file) : "");
-  if (!ranks.leads()) file = Decode(std::move(bytes));
+  std::string bytes = ranks.Broadcast(ranks.is_rank_zero() ? Encode(file) : "");
+  if (!ranks.is_rank_zero()) file = Decode(std::move(bytes));
 }
 
 // They are on one device, those with the widest elements first.
@@ -48,7 +48,7 @@ void ShareAsOneMessage(Ranks& ranks, std::span<const at::Tensor> tensors) {
         tensor.contiguous().as_strided({tensor.numel()}, {1}).view(at::kByte));
   const at::Tensor message = at::cat(pieces);
   ranks.Broadcast(message);
-  if (ranks.leads()) return;
+  if (ranks.is_rank_zero()) return;
   std::int64_t offset = 0;
   for (const at::Tensor& tensor : tensors) {
     const auto length = static_cast<std::int64_t>(tensor.nbytes());
@@ -72,7 +72,7 @@ std::vector<TensorFile> Gather(Ranks& ranks, const TensorFile& mine) {
 void ShareState(Ranks& ranks, StateRegistry state) {
   TensorFile file = OrThrow(state.Capture());
   ShareFile(ranks, file);
-  if (!ranks.leads()) OrThrow(state.Restore(file));
+  if (!ranks.is_rank_zero()) OrThrow(state.Restore(file));
 }
 
 void ShareCheckpoint(Ranks& ranks, Checkpoint& checkpoint) {

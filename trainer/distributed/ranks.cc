@@ -155,15 +155,15 @@ class Ranks::Connections {
            !CatchAsStatus([&] { work->wait(kBetweenLooks); }).ok() &&
            !work->isCompleted()) {
       if (!watch_.HasBegun(meeting_.store)) continue;
-      throw StatusError(Fail({Testimony::Kind::kLostContact,
+      throw StatusError(Fail({FailureReport::Kind::kLostContact,
                               absl::UnavailableError("another rank gave up")}));
     }
     Guard([&] { work->wait(); });
   }
 
-  absl::Status Fail(const Testimony& own) {
+  absl::Status Fail(const FailureReport& own) {
     if (!failure_.ok()) return failure_;
-    failure_ = HoldInquest(meeting_.store, place_, own);
+    failure_ = DiagnoseFailure(meeting_.store, place_, own);
     // Closing tells the others, but first waits for what is under way.
     std::thread([closing = std::exchange(backends_, {})] {}).detach();
     return failure_;
@@ -176,16 +176,16 @@ class Ranks::Connections {
     const bool timed_out =
         absl::StrContainsIgnoreCase(error.message(), "timed out") ||
         absl::StrContainsIgnoreCase(error.message(), "timeout");
-    throw StatusError(Fail(
-        {timed_out ? Testimony::Kind::kTimeout : Testimony::Kind::kLostContact,
-         error}));
+    throw StatusError(Fail({timed_out ? FailureReport::Kind::kTimeout
+                                      : FailureReport::Kind::kLostContact,
+                            error}));
   }
 
   RankPlace place_;
   std::chrono::milliseconds timeout_;
   Meeting meeting_;
   std::map<std::pair<Channel, at::DeviceType>, BackendPointer> backends_;
-  InquestWatch watch_;
+  FailureWatch watch_;
   absl::Status failure_;
 };
 
@@ -251,11 +251,12 @@ std::vector<std::int64_t> Ranks::Max(std::vector<std::int64_t> numbers) {
 }
 
 std::string Ranks::Broadcast(std::string bytes) {
-  const std::int64_t length = Max({leads() ? std::ssize(bytes) : 0}).front();
+  const std::int64_t length =
+      Max({is_rank_zero() ? std::ssize(bytes) : 0}).front();
   if (length == 0) return "";
   const at::Tensor message = TensorOf(bytes, length);
   Broadcast(message);
-  if (!leads()) bytes = BytesOf(message, length);
+  if (!is_rank_zero()) bytes = BytesOf(message, length);
   return bytes;
 }
 
@@ -274,7 +275,7 @@ std::vector<std::string> Ranks::Collect(std::string_view bytes, bool for_all) {
   std::vector<at::Tensor> input = {
       TensorOf(bytes, std::ranges::max(lengths) + 1)};
   std::vector<std::vector<at::Tensor>> outputs;
-  if (for_all || leads())
+  if (for_all || is_rank_zero())
     outputs.push_back(
         at::empty({size(), input.front().numel()}, at::kByte).unbind());
   c10d::Backend& host = connections_->host();
@@ -287,7 +288,7 @@ std::vector<std::string> Ranks::Collect(std::string_view bytes, bool for_all) {
 }
 
 absl::Status Ranks::Fail(const absl::Status& error) {
-  return connections_->Fail({Testimony::Kind::kOwnError, error});
+  return connections_->Fail({FailureReport::Kind::kOwnError, error});
 }
 
 }  // namespace sconce::internal

@@ -28,7 +28,7 @@ class Ranks {
   int rank() const { return place_.rank; }
   int size() const { return place_.size; }
   // Whether this is the one that writes.
-  bool leads() const { return place_.rank == 0; }
+  bool is_rank_zero() const { return place_.rank == 0; }
 
   // Each has an order of its own, since ranks finish their gradients at
   // different points among other messages.
@@ -56,7 +56,7 @@ class Ranks {
   std::vector<std::string> Gather(std::string_view bytes);
 
   // Call it with the error that ends this rank's run. It tells the others, and
-  // returns the job's first cause, as HoldInquest does.
+  // returns the job's first cause, as DiagnoseFailure does.
   absl::Status Fail(const absl::Status& error);
 
  private:
@@ -70,7 +70,7 @@ class Ranks {
 
 // A run of one process has no Ranks.
 inline bool Leads(const Ranks* ranks) {
-  return ranks == nullptr || ranks->leads();
+  return ranks == nullptr || ranks->is_rank_zero();
 }
 
 }  // namespace sconce::internal

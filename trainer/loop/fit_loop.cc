@@ -116,7 +116,7 @@ int FitLoop::Finish() {
   CheckLoss();
   CheckWeights();
   GatherRankStates(run_);
-  saver_.Save(/*occasion=*/{}, /*line=*/{});
+  saver_.Save(/*reason=*/{}, /*line=*/{});
   saver_.Finish();
   return over() ? 0 : signal_;
 }
@@ -327,10 +327,10 @@ bool FitLoop::AgreeOnSaving(bool due) {
 }
 
 void FitLoop::SaveIfDue(bool log_failed, const Metrics& line) {
-  Saver::Occasion occasion = saver_.Decide(over(), line);
-  const bool due = AgreeOnSaving(log_failed || saver_.HasWork(occasion));
+  Saver::SaveReason reason = saver_.Decide(over(), line);
+  const bool due = AgreeOnSaving(log_failed || saver_.HasWork(reason));
   const bool stopping = (signal_ != 0 && !over()) || log_failed;
-  occasion.complete = saver_.NeedsAllState(stopping);
+  reason.complete = saver_.NeedsAllState(stopping);
   if (!due && !stopping) {
     saver_.ReserveOnce();
     return;
@@ -340,7 +340,7 @@ void FitLoop::SaveIfDue(bool log_failed, const Metrics& line) {
   CheckLoss();
   CheckWeights();
   GatherRankStates(run_);
-  saver_.Save(occasion, line);
+  saver_.Save(reason, line);
 }
 
 void FitLoop::CountTime(bool is_training) {

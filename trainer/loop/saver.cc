@@ -10,7 +10,7 @@
 #include "sconce/config/validate.h"
 #include "sconce/trainer/device/random_state.h"
 #include "sconce/trainer/evaluate/evaluation.h"
-#include "sconce/trainer/options/monitored.h"
+#include "sconce/trainer/optim/monitored.h"
 #include "sconce/trainer/run/folder.h"
 #include "sconce/trainer/setup/saved_model.h"
 
@@ -95,7 +95,7 @@ bool Saver::enabled() const {
          Leads(run_.ranks.get());
 }
 
-Saver::Occasion Saver::Decide(bool over, const Metrics& line) const {
+Saver::SaveReason Saver::Decide(bool over, const Metrics& line) const {
   using Minutes = std::chrono::duration<double, std::ratio<60>>;
   if (!enabled()) return {};
   const CheckpointConfig& config = run_.config.checkpoint();
@@ -151,13 +151,13 @@ void Saver::NoteScore(double score) {
   best.resize(std::min<std::size_t>(best.size(), PlacesOf(config)));
 }
 
-bool Saver::HasWork(Occasion occasion) const {
-  return occasion.any() || !requests_.empty() || !store_.status().ok();
+bool Saver::HasWork(SaveReason reason) const {
+  return reason.any() || !requests_.empty() || !store_.status().ok();
 }
 
-void Saver::Save(Occasion occasion, const Metrics& line) {
+void Saver::Save(SaveReason reason, const Metrics& line) {
   if (!Leads(run_.ranks.get())) requests_.clear();
-  absl::Status status = SaveStep(occasion, line);
+  absl::Status status = SaveStep(reason, line);
   if (status.ok()) status = SaveNamed();
   if (status.ok()) status = store_.status();
   if (!status.ok()) RescueAndThrow(status);
@@ -175,14 +175,14 @@ void Saver::Finish() {
   }
 }
 
-absl::Status Saver::SaveStep(Occasion occasion, const Metrics& line) {
-  if (!occasion.any()) return absl::OkStatus();
+absl::Status Saver::SaveStep(SaveReason reason, const Metrics& line) {
+  if (!reason.any()) return absl::OkStatus();
   const CheckpointConfig& config = run_.config.checkpoint();
-  if (occasion.ranked && line.contains(config.monitor())) {
+  if (reason.ranked && line.contains(config.monitor())) {
     NoteScore(line.at(config.monitor()));
   }
   Checkpoint checkpoint =
-      CaptureRun(run_, config.weights_only() && !occasion.complete);
+      CaptureRun(run_, config.weights_only() && !reason.complete);
   if (last_scored_.step == checkpoint.step) {
     checkpoint.score = last_scored_.score;
   }

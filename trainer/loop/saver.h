@@ -36,7 +36,7 @@ class Saver {
   using Clock = std::chrono::steady_clock;
 
   // Why a step is saved; for no reason, it is not.
-  struct Occasion {
+  struct SaveReason {
     // The clock's interval has passed.
     bool timed = false;
     // An interval of steps or epochs, the run's end, or a new best. Only these
@@ -74,13 +74,13 @@ class Saver {
   bool has_requests() const { return !requests_.empty(); }
 
   // `line` is what this step logged. It leaves `complete` to the next.
-  Occasion Decide(bool over, const Metrics& line) const;
+  SaveReason Decide(bool over, const Metrics& line) const;
   bool NeedsAllState(bool stopping) const;
-  bool HasWork(Occasion occasion) const;
+  bool HasWork(SaveReason reason) const;
 
   // After a failure, this save's or an earlier
   // one's, it tries once more to save the step before it throws.
-  void Save(Occasion occasion, const Metrics& line);
+  void Save(SaveReason reason, const Metrics& line);
 
   // Call it after a step that is not saved, when the optimizer has its state.
   void ReserveOnce();
@@ -99,7 +99,7 @@ class Saver {
   bool IntervalPassed() const;
   bool EntersTopK(const Metrics& line) const;
   void NoteScore(double score);
-  absl::Status SaveStep(Occasion occasion, const Metrics& line);
+  absl::Status SaveStep(SaveReason reason, const Metrics& line);
   absl::Status SaveNamed();
   [[noreturn]] void RescueAndThrow(const absl::Status& error);
 

@@ -13,9 +13,9 @@ namespace sconce::internal {
 // Weights the losses of an accumulation window as if its batches were joined.
 // The total weight is known only at the end. Meanwhile a guess at it keeps the
 // gradients near their final size, for float16's sake.
-class WindowLoss {
+class AccumulatedLoss {
  public:
-  explicit WindowLoss(std::size_t batches) : batches_(batches) {}
+  explicit AccumulatedLoss(std::size_t batches) : batches_(batches) {}
 
   // Returns what to differentiate.
   at::Tensor Add(const Loss& loss, const SizedBatch& batch) {

@@ -16,7 +16,7 @@
 #include "sconce/base/status.h"
 #include "sconce/modules/find.h"
 #include "sconce/modules/tree/patterns.h"
-#include "sconce/trainer/options/monitored.h"
+#include "sconce/trainer/optim/monitored.h"
 
 namespace sconce::internal {
 namespace {

@@ -164,7 +164,7 @@ void ShareDataHistory(const RunState& run, DataHistory& history) {
   const auto version =
       ranks.Max({history.fitted != nullptr ? history.fitted->format_version : 0,
                  history.split.is_version_1 ? 1 : 0});
-  if (ranks.leads()) return;
+  if (ranks.is_rank_zero()) return;
   history.split = {.is_own = true, .is_version_1 = version[1] != 0};
   if (message.parts.contains("fitted"))
     history.fitted = DecodeFittedData(message.parts.at("fitted"),

@@ -12,7 +12,7 @@
 #include "sconce/modules/updateable.h"
 #include "sconce/trainer/data/loader/batches.h"
 #include "sconce/trainer/device/threads.h"
-#include "sconce/trainer/options/monitored.h"
+#include "sconce/trainer/optim/monitored.h"
 #include "sconce/trainer/step/scheduled_surgery.h"
 
 namespace sconce::internal {
@@ -113,8 +113,8 @@ void CheckFitsOwnLoop(const ExperimentConfig& config, const DataModule& data) {
               "trainer's own loop");
 }
 
-void RehearseSurgery(const ExperimentConfig& config, Model& spare,
-                     DataModule& data, std::int64_t step, const Plan& plan) {
+void DryRunSurgery(const ExperimentConfig& config, Model& spare,
+                   DataModule& data, std::int64_t step, const Plan& plan) {
   const auto update = [&](std::int64_t to_step) {
     UpdateTree(spare, plan.EpochOfStep(to_step), to_step,
                /*on_load_weights=*/true);

@@ -42,8 +42,8 @@ void CheckFitsOwnLoop(const ExperimentConfig& config, const DataModule& data);
 
 // Makes the surgery from `step` on to `spare`, a model that is then of no use,
 // and evaluates a batch after each step's changes.
-void RehearseSurgery(const ExperimentConfig& config, Model& spare,
-                     DataModule& data, std::int64_t step, const Plan& plan);
+void DryRunSurgery(const ExperimentConfig& config, Model& spare,
+                   DataModule& data, std::int64_t step, const Plan& plan);
 
 }  // namespace sconce::internal
 

@@ -67,7 +67,7 @@ class TrialRun {
   }
 
   DataModule& data_;
-  Feed feed_;
+  BatchSource feed_;
   Plan plan_;
   std::unique_ptr<Learner> learner_;
   Progress progress_;

@@ -106,7 +106,7 @@ class Preparation {
     if (resume_ == nullptr) CheckSanity(*run_.model, *run_.data, config_);
     if (has_surgery) {
       const KeepRandomState keep_random_state;
-      RehearseSurgery(config_, *spare, *run_.data, step_, *run_.plan);
+      DryRunSurgery(config_, *spare, *run_.data, step_, *run_.plan);
     }
     CheckTaps(spare.get());
   }

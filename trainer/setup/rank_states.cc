@@ -51,7 +51,7 @@ void GatherRankStates(RunState& run) {
   const std::string callbacks = ChecksumOf(all.parts[kCallbacksPart]);
   const bool has_own_callbacks = run.ranks->Broadcast(callbacks) != callbacks;
   TensorFile own;
-  if (!run.ranks->leads()) {
+  if (!run.ranks->is_rank_zero()) {
     const auto add = [&](const char* part) {
       Merge(all.parts[part], absl::StrCat(run.ranks->rank(), "/", part, "/"),
             own);

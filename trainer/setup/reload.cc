@@ -12,7 +12,7 @@
 namespace sconce::internal {
 
 void PlanRun(RunState& run) {
-  run.feed = std::make_unique<Feed>(
+  run.feed = std::make_unique<BatchSource>(
       run.data, run.config, run.ranks != nullptr ? run.ranks->rank() : 0);
   run.feed->set_stream_offset(run.stream_offset);
   if (run.model != nullptr) run.feed->FitBatchesTo(*run.model);

@@ -346,7 +346,7 @@ std::int64_t ScheduleUnitIn(const Checkpoint& checkpoint,
   if (checkpoint.parts.contains(kSchedulePart)) {
     RestorePart(checkpoint, kSchedulePart, ScheduleState(unit));
   } else if (ShareCount(former.trainer()) != ShareCount(run.config.trainer())) {
-    const Plan plan(former.trainer(), Feed(run.data, former, 0).epoch());
+    const Plan plan(former.trainer(), BatchSource(run.data, former, 0).epoch());
     unit = plan.StepsPerEpoch().value_or(0);
   }
   return unit;

@@ -54,7 +54,7 @@ struct RunState {
   bool own_loop = false;
   std::vector<std::shared_ptr<Callback>> configured_callbacks;
   std::shared_ptr<DataParallel> parallel;
-  std::unique_ptr<Feed> feed;
+  std::unique_ptr<BatchSource> feed;
   std::unique_ptr<Plan> plan;
   ModelSummary model_summary;
   // What auto_lr_find measured at this start, as CSV.

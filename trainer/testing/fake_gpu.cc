@@ -14,7 +14,7 @@
 #include <mutex>
 #include <utility>
 
-namespace sconce::internal::test_device {
+namespace sconce::internal::fake_gpu {
 namespace {
 
 constexpr at::DeviceType kType = at::DeviceType::PrivateUse1;
@@ -257,4 +257,4 @@ std::uint64_t DrawSeed(at::Device device) {
   return generator.current_seed() + kSpacing * generator.get_offset();
 }
 
-}  // namespace sconce::internal::test_device
+}  // namespace sconce::internal::fake_gpu

@@ -17,7 +17,7 @@
 #include <string>
 #include <vector>
 
-namespace sconce::internal::test_device {
+namespace sconce::internal::fake_gpu {
 
 // Makes them LibTorch's accelerator, for good. Call it before any tensor work.
 void Install();
@@ -44,6 +44,6 @@ bool IsPinned(const c10::Storage& storage);
 // The seed of the device's next random operation.
 std::uint64_t DrawSeed(at::Device device);
 
-}  // namespace sconce::internal::test_device
+}  // namespace sconce::internal::fake_gpu
 
 #endif  // SCONCE_TRAINER_TESTING_FAKE_GPU_H_

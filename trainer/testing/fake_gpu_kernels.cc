@@ -16,7 +16,7 @@
 #include "absl/strings/match.h"
 #include "sconce/trainer/testing/fake_gpu.h"
 
-namespace sconce::internal::test_device {
+namespace sconce::internal::fake_gpu {
 namespace {
 
 constexpr at::DeviceType kType = at::DeviceType::PrivateUse1;
@@ -268,4 +268,4 @@ TORCH_LIBRARY_IMPL(aten, AutocastPrivateUse1, m) {
   KERNEL_PRIVATEUSEONE(cross_entropy_loss, fp32)
 }
 
-}  // namespace sconce::internal::test_device
+}  // namespace sconce::internal::fake_gpu

@@ -34,7 +34,7 @@ class EncoderBlock : public Module {
                                                  options.feed_forward_width));
     second_ = AddBranch(*this, options.feed_forward_width, "layernorm_after",
                         options);
-    insides_.Remember(*this);
+    fusion_.Remember(*this);
   }
 
   at::Tensor forward(const at::Tensor& input, const AttentionInputs& inputs) {
@@ -77,7 +77,7 @@ class EncoderBlock : public Module {
 
   std::optional<at::Tensor> FeedForwardAtOnce(const at::Tensor& x) const {
     const std::optional<kernels::Curve> curve = CurveOf(activation_);
-    if (!is_vit_ || !curve || !insides_.undisturbed() ||
+    if (!is_vit_ || !curve || !fusion_.can_fuse() ||
         !DropsNothing(*second_.dropout))
       return std::nullopt;
     return kernels::FeedForwardBranch(
@@ -94,7 +94,7 @@ class EncoderBlock : public Module {
   Branch first_;
   Child<torch::nn::LinearImpl> widen_;
   Branch second_;
-  Insides insides_;
+  FusionGuard fusion_;
 };
 
 Encoder::Encoder(const EncoderOptions& options)

@@ -122,11 +122,11 @@ class Gpt2Block : public Module {
         attention_(AddChild("attn", std::make_shared<Gpt2Attention>(config))),
         mlp_norm_(AddChild("ln_2", MakeNorm(config))),
         mlp_(AddChild("mlp", std::make_shared<Gpt2Mlp>(config))) {
-    insides_.Remember(*this);
+    fusion_.Remember(*this);
   }
 
   at::Tensor forward(const at::Tensor& input, const AttentionInputs& inputs) {
-    const bool may_fuse = insides_.undisturbed();
+    const bool may_fuse = fusion_.can_fuse();
     std::optional<at::Tensor> x;
     if (may_fuse) x = attention_->AsBranch(input, *attention_norm_, inputs);
     if (!x) x = input + attention_(attention_norm_(input), inputs);
@@ -140,7 +140,7 @@ class Gpt2Block : public Module {
   Child<Gpt2Attention> attention_;
   Child<Norm> mlp_norm_;
   Child<Gpt2Mlp> mlp_;
-  Insides insides_;
+  FusionGuard fusion_;
 };
 
 class Gpt2Decoder : public Decoder {

@@ -51,16 +51,19 @@ BatchShare ShareOf(const ExperimentConfig& config, int rank) {
 
 }  // namespace
 
-Feed::Feed(std::shared_ptr<DataModule> data, const ExperimentConfig& config,
-           int rank)
-    : Feed(std::move(data), config, ShareCount(config.trainer()),
-           ShareOf(config, rank)) {}
+BatchSource::BatchSource(std::shared_ptr<DataModule> data,
+                         const ExperimentConfig& config, int rank)
+    : BatchSource(std::move(data), config, ShareCount(config.trainer()),
+                  ShareOf(config, rank)) {}
 
-Feed::Feed(std::shared_ptr<DataModule> data, const ExperimentConfig& config)
-    : Feed(std::move(data), config, 1, {.size = config.data().batch_size()}) {}
+BatchSource::BatchSource(std::shared_ptr<DataModule> data,
+                         const ExperimentConfig& config)
+    : BatchSource(std::move(data), config, 1,
+                  {.size = config.data().batch_size()}) {}
 
-Feed::Feed(std::shared_ptr<DataModule> data, const ExperimentConfig& config,
-           std::int64_t shares, BatchShare share)
+BatchSource::BatchSource(std::shared_ptr<DataModule> data,
+                         const ExperimentConfig& config, std::int64_t shares,
+                         BatchShare share)
     : data_(std::move(data)),
       seed_(config.seed()),
       share_(share),
@@ -97,8 +100,8 @@ Feed::Feed(std::shared_ptr<DataModule> data, const ExperimentConfig& config,
                : *longest);
 }
 
-void Feed::AddSource(std::string prefix, Dataset& dataset,
-                     const ExperimentConfig& config) {
+void BatchSource::AddSource(std::string prefix, Dataset& dataset,
+                            const ExperimentConfig& config) {
   // Data sets of one size must not come in one order.
   constexpr std::uint64_t kSeedSpacing = 0x9e3779b97f4a7c15;
   DataConfig joined = config.data();
@@ -119,14 +122,14 @@ void Feed::AddSource(std::string prefix, Dataset& dataset,
   sources_.push_back({std::move(prefix), std::move(batches)});
 }
 
-BatchShare Feed::ShareFor(const std::string& prefix) const {
+BatchShare BatchSource::ShareFor(const std::string& prefix) const {
   BatchShare share = share_;
   // A model needs a batch of each, wherever their passes end.
   share.never_empty |= !prefix.empty();
   return share;
 }
 
-void Feed::FitBatchesTo(torch::nn::Module& model) {
+void BatchSource::FitBatchesTo(torch::nn::Module& model) {
   if (sources_.empty()) return;
   ForEachBatchNorm(model, [&](const auto& /*norm*/) {
     share_.single_fills_to = share_.size;
@@ -134,8 +137,8 @@ void Feed::FitBatchesTo(torch::nn::Module& model) {
   for (auto& [prefix, batches] : sources_) batches.TakeOnly(ShareFor(prefix));
 }
 
-std::vector<SizedBatch> Feed::Window(const Progress& progress,
-                                     std::int64_t count) {
+std::vector<SizedBatch> BatchSource::Window(const Progress& progress,
+                                            std::int64_t count) {
   const TimedSection section("data");
   std::vector<SizedBatch> window;
   window.reserve(count);
@@ -159,21 +162,21 @@ std::vector<SizedBatch> Feed::Window(const Progress& progress,
   return window;
 }
 
-std::int64_t Feed::PositionIn(const TrainingBatches& batches,
-                              std::int64_t position) const {
+std::int64_t BatchSource::PositionIn(const TrainingBatches& batches,
+                                     std::int64_t position) const {
   if (position < batches.samples_per_epoch()) return position;
   return position / epoch_.batch_size % batches.batches_per_epoch() *
          epoch_.batch_size;
 }
 
-bool Feed::OwnsNamedSamples(std::int64_t position) const {
+bool BatchSource::OwnsNamedSamples(std::int64_t position) const {
   return std::ranges::any_of(sources_, [&](const Source& source) {
     return share_.OwnOf(
                source.batches.SizeAt(PositionIn(source.batches, position))) > 0;
   });
 }
 
-TensorDict Feed::At(std::int64_t epoch, std::int64_t position) {
+TensorDict BatchSource::At(std::int64_t epoch, std::int64_t position) {
   const DataSplits& splits = data_->splits();
   if (splits.train != nullptr)
     return sources_.front().batches.At(epoch, position);

@@ -16,13 +16,13 @@ namespace sconce::internal {
 
 // A run's training batches under its limits: from one data set, from several
 // named ones, or from a stream. Errors are thrown.
-class Feed {
+class BatchSource {
  public:
   // The batches of `rank`, among the config's ranks.
-  Feed(std::shared_ptr<DataModule> data, const ExperimentConfig& config,
-       int rank);
+  BatchSource(std::shared_ptr<DataModule> data, const ExperimentConfig& config,
+              int rank);
   // Those of one process alone, whatever the config says.
-  Feed(std::shared_ptr<DataModule> data, const ExperimentConfig& config);
+  BatchSource(std::shared_ptr<DataModule> data, const ExperimentConfig& config);
 
   // That of the data set which ends the epoch, in batches of all ranks joined.
   const EpochSize& epoch() const { return epoch_; }
@@ -46,8 +46,8 @@ class Feed {
     TrainingBatches batches;
   };
 
-  Feed(std::shared_ptr<DataModule> data, const ExperimentConfig& config,
-       std::int64_t shares, BatchShare share);
+  BatchSource(std::shared_ptr<DataModule> data, const ExperimentConfig& config,
+              std::int64_t shares, BatchShare share);
 
   void AddSource(std::string prefix, Dataset& dataset,
                  const ExperimentConfig& config);

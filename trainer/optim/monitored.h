@@ -1,5 +1,5 @@
-#ifndef SCONCE_TRAINER_OPTIONS_MONITORED_H_
-#define SCONCE_TRAINER_OPTIONS_MONITORED_H_
+#ifndef SCONCE_TRAINER_OPTIM_MONITORED_H_
+#define SCONCE_TRAINER_OPTIM_MONITORED_H_
 
 #include <string>
 #include <string_view>
@@ -42,4 +42,4 @@ inline double MonitoredValue(const Metrics& metrics, const std::string& name,
 
 }  // namespace sconce::internal
 
-#endif  // SCONCE_TRAINER_OPTIONS_MONITORED_H_
+#endif  // SCONCE_TRAINER_OPTIM_MONITORED_H_
