@@ -50,7 +50,8 @@ class Differ {
  private:
   void Compare(const FieldPath& path, std::string before, std::string after) {
     if (before == after) return;
-    changes_.push_back({path.text(), std::move(before), std::move(after)});
+    changes_.push_back(
+        {path.text(), std::move(before), std::move(after), fields_});
   }
 
   void Messages(const Message& before, const Message& after,
@@ -64,7 +65,9 @@ class Differ {
     for (int i = 0; i < type.field_count(); ++i)
       fields.push_back(type.field(i));
     for (const FieldDescriptor* field : fields) {
+      fields_.push_back(field);
       Fields(before, after, *field, path.Field(*field));
+      fields_.pop_back();
     }
   }
 
@@ -129,6 +132,8 @@ class Differ {
     }
   }
 
+  // Those around the value that is being compared.
+  std::vector<const FieldDescriptor*> fields_;
   std::vector<ConfigChange> changes_;
 };
 

@@ -14,8 +14,12 @@ struct ConfigChange {
   // One line of text format, a component's full name, or "unset".
   std::string before;
   std::string after;
+  // The fields that lead to it, outermost first, with the components' own.
+  std::vector<const google::protobuf::FieldDescriptor*> fields;
 
-  friend bool operator==(const ConfigChange&, const ConfigChange&) = default;
+  friend bool operator==(const ConfigChange& a, const ConfigChange& b) {
+    return a.path == b.path && a.before == b.before && a.after == b.after;
+  }
 };
 
 // What differs between two configs of one type. An unset field that declares a

@@ -1,23 +1,60 @@
 #include "sconce/modules/kernels/mode.h"
 
 #include <ATen/autocast_mode.h>
+#include <ATen/ops/instance_norm_ops.h>
+#include <c10/core/impl/LocalDispatchKeySet.h>
 #include <torch/library.h>
+
+#include <optional>
+#include <utility>
+
+#include "absl/cleanup/cleanup.h"
 
 namespace sconce::internal {
 namespace {
 
+// The dispatcher passes a kernel nothing but the operation's arguments.
+thread_local bool kernels_are_on = false;
+thread_local const BatchNormOverride* batch_norm_override = nullptr;
+
+void UpdateKey() {
+  c10::impl::tls_set_dispatch_key_included(
+      kInterceptKey, kernels_are_on || batch_norm_override != nullptr);
+}
+
+// Whatever turned on another key, such as a tracer, must see ATen's operations.
 bool IsOnAlone(c10::impl::LocalDispatchKeySet keys) {
-  // The last is synchronised batch norm's.
-  constexpr c10::DispatchKeySet kHarmless(
-      {FastKernels::kKey, c10::DispatchKey::BackendSelect,
-       c10::DispatchKey::ADInplaceOrView,
-       c10::DispatchKey::TESTING_ONLY_GenericMode});
-  return keys.included_.has(FastKernels::kKey) &&
-         (keys.included_ | kHarmless) == kHarmless;
+  constexpr c10::DispatchKeySet kUsual({kInterceptKey,
+                                        c10::DispatchKey::BackendSelect,
+                                        c10::DispatchKey::ADInplaceOrView});
+  if (!kernels_are_on) return false;
+  if ((keys.included_ | kUsual) == kUsual) return true;
+  TORCH_WARN_ONCE("Sconce's fast kernels are off while this thread has ",
+                  keys.included_ - kUsual);
+  return false;
 }
 
 bool Autocasts(c10::impl::LocalDispatchKeySet keys) {
   return !keys.excluded_.has(c10::DispatchKey::AutocastCPU);
+}
+
+// LibTorch builds it on batch_norm, but its statistics are each sample's own.
+at::Tensor InstanceNorm(c10::DispatchKeySet keys, const at::Tensor& input,
+                        const std::optional<at::Tensor>& weight,
+                        const std::optional<at::Tensor>& bias,
+                        const std::optional<at::Tensor>& running_mean,
+                        const std::optional<at::Tensor>& running_variance,
+                        bool training, double momentum, double epsilon,
+                        bool cudnn) {
+  const absl::Cleanup restore =
+      [outer = std::exchange(batch_norm_override, nullptr)] {
+        batch_norm_override = outer;
+      };
+  constexpr c10::DispatchKeySet kBelow(c10::DispatchKeySet::FULL_AFTER,
+                                       kInterceptKey);
+  return at::_ops::instance_norm::redispatch(
+      keys & kBelow, input, weight, bias, running_mean, running_variance,
+      training, momentum, epsilon, cudnn);
 }
 
 }  // namespace
@@ -26,13 +63,17 @@ TORCH_LIBRARY_IMPL(_, DeferredInit, library) {
   library.fallback(torch::CppFunction::makeFallthrough());
 }
 
-FastKernels::FastKernels(bool on)
-    : was_on_(c10::impl::tls_is_dispatch_key_included(kKey)) {
-  c10::impl::tls_set_dispatch_key_included(kKey, on);
+TORCH_LIBRARY_IMPL(aten, DeferredInit, library) {
+  library.impl("instance_norm", TORCH_FN(InstanceNorm));
+}
+
+FastKernels::FastKernels(bool on) : was_on_(std::exchange(kernels_are_on, on)) {
+  UpdateKey();
 }
 
 FastKernels::~FastKernels() {
-  c10::impl::tls_set_dispatch_key_included(kKey, was_on_);
+  kernels_are_on = was_on_;
+  UpdateKey();
 }
 
 bool FastKernels::enabled() {
@@ -46,6 +87,20 @@ bool FastKernels::enabled_but_for_bf16() {
       c10::impl::tls_local_dispatch_key_set();
   return IsOnAlone(keys) && Autocasts(keys) &&
          at::autocast::get_autocast_dtype(at::kCPU) == at::kBFloat16;
+}
+
+const BatchNormOverride* BatchNormOverride::current() {
+  return batch_norm_override;
+}
+
+BatchNormOverride::BatchNormOverride()
+    : outer_(std::exchange(batch_norm_override, this)) {
+  UpdateKey();
+}
+
+BatchNormOverride::~BatchNormOverride() {
+  batch_norm_override = outer_;
+  UpdateKey();
 }
 
 }  // namespace sconce::internal

@@ -66,7 +66,7 @@ template <typename Operation, auto kKernel, typename Result,
 class Replacement<Operation, kKernel, Result(Arguments...)> {
  public:
   Replacement()
-      : library_(torch::Library::IMPL, "aten", FastKernels::kKey, __FILE__,
+      : library_(torch::Library::IMPL, "aten", kInterceptKey, __FILE__,
                  __LINE__) {
     std::string name = Operation::name;
     if (*Operation::overload_name != '\0')
@@ -74,17 +74,17 @@ class Replacement<Operation, kKernel, Result(Arguments...)> {
     library_.impl(name.c_str(), TORCH_FN(Call));
   }
 
- private:
   static Result Call(c10::DispatchKeySet keys, Arguments... arguments) {
     if (FastKernels::enabled()) {
       if (auto result = kKernel(arguments...)) return *std::move(result);
     }
     constexpr c10::DispatchKeySet kBelow(c10::DispatchKeySet::FULL_AFTER,
-                                         FastKernels::kKey);
+                                         kInterceptKey);
     return Operation::redispatch(keys & kBelow,
                                  std::forward<Arguments>(arguments)...);
   }
 
+ private:
   torch::Library library_;
 };
 

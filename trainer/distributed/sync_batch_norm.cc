@@ -2,25 +2,17 @@
 
 #include <ATen/ATen.h>
 #include <torch/csrc/autograd/custom_function.h>
-#include <torch/library.h>
 
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <utility>
 #include <vector>
 
 namespace sconce::internal {
 namespace {
 
-using MaybeTensor = std::optional<at::Tensor>;
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
-
-// It comes before autograd and autocast, and LibTorch puts nothing on it.
-constexpr c10::DispatchKey kKey = c10::DispatchKey::TESTING_ONLY_GenericMode;
-
-thread_local const SyncBatchNorm* active = nullptr;
 
 struct Peers : torch::CustomClassHolder {
   Peers(Ranks* all, std::shared_ptr<const at::Tensor> scale)
@@ -56,30 +48,25 @@ struct SumOverRanks : torch::autograd::Function<SumOverRanks> {
   // NOLINTEND(readability-identifier-naming)
 };
 
-bool IsGiven(const MaybeTensor& tensor) {
-  return tensor.has_value() && tensor->defined();
-}
-
-void MoveTowards(const MaybeTensor& running, const at::Tensor& value,
+void MoveTowards(const at::Tensor& running, const at::Tensor& value,
                  double momentum) {
-  if (!running.has_value() || !running->defined()) return;
+  if (!running.defined()) return;
   const at::NoGradGuard no_grad;
-  running->lerp_(value.to(running->scalar_type()), momentum);
+  running.lerp_(value.to(running.scalar_type()), momentum);
 }
 
-at::Tensor BatchNorm(const at::Tensor& input, const MaybeTensor& weight,
-                     const MaybeTensor& bias, const MaybeTensor& running_mean,
-                     const MaybeTensor& running_variance, bool training,
-                     double momentum, double epsilon, bool cudnn) {
-  const c10::impl::ExcludeDispatchKeyGuard once(kKey);
-  if (!training || active == nullptr || input.dim() < 2) {
-    return at::batch_norm(input, weight, bias, running_mean, running_variance,
-                          training, momentum, epsilon, cudnn);
-  }
+}  // namespace
+
+at::Tensor SyncBatchNorm::Train(const at::Tensor& input,
+                                const at::Tensor& weight,
+                                const at::Tensor& bias,
+                                const at::Tensor& running_mean,
+                                const at::Tensor& running_variance,
+                                double momentum, double epsilon) const {
   const at::ScalarType type =
       at::promote_types(input.scalar_type(), at::kFloat);
   const at::Tensor x = input.to(type);
-  const auto [mean, variance, count] = active->MomentsOf(x);
+  const auto [mean, variance, count] = MomentsOf(x);
   MoveTowards(running_mean, mean, momentum);
   MoveTowards(running_variance, variance * count / (count - 1).clamp_min(1),
               momentum);
@@ -90,51 +77,13 @@ at::Tensor BatchNorm(const at::Tensor& input, const MaybeTensor& weight,
     return values.to(type).view(shape);
   };
   at::Tensor scale = (variance + epsilon).rsqrt();
-  if (IsGiven(weight)) scale = scale * weight.value_or(at::Tensor());
+  if (weight.defined()) scale = scale * weight;
   const at::Tensor centred = x - by_channel(mean);
-  return (IsGiven(bias) ? at::addcmul(by_channel(bias.value_or(at::Tensor())),
-                                      centred, by_channel(scale))
-                        : centred * by_channel(scale))
+  return (bias.defined()
+              ? at::addcmul(by_channel(bias), centred, by_channel(scale))
+              : centred * by_channel(scale))
       .to(input.scalar_type());
 }
-
-// LibTorch builds it on batch_norm, but its statistics are each sample's own.
-at::Tensor InstanceNorm(const at::Tensor& input, const MaybeTensor& weight,
-                        const MaybeTensor& bias,
-                        const MaybeTensor& running_mean,
-                        const MaybeTensor& running_variance, bool training,
-                        double momentum, double epsilon, bool cudnn) {
-  const c10::impl::ExcludeDispatchKeyGuard local(kKey);
-  return at::instance_norm(input, weight, bias, running_mean, running_variance,
-                           training, momentum, epsilon, cudnn);
-}
-
-// Not before it is needed, and then for good.
-c10::DispatchKey RegisteredKey() {
-  [[maybe_unused]] static const bool kRegistered = [] {
-    static auto* const kAll =
-        new torch::Library(torch::Library::IMPL, "_", kKey, __FILE__, __LINE__);
-    kAll->fallback(torch::CppFunction::makeFallthrough());
-    static auto* const kAten = new torch::Library(torch::Library::IMPL, "aten",
-                                                  kKey, __FILE__, __LINE__);
-    kAten->impl("batch_norm", BatchNorm);
-    kAten->impl("instance_norm", InstanceNorm);
-    return true;
-  }();
-  return kKey;
-}
-
-}  // namespace
-
-SyncBatchNorm::SyncBatchNorm(Ranks& ranks, double fraction,
-                             std::shared_ptr<const at::Tensor> unit)
-    : ranks_(ranks),
-      fraction_(fraction),
-      unit_(std::move(unit)),
-      outer_(std::exchange(active, this)),
-      intercept_(RegisteredKey()) {}
-
-SyncBatchNorm::~SyncBatchNorm() { active = outer_; }
 
 // Each rank fills its row of a table. Joining means and variances, and not sums
 // of squares, loses no digits to a large mean.

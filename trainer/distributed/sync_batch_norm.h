@@ -2,43 +2,44 @@
 #define SCONCE_TRAINER_DISTRIBUTED_SYNC_BATCH_NORM_H_
 
 #include <ATen/core/Tensor.h>
-#include <c10/core/impl/LocalDispatchKeySet.h>
 
 #include <memory>
+#include <utility>
 
+#include "sconce/modules/kernels/mode.h"
 #include "sconce/trainer/distributed/ranks.h"
 
 namespace sconce::internal {
 
 // While it lives, every batch norm that this thread trains takes its statistics
-// from all ranks, forward and backward. It intercepts aten::batch_norm, so no
-// module is replaced.
-class SyncBatchNorm {
+// from all ranks, forward and backward. No module is replaced.
+class SyncBatchNorm final : public BatchNormOverride {
  public:
   // `fraction` is as in SizedBatch. Ranks may weight their losses differently:
   // in the backward pass, `*unit` times this rank's gradients must be on one
   // scale with the others'.
   SyncBatchNorm(Ranks& ranks, double fraction,
-                std::shared_ptr<const at::Tensor> unit);
-  ~SyncBatchNorm();
+                std::shared_ptr<const at::Tensor> unit)
+      : ranks_(ranks), fraction_(fraction), unit_(std::move(unit)) {}
 
-  SyncBatchNorm(const SyncBatchNorm&) = delete;
-  SyncBatchNorm& operator=(const SyncBatchNorm&) = delete;
+  at::Tensor Train(const at::Tensor& input, const at::Tensor& weight,
+                   const at::Tensor& bias, const at::Tensor& running_mean,
+                   const at::Tensor& running_variance, double momentum,
+                   double epsilon) const override;
 
+ private:
   // The statistics of the joined batch, in 64 bits.
   struct Moments {
     at::Tensor mean;
     at::Tensor variance;
     at::Tensor count;
   };
+
   Moments MomentsOf(const at::Tensor& input) const;
 
- private:
   Ranks& ranks_;
   double fraction_;
   std::shared_ptr<const at::Tensor> unit_;
-  const SyncBatchNorm* outer_;
-  c10::impl::IncludeDispatchKeyGuard intercept_;
 };
 
 }  // namespace sconce::internal

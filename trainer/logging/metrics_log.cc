@@ -14,7 +14,7 @@
 #include "absl/strings/strip.h"
 #include "sconce/base/files.h"
 #include "sconce/checkpoint/formats/safetensors.h"
-#include "sconce/trainer/run/folder.h"
+#include "sconce/trainer/logging/file_names.h"
 
 namespace sconce::internal {
 namespace {

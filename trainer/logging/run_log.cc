@@ -9,8 +9,8 @@
 #include "sconce/base/status.h"
 #include "sconce/trainer/logging/csv_log.h"
 #include "sconce/trainer/logging/csv_table.h"
+#include "sconce/trainer/logging/file_names.h"
 #include "sconce/trainer/logging/tensorboard_log.h"
-#include "sconce/trainer/run/folder.h"
 
 namespace sconce::internal {
 namespace {

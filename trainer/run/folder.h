@@ -8,23 +8,19 @@
 
 #include "absl/status/statusor.h"
 #include "sconce/base/file_system.h"
+#include "sconce/trainer/logging/file_names.h"
 
 namespace sconce::internal {
 
 // What a run's folder holds; docs/resume.md describes each.
 inline constexpr char kConfigName[] = "config.txtpb";
-inline constexpr char kMetricsName[] = "metrics.jsonl";
-inline constexpr char kCsvName[] = "metrics.csv";
-inline constexpr char kTensorBoardName[] = "tensorboard";
 inline constexpr char kReportName[] = "report.html";
-inline constexpr char kLoggedName[] = "logged";
 inline constexpr char kSummaryName[] = "summary.json";
 inline constexpr char kWeightsName[] = "model.safetensors";
 inline constexpr char kPreprocessingName[] = "preprocessing.safetensors";
 inline constexpr char kSamplesName[] = "samples.safetensors";
 inline constexpr char kCheckpointsName[] = "checkpoints";
 inline constexpr char kNonModulesName[] = "non_modules";
-inline constexpr char kLogName[] = "train.log";
 inline constexpr char kRateCurveName[] = "lr_find.csv";
 inline constexpr char kProfileName[] = "profile.txt";
 inline constexpr char kTraceName[] = "trace.json";

@@ -285,7 +285,30 @@ std::optional<at::Tensor> BatchNorm(
   }
   return result;
 }
-const Replacement<at::_ops::batch_norm, BatchNorm> kBatchNorm;
+
+at::Tensor Intercept(c10::DispatchKeySet keys, const at::Tensor& x,
+                     const std::optional<at::Tensor>& weight,
+                     const std::optional<at::Tensor>& bias,
+                     const std::optional<at::Tensor>& means,
+                     const std::optional<at::Tensor>& variances, bool training,
+                     double momentum, double eps, bool cudnn) {
+  const BatchNormOverride* const other = BatchNormOverride::current();
+  if (other != nullptr && training && x.dim() >= 2) {
+    const at::Tensor none;
+    return other->Train(x, weight.value_or(none), bias.value_or(none),
+                        means.value_or(none), variances.value_or(none),
+                        momentum, eps);
+  }
+  return Replacement<at::_ops::batch_norm, BatchNorm>::Call(
+      keys, x, weight, bias, means, variances, training, momentum, eps, cudnn);
+}
+
+[[maybe_unused]] const torch::Library kLibrary = [] {
+  torch::Library library(torch::Library::IMPL, "aten", kInterceptKey, __FILE__,
+                         __LINE__);
+  library.impl("batch_norm", TORCH_FN(Intercept));
+  return library;
+}();
 
 }  // namespace
 }  // namespace sconce::internal::kernels

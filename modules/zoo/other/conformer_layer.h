@@ -10,6 +10,7 @@
 #include <optional>
 #include <utility>
 
+#include "sconce/modules/kernels/mode.h"
 #include "sconce/modules/layers/sequential.h"
 #include "sconce/modules/zoo/other/conformer.pb.h"
 
@@ -94,10 +95,9 @@ class ConvolutionStack : public Layer {
  private:
   at::Tensor BatchNormOfReal(const at::Tensor& x, const at::Tensor& present) {
     if (!batch_norm_.module()->is_training()) return batch_norm_(x);
-    // trainer.sync_batchnorm intercepts aten::batch_norm by this key. Picking
-    // the real steps for it makes the host wait for a GPU.
-    if (c10::impl::tls_is_dispatch_key_included(
-            c10::DispatchKey::TESTING_ONLY_GenericMode)) {
+    // trainer.sync_batchnorm must get the real steps through aten::batch_norm.
+    // Picking them makes the host wait for a GPU.
+    if (internal::BatchNormOverride::current() != nullptr) {
       const at::Tensor steps = x.transpose(1, 2);
       const at::Tensor normed = batch_norm_(steps.index({present}));
       return normed.new_zeros(steps.sizes())
