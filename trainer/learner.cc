@@ -152,15 +152,25 @@ class Learner::Update : public Updater {
           {[&](const TensorDict& batch) { return Forward(function, batch); },
            [&](const at::Tensor& value) { Backward(value); }});
     }
-    if (window_.size() > 1) return Accumulate(members, function);
-    const Loss loss = Forward(function, window_.front().tensors);
-    Backward(loss.value);
-    return Detached(loss);
+    const auto passes = [&](std::span<const SizedBatch> batches) {
+      if (batches.size() > 1) return Accumulate(members, function, batches);
+      const Loss loss = Forward(function, batches.front().tensors);
+      Backward(loss.value);
+      return Detached(loss);
+    };
+    // A replay would neither log nor reach the taps.
+    const bool may_replay =
+        learner_.options_.cuda_graph && learner_.custom_step_ == nullptr &&
+        learner_.model_->device().is_cuda() && !Logger::enabled() &&
+        learner_.forward_->idle() && learner_.loss_->idle();
+    return may_replay ? learner_.graph_.Run(*learner_.model_, window_, passes)
+                      : passes(window_);
   }
 
-  Loss Accumulate(Members members, LossFunction function) const {
-    internal::AccumulatedLoss loss(window_.size());
-    for (const SizedBatch& batch : window_)
+  Loss Accumulate(Members members, LossFunction function,
+                  std::span<const SizedBatch> batches) const {
+    internal::AccumulatedLoss loss(batches.size());
+    for (const SizedBatch& batch : batches)
       Backward(loss.Add(Forward(function, batch.tensors), batch));
     const at::NoGradGuard no_grad;
     const std::vector<at::Tensor> gradients =

@@ -20,6 +20,7 @@
 #include "sconce/trainer/optim/optimizer_set.h"
 #include "sconce/trainer/optim/schedule.h"
 #include "sconce/trainer/sized_batch.h"
+#include "sconce/trainer/step/cuda_graph.h"
 #include "sconce/trainer/trainer_options.pb.h"
 
 namespace sconce {
@@ -42,6 +43,7 @@ struct LearnerOptions {
   // Needed by a schedule that goes by epochs.
   std::optional<std::int64_t> steps_per_epoch;
   bool stock_kernels = false;
+  bool cuda_graph = false;
 };
 
 // Makes one update of a model at a time. It counts no steps and touches no
@@ -99,6 +101,7 @@ class Learner {
   internal::OptimizerSet optimizers_;
   std::optional<internal::LossScaler> scaler_;
   std::shared_ptr<internal::DataParallel> parallel_;
+  internal::CudaGraphStep graph_;
 
   Monitor monitor_;
   std::shared_ptr<TapPoint> forward_ = monitor_.Point("trainer/forward");

@@ -95,6 +95,17 @@ at::Tensor AttentionCore::Attend(const at::Tensor& queries,
   }
   std::optional<at::Tensor> mask;
   if (inputs.mask.values.defined()) mask = inputs.mask.values;
+  // Only CUDA's kernel for 16 bits without a mask takes fewer heads of keys.
+  // The others would leave it to one whose memory grows with the length
+  // squared.
+  if (q.is_cuda() && k.size(1) != q.size(1) &&
+      (mask.has_value() || !at::isReducedFloatingType(q.scalar_type()))) {
+    for (at::Tensor* const shared : {&k, &v}) {
+      *shared = shared->unsqueeze(2)
+                    .expand({-1, -1, q.size(1) / shared->size(1), -1, -1})
+                    .flatten(1, 2);
+    }
+  }
   return at::scaled_dot_product_attention(
              q, k, v, mask, is_training() ? dropout_ : 0, inputs.mask.causal,
              scale_, /*enable_gqa=*/k.size(1) != q.size(1))

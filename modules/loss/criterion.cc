@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/strings/str_join.h"
+#include "sconce/modules/kernels/cuda/fused.h"
 #include "sconce/modules/module.pb.h"
 
 namespace sconce::internal {
@@ -67,6 +68,17 @@ void CheckFitsQuantities(const LossConfig& config) {
 
 at::Tensor InFloatAtLeast(const at::Tensor& values) {
   return values.to(at::promote_types(values.scalar_type(), at::kFloat));
+}
+
+// With a class for each pixel, CUDA's own sum has no fixed order.
+at::Tensor SumOfLosses(const at::Tensor& scores, const at::Tensor& target,
+                       const at::Tensor& weights, double smoothing) {
+  const bool by_itself = scores.dim() > 2 && scores.is_cuda();
+  const at::Tensor losses = at::cross_entropy_loss(
+      scores, target, weights,
+      by_itself ? at::Reduction::None : at::Reduction::Sum, Criterion::kIgnored,
+      smoothing);
+  return by_itself ? losses.sum() : losses;
 }
 
 }  // namespace
@@ -133,9 +145,15 @@ at::Tensor Criterion::WeightsFor(const at::Tensor& logits) {
 Loss Criterion::ClassLoss(const at::Tensor& logits, const at::Tensor& target) {
   used_ = true;
   if (config_ != nullptr) CheckFitsClasses(*config_, multi_label_);
+  const double smoothing = config_ != nullptr ? config_->label_smoothing() : 0;
+  if (!multi_label_ && !class_weights_.defined() && smoothing == 0) {
+    if (const auto sum = kernels::CrossEntropySum(logits, target)) {
+      const at::Tensor count = target.ne(kIgnored).sum();
+      return {.value = *sum / count.clamp_min(1), .weight = count};
+    }
+  }
   const at::Tensor scores = InFloatAtLeast(logits);
   const at::Tensor weights = WeightsFor(scores);
-  const double smoothing = config_ != nullptr ? config_->label_smoothing() : 0;
   if (multi_label_) {
     TORCH_CHECK(target.sizes() == scores.sizes(),
                 "the multi-label targets are ", target.sizes(),
@@ -152,8 +170,7 @@ Loss Criterion::ClassLoss(const at::Tensor& logits, const at::Tensor& target) {
                                             smoothing)};
   }
   // Sums, since the mean over no targets is NaN.
-  const at::Tensor sum = at::cross_entropy_loss(
-      scores, target, weights, at::Reduction::Sum, kIgnored, smoothing);
+  const at::Tensor sum = SumOfLosses(scores, target, weights, smoothing);
   const at::Tensor counted = target.ne(kIgnored);
   const at::Tensor count = counted.sum();
   Loss loss = {.value = sum / count.clamp_min(1), .weight = count};
@@ -164,8 +181,7 @@ Loss Criterion::ClassLoss(const at::Tensor& logits, const at::Tensor& target) {
   }
   if (!at::GradMode::is_enabled() && (weights.defined() || smoothing > 0)) {
     loss.cross_entropy =
-        at::cross_entropy_loss(scores, target, {}, at::Reduction::Sum) /
-        count.clamp_min(1);
+        SumOfLosses(scores, target, {}, 0) / count.clamp_min(1);
   }
   return loss;
 }

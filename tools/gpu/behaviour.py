@@ -1,5 +1,10 @@
 """The checks of results. Each returns what it measured, or raises."""
 
+import os
+import random
+import re
+import struct
+
 from programs import CheckFailed, CheckSkipped, Programs, Run
 
 ON_CPU = "trainer.accelerator=cpu"
@@ -15,20 +20,50 @@ def within(tolerance: float, run: Run, reference: Run) -> str:
     return measured
 
 
-def tests(programs: Programs) -> str:
-    """On the CPU, they take the test device."""
-    variables = {"SCONCE_TEST_REAL_GPU": "1"} if programs.on_gpu else {}
-    command = [str(programs.paths["tests"]), "--gtest_brief=1", "--gtest_filter=OnGpu.*"]
-    printed = programs.run(command, TEST_TMPDIR=str(programs.scratch), **variables)
+def language_model(programs: Programs) -> tuple[str, ...]:
+    """The options of a small GPT-2 in bf16, on tokens that each follow from the one before."""
+    path = programs.new_folder() / "tokens.bin"
+    cycle = random.Random(1).sample(range(2001), 1500)
+    path.write_bytes(struct.pack("<1500H", *cycle) * 100)
+    return (
+        "model={gpt2 { layers: 2 width: 128 heads: 2 dropout: 0 }}",
+        f"data={{batch_size: 8 tokens {{ path: '{path}' type: UINT16 vocabulary_size: 2001 }}}}",
+        "optimizer={adamw { lr: 0.001 }}",
+        "trainer.precision=bf16_mixed",
+    )
+
+
+def libraries(programs: Programs) -> str:
+    """An installed toolkit would make up for a library that the package cannot find."""
+    log = programs.new_folder() / "loader"
+    options = (*language_model(programs), "trainer.max_steps=1")
+    programs.fit(*options, LD_DEBUG="libs", LD_DEBUG_OUTPUT=str(log))
+    text = "".join(path.read_text() for path in log.parent.iterdir())
+    loaded = set(
+        re.findall(r"calling init: (\S*/lib(?:cu(?!da\.|rl)|nvrtc|nvJit|nccl)[^/\s]*)$", text, re.M)
+    )
+    foreign = sorted(path for path in loaded if not re.search(r"/nvidia/\w+/lib/", path))
+    if foreign or not any("nvrtc-builtins" in path for path in loaded):
+        raise CheckFailed(f"these are not PyTorch's: {foreign}, of {sorted(loaded)}")
+    return f"all {len(loaded)} of CUDA's that were loaded came with PyTorch"
+
+
+def tests(suite: str, programs: Programs) -> str:
+    printed = programs.run(
+        "placement_test",
+        "--gtest_brief=1",
+        f"--gtest_filter={suite}.*",
+        TEST_TMPDIR=str(programs.new_folder()),
+        SCONCE_TEST_REAL_GPU="1",
+    )
     if "SKIPPED" in printed:
         raise CheckFailed(f"some were skipped: {printed[-500:]}")
-    return printed.strip().splitlines()[-1].partition("]")[2]
+    return printed
 
 
-def smoke(precision: str, entries: str, programs: Programs) -> str:
-    flags = [f"--device={'cuda' if programs.on_gpu else 'cpu'}", f"--precision={precision}"]
-    flags += [f"--filter={entries}"] if entries else []
-    return programs.run([programs.paths["smoke"], *flags]).strip().splitlines()[-1]
+def smoke(precision: str, programs: Programs) -> str:
+    flags = ("--device=cuda", f"--precision={precision}", f"--jobs={min(os.cpu_count() or 1, 16)}")
+    return programs.run("smoke", *flags).strip().splitlines()[-1]
 
 
 def agreement(bits: int, programs: Programs) -> str:
@@ -62,10 +97,20 @@ def accuracy(option: str, programs: Programs) -> str:
     return measured
 
 
+def fused_kernels(programs: Programs) -> str:
+    options = (*language_model(programs), "trainer.max_steps=100")
+    fused, stock = (
+        programs.fit(*options, f"trainer.stock_kernels={flag}").summary()["metrics"]["test/loss"]
+        for flag in ("false", "true")
+    )
+    measured = f"a GPT-2's loss after 100 steps is {fused:.4f}, and {stock:.4f} without them"
+    if not abs(fused - stock) <= 0.02 * stock:
+        raise CheckFailed(measured)
+    return measured
+
+
 def out_of_memory(programs: Programs) -> str:
     """A batch of this model holds 4 GB, and the process gets a hundredth of the GPU."""
-    if not programs.on_gpu:
-        raise CheckSkipped("it needs a GPU")
     options = ("model.hidden=[1000000]", "data.batch_size=1000", "trainer.max_steps=1")
     try:
         programs.fit(*options, PYTORCH_CUDA_ALLOC_CONF="per_process_memory_fraction:0.01")

@@ -1,16 +1,17 @@
 #!/usr/bin/env python3
 """Runs every check that needs a GPU, and writes a table of the results.
 
-Step times need a Python with torch and torchvision, and are skipped without. Exits 1 if a check
-fails. docs/gpu.md describes the checks.
+Run it from the unpacked archive of //tools/gpu:checks, with the Python that has PyTorch. Exits 1
+if a check fails. docs/gpu.md describes the checks.
 """
 
 import argparse
 import os
-import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -18,97 +19,88 @@ import behaviour
 import step_times
 from programs import ROOT, CheckFailed, CheckSkipped, Programs
 
-TARGETS = {"train": "tools:train", "smoke": "tools:smoke", "tests": "tools/gpu:placement_test"}
+# A check returns what it measured, or raises.
+Check = Callable[[Programs], str]
+PRECISIONS = ("fp32", "bf16_mixed", "fp16_mixed", "fp64")
+ACCURACIES = ("tf32=false", "tf32=true", "precision=bf16_mixed", "precision=fp16_mixed")
+
+# The most telling come first. The checks of the first part run side by side.
+PARTS: list[dict[str, Check]] = [
+    {
+        "libraries": behaviour.libraries,
+        "tests of the trainer": partial(behaviour.tests, "OnGpu"),
+        "tests of kernels and graphs": partial(behaviour.tests, "OnCuda"),
+        **{f"agreement with the CPU, {n} bits": partial(behaviour.agreement, n) for n in (64, 32)},
+        "resuming": behaviour.resuming,
+        "moving a checkpoint": behaviour.moving,
+        **{f"accuracy, {option}": partial(behaviour.accuracy, option) for option in ACCURACIES},
+        "fused kernels": behaviour.fused_kernels,
+        "out of memory": behaviour.out_of_memory,
+        "two processes": behaviour.two_processes,
+    },
+    {f"smoke, {precision}": partial(behaviour.smoke, precision) for precision in PRECISIONS},
+    {f"step time, {row}": partial(step_times.compare, row) for row in step_times.SMALL},
+    {f"step time, {row}": partial(step_times.compare, row) for row in step_times.LARGE},
+]
 
 
 def parse_flags() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--device", choices=["gpu", "cpu"], default="gpu", help="cpu tries this script itself"
-    )
-    parser.add_argument("--output", type=Path, default=Path("gpu_results.md"))
+    parser.add_argument("--part", type=int, action="append", choices=range(1, len(PARTS) + 1))
     parser.add_argument("--only", action="append", metavar="WORD", help="checks so named")
-    parser.add_argument("--entries", default="", metavar="WORD", help="the zoo's entries so named")
-    parser.add_argument("--steps", type=int, default=300, help="in each timed run")
-    parser.add_argument("--rounds", type=int, default=3, help="of timed runs")
-    for name, target in TARGETS.items():
-        parser.add_argument(f"--{name}", type=Path, help=f"a built //{target}; unset, it is built")
+    parser.add_argument("--output", type=Path, default=Path("gpu_results.md"))
     flags = parser.parse_args()
-    if min(flags.steps, flags.rounds) < 1:
-        parser.error("--steps and --rounds must be at least 1")
     if not flags.output.parent.is_dir():
         parser.error(f"--output: {flags.output.parent} is not a folder")
+    if not (ROOT / "bin/train").exists():
+        parser.error("run the copy in the archive of //tools/gpu:checks")
     return flags
 
 
-def find_program(flags: argparse.Namespace, name: str) -> Path:
-    path: Path | None = getattr(flags, name)
-    if path is None:
-        config = ["--config=cuda"] if flags.device == "gpu" else []
-        if subprocess.call(["./bazelw", "build", *config, f"//{TARGETS[name]}"], cwd=ROOT) != 0:
-            sys.exit(f"//{TARGETS[name]} did not build")
-        path = ROOT / "bazel-bin" / TARGETS[name].replace(":", "/")
-    if not (path.is_file() and os.access(path, os.X_OK)):
-        sys.exit(f"{path} is not a program")
-    return path.resolve()
-
-
-def checks(flags: argparse.Namespace) -> Iterator[tuple[str, Callable[[Programs], str]]]:
-    """Each returns what it measured, or raises."""
-    yield "tests", behaviour.tests
-    for precision in ("fp32", "fp64", "bf16_mixed", "fp16_mixed"):
-        yield f"smoke, {precision}", partial(behaviour.smoke, precision, flags.entries)
-    for bits in (64, 32):
-        yield f"agreement with the CPU, {bits} bits", partial(behaviour.agreement, bits)
-    yield "resuming", behaviour.resuming
-    yield "moving a checkpoint", behaviour.moving
-    for option in ("tf32=false", "tf32=true", "precision=bf16_mixed", "precision=fp16_mixed"):
-        yield f"accuracy, {option}", partial(behaviour.accuracy, option)
-    yield "out of memory", behaviour.out_of_memory
-    yield "two processes", behaviour.two_processes
-    for row in step_times.ROWS:
-        yield f"step time, {row}", partial(step_times.compare, row, flags.steps, flags.rounds)
-
-
-def outcome(check: Callable[[Programs], str], programs: Programs) -> tuple[str, str]:
+def table_row(programs: Programs, named: tuple[str, Check]) -> str:
+    name, check = named
+    start = time.monotonic()
     try:
-        return "passed", check(programs)
+        result, detail = "passed", check(programs)
     except CheckSkipped as reason:
-        return "skipped", str(reason)
+        result, detail = "skipped", str(reason)
     except CheckFailed as cause:
-        return "**failed**", str(cause)
+        result, detail = "**failed**", str(cause)
+    detail = " ".join(detail.replace("|", "/").split())
+    return f"| {name} | {result} | {time.monotonic() - start:.0f} | {detail} |"
 
 
 def main() -> int:
     flags = parse_flags()
-    chosen = [
-        (name, check)
-        for name, check in checks(flags)
-        if not flags.only or any(word in name for word in flags.only)
-    ]
-    if not chosen:
+    chosen = {
+        number: [
+            named
+            for named in PARTS[number - 1].items()
+            if not flags.only or any(word in named[0] for word in flags.only)
+        ]
+        for number in flags.part or range(1, len(PARTS) + 1)
+    }
+    if not any(chosen.values()):
         sys.exit("--only matches no check")
-    paths = {name: find_program(flags, name) for name in TARGETS}
-    with tempfile.TemporaryDirectory() as scratch:
-        programs = Programs(flags.device == "gpu", Path(scratch), paths)
+    failed = False
+    with tempfile.TemporaryDirectory() as scratch, flags.output.open("w") as table:
+
+        def write(line: str) -> None:
+            for out in (sys.stdout, table):
+                print(line, file=out, flush=True)
+
+        programs = Programs(Path(scratch))
         try:
+            write(f"```\n{programs.run('train', '--version')}```\n")
             programs.fit("trainer.max_steps=1")
         except CheckFailed as cause:
-            sys.exit(f"It cannot train on the {flags.device.upper()}: {cause}")
-        version = programs.run([paths["train"], "--version"])
-        with flags.output.open("w") as table:
-
-            def write(line: str) -> None:
-                for out in (sys.stdout, table):
-                    print(line, file=out, flush=True)
-
-            write(f"Checks on the {flags.device.upper()}\n\n```\n{version}```\n")
-            write("| Check | Result | Detail |\n| --- | --- | --- |")
-            failed = False
-            for name, check in chosen:
-                result, detail = outcome(check, programs)
-                failed |= "failed" in result
-                write(f"| {name} | {result} | {' '.join(detail.replace('|', '/').split())} |")
+            sys.exit(f"It cannot train on a GPU: {cause}")
+        write("| Check | Result | Seconds | Detail |\n| --- | --- | --- | --- |")
+        for number, checks in chosen.items():
+            with ThreadPoolExecutor(min(os.cpu_count() or 1, 8) if number == 1 else 1) as pool:
+                for row in pool.map(partial(table_row, programs), checks):
+                    failed |= "**failed**" in row
+                    write(row)
     return int(failed)
 
 

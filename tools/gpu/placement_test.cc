@@ -1,10 +1,8 @@
-// Runs the trainer and the zoo on a second device: the test device, or a real
-// GPU if SCONCE_TEST_REAL_GPU is set.
+// Runs the trainer and the zoo on a second device.
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include <cstdlib>
 #include <filesystem>
 #include <sstream>
 #include <string>
@@ -12,7 +10,6 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/string_view.h"
 #include "sconce/base/status.h"
 #include "sconce/checkpoint/any_weights.h"
 #include "sconce/checkpoint/checkpoint.h"
@@ -20,6 +17,7 @@
 #include "sconce/modules/logger.h"
 #include "sconce/modules/updateable.h"
 #include "sconce/registry/zoo.h"
+#include "sconce/tools/gpu/on_gpu.h"
 #include "sconce/tools/smoke_cli/subject.h"
 #include "sconce/trainer/device/devices.h"
 #include "sconce/trainer/device/gpus.h"
@@ -46,34 +44,11 @@ constexpr char kPlainModel[] = "model={mlp { hidden: 8 }}";
 constexpr char kAverages[] =
     "trainer.callbacks=[{swa { start_epoch: 2 }}, {ema { decay: 0.5 }}]";
 
-bool IsReal() { return std::getenv("SCONCE_TEST_REAL_GPU") != nullptr; }
-
-bool FindGpus() {
-  // Empty, as .bazelrc makes it, it hides the real ones.
-  constexpr char kVisible[] = "CUDA_VISIBLE_DEVICES";
-  if (!IsReal()) {
-    // LibTorch would take its pinned memory from a real one.
-    setenv(kVisible, "", /*replace=*/1);
-    fake_gpu::Install();
-  } else if (absl::NullSafeStringView(std::getenv(kVisible)).empty()) {
-    unsetenv(kVisible);
-  }
-  return CountGpus() > 0;
-}
-
-class OnGpu : public testing::Test {
- protected:
-  void SetUp() override {
-    static const bool kFound = FindGpus();
-    if (!kFound) GTEST_SKIP() << "there is no GPU, since " << WhyNoGpu();
-  }
-};
-
-// For what only the test device can count or pretend.
+// For what only the fake GPU can count or pretend.
 class OnFakeGpu : public OnGpu {
  protected:
   void SetUp() override {
-    if (IsReal()) GTEST_SKIP() << "it needs the test device";
+    if (IsReal()) GTEST_SKIP() << "it needs the fake GPU";
     OnGpu::SetUp();
   }
 };
@@ -183,6 +158,26 @@ TEST_F(OnGpu, ResumesBitForBitWithDropout) {
     for (const int step : {5, 8})
       ASSERT_OK(FitUntilSignal(Config(options), step, {.run_dir = run}));
     ExpectSameResults(Fitted(options, {.run_dir = run}), unbroken);
+  }
+}
+
+TEST_F(OnGpu, ACudaGraphChangesNoBit) {
+  for (
+      const Overrides& options : std::vector<Overrides>{
+          {kAverages, "trainer.gradient_clip_val=0.5"},
+          {"trainer.precision=fp16_mixed", "trainer.accumulate_grad_batches=2"},
+          {"trainer.callbacks=[{freeze { from_step: 9 until_step: 25 }}]",
+           R"(surgery=[{step: 33 path: "body.2" set { option: "p" value: 0.5 }}])",
+           R"(taps=[{path: "body.0" from_step: 17 until_step: 20}])"}}) {
+    SCOPED_TRACE(options.front());
+    const Overrides all =
+        options + Overrides{"data.samples=150", "trainer.log_every_n_steps=10"};
+    const Overrides graphed = all + Overrides{"trainer.cuda_graph=true"};
+    const fs::path run = NewTestFolder();
+    ASSERT_OK(FitUntilSignal(Config(graphed), 7, {.run_dir = run}));
+    EXPECT_TRUE(
+        ReadTestFile(Fitted(graphed, {.run_dir = run}) / "model.safetensors") ==
+        ReadTestFile(Fitted(all) / "model.safetensors"));
   }
 }
 

@@ -1,17 +1,17 @@
-"""Runs the built programs, and reads what they write."""
+"""Runs the archive's programs, and reads what they write."""
 
 import json
 import os
 import struct
 import subprocess
+import sys
 import tempfile
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
-TIMEOUT_SECONDS = 3600
+TIMEOUT_SECONDS = 420
 
 
 class CheckFailed(Exception):
@@ -44,18 +44,17 @@ class Run:
 
 @dataclass(frozen=True)
 class Programs:
-    on_gpu: bool
     scratch: Path
-    # "train", "smoke" and "tests".
-    paths: dict[str, Path]
 
-    def run(self, command: Sequence[str | Path], **variables: str) -> str:
+    def run(self, program: str, *arguments: str, **variables: str) -> str:
         """Returns the standard output. A failure carries the end of what was printed."""
+        # The launchers take the LibTorch of the first python3 that they find.
+        path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
         try:
             done = subprocess.run(
-                command,
+                [ROOT / "bin" / program, *arguments],
                 cwd=self.scratch,
-                env=os.environ | variables,
+                env=os.environ | {"PATH": path} | variables,
                 capture_output=True,
                 text=True,
                 errors="replace",
@@ -65,13 +64,18 @@ class Programs:
         except subprocess.TimeoutExpired as error:
             raise CheckFailed(f"no end after {TIMEOUT_SECONDS} s") from error
         if done.returncode != 0:
-            raise CheckFailed(f"status {done.returncode}: {(done.stdout + done.stderr)[-1500:]}")
+            raise CheckFailed(
+                f"status {done.returncode}: {done.stderr[-1500:]} {done.stdout[-12000:]}"
+            )
         return done.stdout
+
+    def new_folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.scratch))
 
     def fit(self, *arguments: str, resume: Run | None = None, **variables: str) -> Run:
         """Without a --config, it trains the built-in digits."""
-        run = resume or Run(Path(tempfile.mkdtemp(dir=self.scratch)))
-        accelerator = f"trainer.accelerator={'gpu' if self.on_gpu else 'cpu'}"
-        command = [str(self.paths["train"]), f"--run_dir={run.folder}", accelerator, *arguments]
-        self.run(command, **variables)
+        run = resume or Run(self.new_folder())
+        self.run(
+            "train", f"--run_dir={run.folder}", "trainer.accelerator=gpu", *arguments, **variables
+        )
         return run

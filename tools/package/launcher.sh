@@ -54,6 +54,10 @@ a conda environment, an unpacked LibTorch, or a wheel's site-packages/torch.
 END
   exit 2
 fi
+# A wheel's CUDA libraries are packages of their own, which go before any toolkit's.
+for cuda in "$folder"/../../nvidia/*/lib; do
+  [ ! -d "$cuda" ] || folder=$folder:$cuda
+done
 export LD_LIBRARY_PATH="$package/lib:$folder${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
 # Wheels export parts of libstdc++, with a remove_all() that crashes, so the real one goes first.
 export LD_PRELOAD="${LD_PRELOAD:+$LD_PRELOAD:}libstdc++.so.6"

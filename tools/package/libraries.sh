@@ -37,7 +37,7 @@ belongs_to_system() {
 
 # conda-forge's LibTorch is installed with oneDNN and OpenMP, and PyPI's with the CUDA runtime.
 comes_with_libtorch() {
-  [[ $1 =~ ^lib(torch|c10|cudart|mkl) || ($1 =~ ^lib(dnnl|g?omp)\. && -z $other) ]]
+  [[ $1 =~ ^lib(torch|c10|cudart|nvrtc|mkl) || ($1 =~ ^lib(dnnl|g?omp)\. && -z $other) ]]
 }
 
 # Usage: opened_by FILE. Prints the libraries that it opens as it runs, which no header names.
@@ -47,10 +47,9 @@ opened_by() {
   case ${1##*/} in
     libmkl_core.*) files=("$folder"/libmkl_{,vml_}{def,mc*,avx*,cmpt}.so.*) ;;
     libtorch_cuda.so)
-      files=("$folder"/lib{torch_cuda_linalg,caffe2_nvrtc}.so* "$folder"/../../nvidia/*/lib/libnvrtc.so.*)
+      files=("$folder"/lib{torch_cuda_linalg,caffe2_nvrtc}.so*)
       ;;
     libcudnn.*) files=("$folder"/libcudnn_*.so.*) ;;
-    libnvrtc.*) files=("$folder"/libnvrtc-builtins.so.*) ;;
     lib*) ;;
     *)
       # A program that reads tables names Arrow's library, which a thin archive leaves out.
@@ -98,7 +97,7 @@ add_libraries() {
       [[ -z ${seen[$name]:-} ]] || continue
       seen[$name]=1
       if [[ $kind == thin ]] && comes_with_libtorch "$name"; then
-        [[ $name == libcudart* ]] || left_out+=("$name")
+        [[ $name =~ ^lib(cudart|nvrtc) ]] || left_out+=("$name")
       else
         copy_library "$found"
         queue+=("$found")

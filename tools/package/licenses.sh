@@ -47,7 +47,7 @@ add_licenses() {
   local -r home=$(readlink -f "$prefix")
   local file record
   # The programs hold code from these headers.
-  for record in "$prefix"/conda-meta/{nlohmann_json,fmt,libarrow,xxhash}-[0-9]*.json; do add_conda_license "$record"; done
+  for record in "$prefix"/conda-meta/{cli11,nlohmann_json,fmt,libarrow,xxhash}-[0-9]*.json; do add_conda_license "$record"; done
   for file in "${!copied[@]}" "$(readlink -f "${other:-$prefix}${other:+/torch}/lib/libc10.so")"; do
     if [[ $file == "$home"/* ]]; then
       record=$(grep -lF "\"${file#"$home"/}\"" "$prefix"/conda-meta/*.json) || die "no package owns $file."

@@ -11,6 +11,7 @@ def _sconce_package_impl(ctx):
     contents = (
         ["bin/%s=%s" % (file.basename, file.path) for file in programs] +
         ["examples/%s=%s" % (file.basename, file.path) for file in ctx.files.configs] +
+        ["%s=%s" % (file.short_path, file.path) for file in ctx.files.files] +
         ["licenses/sconce/%s=%s" % (file.short_path.removeprefix("../%s/" % file.owner.workspace_name), file.path) for file in ctx.files._credits]
     )
 
@@ -20,7 +21,7 @@ def _sconce_package_impl(ctx):
         executable = ctx.file._pack,
         arguments = [archive.path, "thin" if ctx.attr.thin else "full"] + contents,
         env = {"OTHER": "".join(homes[1:]), "PREFIX": homes[0]},
-        inputs = programs + ctx.files.configs + ctx.files._credits + ctx.files._scripts,
+        inputs = programs + ctx.files.configs + ctx.files.files + ctx.files._credits + ctx.files._scripts,
         outputs = [archive],
         # Each commit would leave hundreds of megabytes in the cache.
         execution_requirements = {"local": "", "no-cache": ""},
@@ -35,6 +36,7 @@ sconce_package = rule(
     doc = "Makes FOLDER.tar.gz. Tag it `manual`, since a full one takes a minute.",
     attrs = {
         "configs": attr.label_list(allow_files = True, doc = "Files for its examples/."),
+        "files": attr.label_list(allow_files = True, doc = "Other files, which keep their paths in the repository."),
         "folder": attr.string(doc = "What it unpacks to. The default is the target's name."),
         "programs": attr.label_list(mandatory = True, allow_empty = False, doc = "sconce_binary targets, for its bin/."),
         "thin": attr.bool(doc = "Leaves out LibTorch, and finds an installed one as a program starts."),

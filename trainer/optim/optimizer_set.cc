@@ -15,23 +15,17 @@
 #include "absl/strings/str_join.h"
 #include "sconce/base/status.h"
 #include "sconce/modules/find.h"
+#include "sconce/modules/tree/own_tensors.h"
 #include "sconce/modules/tree/patterns.h"
 #include "sconce/trainer/optim/monitored.h"
 
 namespace sconce::internal {
 namespace {
 
-// Reads a module's own parameters in place; the public accessors copy them.
-struct ParameterReader : torch::nn::Module {
-  static const auto& Of(const torch::nn::Module& module) {
-    return module.*&ParameterReader::parameters_;
-  }
-};
-
 // Unlike Module::parameters, it builds no paths.
 void ListParameters(const torch::nn::Module& module,
                     std::vector<at::Tensor>& list) {
-  for (const auto& parameter : ParameterReader::Of(module)) {
+  for (const auto& parameter : OwnTensors::Parameters(module)) {
     if (parameter->defined()) list.push_back(parameter.value());
   }
   for (const auto& child : module.children()) ListParameters(*child, list);

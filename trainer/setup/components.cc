@@ -1,5 +1,9 @@
 #include "sconce/trainer/setup/components.h"
 
+#include <algorithm>
+#include <string_view>
+#include <vector>
+
 #include "absl/cleanup/cleanup.h"
 #include "sconce/base/context.h"
 #include "sconce/base/status.h"
@@ -9,6 +13,30 @@
 #include "sconce/trainer/device/precision.h"
 
 namespace sconce::internal {
+namespace {
+
+// Whether all the components in it are Sconce's own, which change nothing that
+// CudaGraphStep does not see.
+bool IsBuiltIn(const google::protobuf::Message& config) {
+  const google::protobuf::Reflection& reflection = *config.GetReflection();
+  std::vector<const google::protobuf::FieldDescriptor*> fields;
+  reflection.ListFields(config, &fields);
+  return std::ranges::all_of(fields, [&](const auto* field) {
+    const std::string_view file = field->file()->name();
+    if (field->is_extension() && !file.starts_with("sconce/modules/") &&
+        !file.starts_with("sconce/trainer/callbacks/"))
+      return false;
+    if (field->message_type() == nullptr) return true;
+    if (!field->is_repeated())
+      return IsBuiltIn(reflection.GetMessage(config, field));
+    return std::ranges::all_of(
+        reflection.GetRepeatedFieldRef<google::protobuf::Message>(config,
+                                                                  field),
+        IsBuiltIn);
+  });
+}
+
+}  // namespace
 
 std::shared_ptr<DataModule> BuildData(const ExperimentConfig& config,
                                       const DataHistory& history) {
@@ -54,6 +82,10 @@ std::shared_ptr<Model> BuildModel(const ExperimentConfig& config,
 
 LearnerOptions LearnerOptionsOf(const ExperimentConfig& config) {
   const TrainerConfig& trainer = config.trainer();
+  const bool is_static = config.surgery().empty() &&
+                         IsBuiltIn(config.model()) &&
+                         std::ranges::all_of(trainer.callbacks(), IsBuiltIn) &&
+                         trainer.profiler() == TrainerConfig::NO_PROFILER;
   return {.optimizer = config.optimizer(),
           .schedule = config.schedule(),
           .gradient_clip_val = trainer.gradient_clip_val(),
@@ -62,7 +94,9 @@ LearnerOptions LearnerOptionsOf(const ExperimentConfig& config) {
           .precision = trainer.precision(),
           .extra_optimizers = {config.extra_optimizers().begin(),
                                config.extra_optimizers().end()},
-          .stock_kernels = trainer.stock_kernels()};
+          .stock_kernels = trainer.stock_kernels(),
+          .cuda_graph =
+              trainer.has_cuda_graph() ? trainer.cuda_graph() : is_static};
 }
 
 }  // namespace sconce::internal

@@ -39,6 +39,7 @@ class TrialRun {
         feed_(data, config),
         plan_(WithoutValidation(config.trainer()), feed_.epoch()) {
     LearnerOptions options = LearnerOptionsOf(config);
+    options.cuda_graph = false;
     options.schedule.Clear();
     for (ExtraOptimizerConfig& extra : options.extra_optimizers)
       extra.clear_schedule();

@@ -31,6 +31,7 @@ void AddIdleHardware(const TrainerConfig& c, Lines& lines) {
   AddIdle({{!c.device_ids().empty(), "trainer.device_ids"},
            {c.auto_select_gpus(), "trainer.auto_select_gpus"},
            {c.benchmark(), "trainer.benchmark"},
+           {c.cuda_graph(), "trainer.cuda_graph"},
            {c.has_tf32(), "trainer.tf32"},
            {c.log_gpu_memory(), "trainer.log_gpu_memory"},
            {c.move_metrics_to_cpu(), "trainer.move_metrics_to_cpu"}},

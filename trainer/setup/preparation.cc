@@ -87,6 +87,8 @@ class Preparation {
     run_.model = NewModel();
     run_.feed->FitBatchesTo(*run_.model);
     LearnerOptions options = LearnerOptionsOf(config_);
+    if (run_.own_loop || !run_.callbacks.empty())
+      options.cuda_graph = config_.trainer().cuda_graph();
     if (run_.schedule_unit > 0) options.steps_per_epoch = run_.schedule_unit;
     run_.learner = OrThrow(Learner::Create(run_.model, options));
     // A resumed model is not tried, since a trial might move its state.

@@ -50,9 +50,15 @@ Loss CtcLoss(const TensorDict& batch, const at::Tensor& logits) {
                      : at::full({logits.size(0)}, logits.size(1), at::kLong);
   const at::ScalarType wide =
       at::promote_types(logits.scalar_type(), at::kFloat);
+  // CUDA's backward pass is not deterministic.
+  const at::Device device = at::globalContext().deterministicAlgorithms()
+                                ? at::kCPU
+                                : logits.device();
   return {.value =
-              at::ctc_loss(logits.log_softmax(2, wide).transpose(0, 1),
-                           target.clamp_min(0), lengths, target.gt(0).sum(1))};
+              at::ctc_loss(
+                  logits.log_softmax(2, wide).transpose(0, 1).to(device),
+                  target.clamp_min(0).to(device), lengths, target.gt(0).sum(1))
+                  .to(logits.device())};
 }
 
 class Conformer : public Classifier, public PublishedWeights {

@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <limits>
+#include <mutex>
 #include <random>
 #include <vector>
 
@@ -34,6 +35,29 @@ at::Tensor Choose(const at::Tensor& logits, const at::Tensor& draws,
       .squeeze(1);
 }
 
+// cuDNN's attention builds a plan for each length, and so for every token. The
+// switch is the process's, so the last thread to generate turns it back.
+class WithoutCudnnAttention {
+ public:
+  WithoutCudnnAttention() {
+    const std::scoped_lock lock(mutex);
+    if (users++ == 0) was_on = at::globalContext().userEnabledCuDNNSDP();
+    at::globalContext().setSDPUseCuDNN(false);
+  }
+  ~WithoutCudnnAttention() {
+    const std::scoped_lock lock(mutex);
+    if (--users == 0) at::globalContext().setSDPUseCuDNN(was_on);
+  }
+
+  WithoutCudnnAttention(const WithoutCudnnAttention&) = delete;
+  WithoutCudnnAttention& operator=(const WithoutCudnnAttention&) = delete;
+
+ private:
+  static inline std::mutex mutex;
+  static inline int users = 0;
+  static inline bool was_on = false;
+};
+
 }  // namespace
 
 at::Tensor Generate(
@@ -41,6 +65,7 @@ at::Tensor Generate(
     const GenerateConfig& config,
     absl::FunctionRef<at::Tensor(const at::Tensor&)> next_logits) {
   TORCH_CHECK(prompts.size(1) > 0, "a prompt needs at least one token");
+  const WithoutCudnnAttention no_plans;
   const at::Tensor draws = DrawsFor(prompts, config.seed(), config.tokens());
   at::Tensor tokens = at::constant_pad_nd(start, {0, config.tokens()});
   for (std::int64_t i = 0; i < config.tokens(); ++i) {

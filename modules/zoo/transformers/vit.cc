@@ -7,6 +7,7 @@
 #include <string>
 
 #include "sconce/modules/classifier.h"
+#include "sconce/modules/layers/resize.h"
 #include "sconce/modules/layers/transformer_parts.h"
 #include "sconce/modules/zoo/sizes.h"
 #include "sconce/modules/zoo/transformers/encoder.h"
@@ -103,8 +104,7 @@ class VitEmbeddings : public Module {
     if (grid == grid_) return positions_;
     const at::Tensor planes =
         positions_.slice(1, 1).transpose(1, 2).unflatten(2, grid_);
-    const at::Tensor resized =
-        at::upsample_bicubic2d(planes, grid, /*align_corners=*/false);
+    const at::Tensor resized = Resize(planes, grid, Interpolation::kBicubic);
     return at::cat(
         {positions_.slice(1, 0, 1), resized.flatten(2).transpose(1, 2)}, 1);
   }

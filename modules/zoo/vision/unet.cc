@@ -8,7 +8,9 @@
 #include <string>
 #include <vector>
 
+#include "sconce/modules/layer.h"
 #include "sconce/modules/layers/image_layers.h"
+#include "sconce/modules/layers/resize.h"
 #include "sconce/modules/layers/sequential.h"
 #include "sconce/modules/loss/criterion.h"
 #include "sconce/modules/model.h"
@@ -43,6 +45,14 @@ std::shared_ptr<Sequential> TwoConvs(std::int64_t inputs, std::int64_t outputs,
   return layers;
 }
 
+class Upsample : public Layer {
+ public:
+  at::Tensor forward(const at::Tensor& x) override {
+    return internal::Resize(x, {2 * x.size(2), 2 * x.size(3)},
+                            internal::Interpolation::kBilinear);
+  }
+};
+
 std::shared_ptr<Sequential> Doubling(std::int64_t inputs, std::int64_t outputs,
                                      bool bilinear) {
   if (!bilinear) {
@@ -52,10 +62,7 @@ std::shared_ptr<Sequential> Doubling(std::int64_t inputs, std::int64_t outputs,
   // The two commute, and the convolution is cheaper on the smaller image.
   return std::make_shared<Sequential>(
       ChannelsLastConv2d(nn::Conv2dOptions(inputs, outputs, 1)),
-      nn::Upsample(nn::UpsampleOptions()
-                       .scale_factor(std::vector<double>{2, 2})
-                       .mode(torch::kBilinear)
-                       .align_corners(false)));
+      std::make_shared<Upsample>());
 }
 
 class DecoderLevel : public Module {
