@@ -22,6 +22,7 @@ Builds, trains, saves and reloads each model of the zoo, in a process of its own
   --device=DEVICE    cpu, cuda, cuda:N, or auto (the default): a GPU if any.
   --precision=P      fp32 (the default), fp64, bf16_mixed or fp16_mixed.
   --timeout=SECONDS  Fails an entry that takes longer. The default is 60.
+  --jobs=N           Tries N entries at a time. The default is 1.
   --list             Prints the entries' names, and runs none.
   --json=FILE        Writes the results as JSON.
   --junit=FILE       Writes them as JUnit XML.
@@ -78,6 +79,11 @@ absl::Status SetValue(const std::string& flag, const std::string& value,
   if (flag == "--device") return take(ParseDevice(value), settings.device);
   if (flag == "--precision") {
     return take(ParsePrecision(value), settings.precision);
+  }
+  if (flag == "--jobs") {
+    return absl::SimpleAtoi(value, &line.jobs) && line.jobs > 0
+               ? absl::OkStatus()
+               : Mistake("--jobs needs a whole number above 0");
   }
   if (flag == "--list") return Mistake("--list takes no value");
   if (flag != "--timeout") return Mistake("unknown flag " + flag);

@@ -17,6 +17,7 @@ struct CommandLine {
   Settings settings;
   std::string json;
   std::string junit;
+  int jobs = 1;
   bool list = false;
   bool help = false;
 };

@@ -3,11 +3,15 @@
 #include <torch/cuda.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <cstdlib>
+#include <deque>
 #include <fstream>
+#include <future>
 #include <set>
 #include <system_error>
+#include <thread>
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
@@ -98,14 +102,40 @@ absl::Status Write(const fs::path& typed_in, const std::string& path,
   return file ? absl::OkStatus() : absl::ErrnoToStatus(errno, path);
 }
 
-std::vector<Result> TryAll(const Zoo& zoo, const std::set<std::string>& names,
-                           const Settings& settings, std::ostream& out) {
+// Tries `jobs` entries at a time, and prints their rows in order.
+std::vector<Result> TryAll(const Zoo& zoo,
+                           const std::vector<std::string>& names,
+                           const Settings& settings, std::size_t jobs,
+                           std::ostream& out) {
+  // A process with threads cannot fork safely, so each job has a server for it.
+  std::deque<ForkServer> servers;
+  while (servers.size() < std::min(jobs, names.size())) {
+    servers.emplace_back([&](const std::string& index) {
+      return Dump(TryEntry(**zoo.Find(names[std::stoul(index)]), settings));
+    });
+  }
+  std::vector<std::packaged_task<std::string(const ForkServer&)>> tasks;
+  std::vector<std::future<std::string>> answers;
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    tasks.emplace_back(
+        [i](const ForkServer& server) { return server.Ask(absl::StrCat(i)); });
+    answers.push_back(tasks.back().get_future());
+  }
+  std::atomic<std::size_t> next = 0;
+  const auto work = [&](const ForkServer* server) {
+    for (std::size_t i = next++; i < tasks.size(); i = next++) {
+      tasks[i](*server);
+    }
+  };
+  std::deque<std::jthread> threads;
+  for (const ForkServer& server : servers) threads.emplace_back(work, &server);
+
   int width = 5;
   for (const auto& name : names) width = std::max<int>(width, name.size());
   out << TableHeading(width);
   std::vector<Result> results;
-  for (const std::string& name : names) {
-    results.push_back(TryEntry(**zoo.Find(name), settings));
+  for (std::future<std::string>& answer : answers) {
+    results.push_back(nlohmann::json::parse(answer.get()).get<Result>());
     out << TableRow(results.back(), width) << std::flush;
   }
   out << Summary(settings, results) << std::flush;
@@ -129,7 +159,8 @@ absl::StatusOr<int> RunCommand(const Zoo& zoo, const CommandLine& line,
   // Finds a bad path early, and leaves no stale results if this is interrupted.
   ABSL_RETURN_IF_ERROR(Write(typed_in, line.json, ""));
   ABSL_RETURN_IF_ERROR(Write(typed_in, line.junit, ""));
-  const std::vector<Result> results = TryAll(zoo, names, settings, out);
+  const std::vector<Result> results =
+      TryAll(zoo, {names.begin(), names.end()}, settings, line.jobs, out);
   absl::Status written = Write(typed_in, line.json, AsJson(settings, results));
   written.Update(Write(typed_in, line.junit, AsJunit(settings, results)));
   if (!written.ok()) errors << "error: " << written.message() << '\n';

@@ -201,6 +201,24 @@ TEST_F(CommandTest, ACrashFailsAloneAndIsReported) {
                     HasSubstr("last\uFFFD words</failure>")));
 }
 
+TEST_F(CommandTest, JobsRunAtOnceAndTheTableKeepsItsOrder) {
+  // The first entry cannot end until the third starts, after the second's end.
+  const std::filesystem::path started = folder / "started";
+  EXPECT_OK(zoo.Add(Entry("job_1", [&](Toy&, const at::Tensor&, at::Tensor y) {
+    while (!std::filesystem::exists(started)) usleep(1000);
+    return y;
+  })));
+  EXPECT_OK(zoo.Add(Entry("job_2", TWIST(std::abort()))));
+  EXPECT_OK(zoo.Add(Entry("job_3", [&](Toy&, const at::Tensor&, at::Tensor y) {
+    std::filesystem::create_directory(started);
+    return y;
+  })));
+  EXPECT_EQ(Smoke({"--filter=job_", "--jobs=2", "--device=cpu"}), 1);
+  EXPECT_THAT(
+      out.str(),
+      ContainsRegex("job_1 .* ok\njob_2 .* FAILED: forward\njob_3 .* ok\n"));
+}
+
 TEST_F(CommandTest, FiltersAddUp) {
   EXPECT_EQ(Smoke({"--list", "--filter=_b", "--filter=crash"}), 0);
   EXPECT_EQ(out.str(), "crashes<&>\nsound_b\n");
@@ -217,6 +235,7 @@ TEST_F(CommandTest, BadInputExitsWithTwoAndRunsNothing) {
       {"--device=tpu", "is not cpu"},
       {"--precision=8", "is not fp32"},
       {"--timeout=nan", "above 0"},
+      {"--jobs=0", "--jobs needs a whole number above 0"},
       {"--json=absent/r.json", "absent/r.json"},
       {"--color", "unknown flag --color"},
       {"sound", "--filter=sound"}};
