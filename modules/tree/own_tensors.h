@@ -1,5 +1,5 @@
-// Reads a module's own tensors in place, for code that runs at every step. The
-// public accessors copy them, and build their names.
+// Reads a module's own parameters in place, for code that runs at every step.
+// The public accessors copy them, and build their names.
 
 #ifndef SCONCE_MODULES_TREE_OWN_TENSORS_H_
 #define SCONCE_MODULES_TREE_OWN_TENSORS_H_
@@ -11,9 +11,6 @@ namespace sconce::internal {
 struct OwnTensors : torch::nn::Module {
   static const auto& Parameters(const torch::nn::Module& module) {
     return module.*&OwnTensors::parameters_;
-  }
-  static const auto& Buffers(const torch::nn::Module& module) {
-    return module.*&OwnTensors::buffers_;
   }
 };
 

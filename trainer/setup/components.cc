@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <string_view>
-#include <vector>
 
 #include "absl/cleanup/cleanup.h"
 #include "sconce/base/context.h"
@@ -11,6 +10,7 @@
 #include "sconce/registry/registry.h"
 #include "sconce/trainer/device/devices.h"
 #include "sconce/trainer/device/precision.h"
+#include "sconce/trainer/options/set_fields.h"
 
 namespace sconce::internal {
 namespace {
@@ -18,22 +18,14 @@ namespace {
 // Whether all the components in it are Sconce's own, which change nothing that
 // CudaGraphStep does not see.
 bool IsBuiltIn(const google::protobuf::Message& config) {
-  const google::protobuf::Reflection& reflection = *config.GetReflection();
-  std::vector<const google::protobuf::FieldDescriptor*> fields;
-  reflection.ListFields(config, &fields);
-  return std::ranges::all_of(fields, [&](const auto* field) {
-    const std::string_view file = field->file()->name();
-    if (field->is_extension() && !file.starts_with("sconce/modules/") &&
-        !file.starts_with("sconce/trainer/callbacks/"))
-      return false;
-    if (field->message_type() == nullptr) return true;
-    if (!field->is_repeated())
-      return IsBuiltIn(reflection.GetMessage(config, field));
-    return std::ranges::all_of(
-        reflection.GetRepeatedFieldRef<google::protobuf::Message>(config,
-                                                                  field),
-        IsBuiltIn);
+  bool is_built_in = true;
+  ForEachSetField(config, [&](const auto& /*owner*/, const auto& field) {
+    const std::string_view file = field.file()->name();
+    is_built_in &= !field.is_extension() ||
+                   file.starts_with("sconce/modules/") ||
+                   file.starts_with("sconce/trainer/callbacks/");
   });
+  return is_built_in;
 }
 
 }  // namespace

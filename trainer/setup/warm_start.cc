@@ -19,6 +19,7 @@
 #include "sconce/modules/find.h"
 #include "sconce/modules/tree/skip_weights.h"
 #include "sconce/modules/weights.h"
+#include "sconce/trainer/options/set_fields.h"
 #include "sconce/trainer/run/fitted_file.h"
 #include "sconce/trainer/run/folder.h"
 #include "sconce/trainer/run/samples_file.h"
@@ -44,24 +45,15 @@ fs::path OriginOf(const std::string& weights) {
 // The origins of every `weights` in `config`, whole or as "RUN:module".
 void CollectRuns(const google::protobuf::Message& config,
                  std::set<fs::path>& runs) {
-  const auto& reflection = *config.GetReflection();
-  std::vector<const google::protobuf::FieldDescriptor*> fields;
-  reflection.ListFields(config, &fields);
-  for (const auto* const field : fields) {
-    if (field->message_type() != nullptr && field->is_repeated()) {
-      for (int i = 0; i < reflection.FieldSize(config, field); ++i)
-        CollectRuns(reflection.GetRepeatedMessage(config, field, i), runs);
-    } else if (field->message_type() != nullptr) {
-      CollectRuns(reflection.GetMessage(config, field), runs);
-    } else if (field->name() == "weights" && !field->is_repeated() &&
-               field->cpp_type() ==
-                   google::protobuf::FieldDescriptor::CPPTYPE_STRING) {
-      const std::string weights = reflection.GetString(config, field);
-      const fs::path run = OriginOf(weights);
-      runs.insert(run.empty() ? OriginOf(weights.substr(0, weights.rfind(':')))
-                              : run);
-    }
-  }
+  ForEachSetField(config, [&](const auto& owner, const auto& field) {
+    if (field.name() != "weights" || field.is_repeated() ||
+        field.cpp_type() != google::protobuf::FieldDescriptor::CPPTYPE_STRING)
+      return;
+    const std::string weights = owner.GetReflection()->GetString(owner, &field);
+    const fs::path run = OriginOf(weights);
+    runs.insert(run.empty() ? OriginOf(weights.substr(0, weights.rfind(':')))
+                            : run);
+  });
   runs.erase(fs::path());
 }
 

@@ -33,14 +33,13 @@ bool AddShape(const at::Tensor& tensor, Key& key) {
 bool AddModule(torch::nn::Module& module, Key& key) {
   key.insert(key.end(), {reinterpret_cast<std::intptr_t>(&module),
                          module.is_training() ? 1 : 0});
-  for (const auto* own :
-       {&OwnTensors::Parameters(module), &OwnTensors::Buffers(module)}) {
-    for (const auto& tensor : *own) {
-      if (!AddShape(*tensor, key)) return false;
-      if (tensor->defined())
-        key.push_back(
-            reinterpret_cast<std::intptr_t>(tensor->const_data_ptr()));
-    }
+  std::vector<at::Tensor> tensors = module.buffers(/*recurse=*/false);
+  for (const auto& parameter : OwnTensors::Parameters(module))
+    tensors.push_back(*parameter);
+  for (const at::Tensor& tensor : tensors) {
+    if (!AddShape(tensor, key)) return false;
+    if (tensor.defined())
+      key.push_back(reinterpret_cast<std::intptr_t>(tensor.const_data_ptr()));
   }
   std::vector<std::shared_ptr<torch::nn::Module>> below = module.children();
   if (const ModuleRecords* const records = RecordsOf(&module)) {

@@ -108,10 +108,11 @@ class ConvolutionStack : public Layer {
     const at::Tensor values = x.to(norm.weight.scalar_type());
     const at::Tensor counted = present.unsqueeze(1);
     const at::Tensor count = present.sum().to(values.scalar_type());
-    const at::Tensor mean = (values * counted).sum({0, 2}) / count;
+    const at::Tensor mean =
+        (values * counted).sum(at::IntArrayRef{0, 2}) / count;
     const at::Tensor centred = values - mean.unsqueeze(1);
     const at::Tensor variance =
-        (centred.square() * counted).sum({0, 2}) / count;
+        (centred.square() * counted).sum(at::IntArrayRef{0, 2}) / count;
     {
       const at::NoGradGuard no_grad;
       const double momentum = norm.options.momentum().value_or(0);
