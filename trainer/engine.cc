@@ -19,10 +19,10 @@
 #include "sconce/trainer/options/option_checks.h"
 #include "sconce/trainer/predict/encoding.h"
 #include "sconce/trainer/predict/inference.h"
-#include "sconce/trainer/setup/components.h"
+#include "sconce/trainer/load/build.h"
 #include "sconce/trainer/setup/dry_run.h"
-#include "sconce/trainer/setup/state.h"
-#include "sconce/trainer/setup/trained_model.h"
+#include "sconce/trainer/state/save_and_resume.h"
+#include "sconce/trainer/load/trained_model.h"
 
 namespace sconce {
 namespace internal {

@@ -28,7 +28,7 @@
 #include "sconce/modules/monitor.h"
 #include "sconce/modules/updateable.h"
 #include "sconce/trainer/process_tuning.h"
-#include "sconce/trainer/setup/components.h"
+#include "sconce/trainer/load/build.h"
 #include "sconce/trainer/trainer.h"
 
 namespace sconce {

@@ -12,7 +12,7 @@
 #include "sconce/checkpoint/state.h"
 #include "sconce/modules/device/autocast.h"
 #include "sconce/modules/weights.h"
-#include "sconce/trainer/setup/saved_model.h"
+#include "sconce/trainer/load/saved_model.h"
 
 namespace sconce::internal::smoke {
 namespace {

@@ -20,7 +20,7 @@
 #include "sconce/trainer/engine.h"
 #include "sconce/trainer/logging/console.h"
 #include "sconce/trainer/run/folder.h"
-#include "sconce/trainer/setup/trained_model.h"
+#include "sconce/trainer/load/trained_model.h"
 
 namespace sconce {
 

@@ -22,7 +22,7 @@
 #include "sconce/trainer/report/sweep_report.h"
 #include "sconce/trainer/run/folder.h"
 #include "sconce/trainer/run/summary_file.h"
-#include "sconce/trainer/setup/run_data.h"
+#include "sconce/trainer/load/run_data.h"
 
 namespace sconce::train_cli {
 namespace {

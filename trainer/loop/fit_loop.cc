@@ -21,9 +21,9 @@
 #include "sconce/trainer/profiling/sections.h"
 #include "sconce/trainer/run/samples_file.h"
 #include "sconce/trainer/setup/agreement.h"
-#include "sconce/trainer/setup/rank_states.h"
-#include "sconce/trainer/setup/reload.h"
-#include "sconce/trainer/setup/schedule_lengths.h"
+#include "sconce/trainer/run/rank_states.h"
+#include "sconce/trainer/state/training_data.h"
+#include "sconce/trainer/state/schedule_lengths.h"
 #include "sconce/trainer/step/finite.h"
 #include "sconce/trainer/step/scheduled_surgery.h"
 

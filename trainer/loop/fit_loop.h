@@ -16,7 +16,7 @@
 #include "sconce/trainer/loop/recorder.h"
 #include "sconce/trainer/loop/saver.h"
 #include "sconce/trainer/profiling/profiler.h"
-#include "sconce/trainer/setup/state.h"
+#include "sconce/trainer/state/save_and_resume.h"
 
 namespace sconce::internal {
 

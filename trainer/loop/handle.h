@@ -9,7 +9,7 @@
 
 #include "sconce/trainer/callback.h"
 #include "sconce/trainer/loop/saver.h"
-#include "sconce/trainer/setup/state.h"
+#include "sconce/trainer/state/save_and_resume.h"
 
 namespace sconce::internal {
 

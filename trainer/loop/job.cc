@@ -26,10 +26,10 @@
 #include "sconce/trainer/run/summary_file.h"
 #include "sconce/trainer/run/weights_file.h"
 #include "sconce/trainer/setup/agreement.h"
-#include "sconce/trainer/setup/preparation.h"
-#include "sconce/trainer/setup/rank_states.h"
-#include "sconce/trainer/setup/run_data.h"
-#include "sconce/trainer/setup/schedule_lengths.h"
+#include "sconce/trainer/setup/set_up.h"
+#include "sconce/trainer/run/rank_states.h"
+#include "sconce/trainer/load/run_data.h"
+#include "sconce/trainer/state/schedule_lengths.h"
 
 namespace sconce::internal {
 namespace {

@@ -15,8 +15,8 @@
 #include "sconce/trainer/run/storage.h"
 #include "sconce/trainer/run_options.h"
 #include "sconce/trainer/run_summary.h"
-#include "sconce/trainer/setup/start.h"
-#include "sconce/trainer/setup/state.h"
+#include "sconce/trainer/run/find_start.h"
+#include "sconce/trainer/state/save_and_resume.h"
 
 namespace sconce::internal {
 

@@ -14,7 +14,7 @@
 #include "sconce/trainer/report/run_report.h"
 #include "sconce/trainer/report/worst_samples.h"
 #include "sconce/trainer/run_summary.h"
-#include "sconce/trainer/setup/state.h"
+#include "sconce/trainer/state/save_and_resume.h"
 
 namespace sconce::internal {
 

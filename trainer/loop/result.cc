@@ -12,7 +12,7 @@
 #include "sconce/trainer/distributed/messages.h"
 #include "sconce/trainer/evaluate/evaluation.h"
 #include "sconce/trainer/report/worst_samples.h"
-#include "sconce/trainer/setup/saved_model.h"
+#include "sconce/trainer/load/saved_model.h"
 
 namespace sconce::internal {
 namespace {

@@ -11,7 +11,7 @@
 #include "sconce/checkpoint/store.h"
 #include "sconce/trainer/logging/console.h"
 #include "sconce/trainer/loop/recorder.h"
-#include "sconce/trainer/setup/state.h"
+#include "sconce/trainer/state/save_and_resume.h"
 
 namespace sconce::internal {
 

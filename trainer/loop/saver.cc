@@ -12,7 +12,7 @@
 #include "sconce/trainer/evaluate/evaluation.h"
 #include "sconce/trainer/optim/monitored.h"
 #include "sconce/trainer/run/folder.h"
-#include "sconce/trainer/setup/saved_model.h"
+#include "sconce/trainer/load/saved_model.h"
 
 namespace sconce::internal {
 namespace {

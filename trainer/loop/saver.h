@@ -14,7 +14,7 @@
 #include "sconce/trainer/experiment.pb.h"
 #include "sconce/trainer/logging/console.h"
 #include "sconce/trainer/progress.h"
-#include "sconce/trainer/setup/state.h"
+#include "sconce/trainer/state/save_and_resume.h"
 
 namespace sconce::internal {
 

@@ -19,7 +19,7 @@
 #include "sconce/trainer/options/option_checks.h"
 #include "sconce/trainer/predict/encoding.h"
 #include "sconce/trainer/predict/output_file.h"
-#include "sconce/trainer/setup/components.h"
+#include "sconce/trainer/load/build.h"
 
 namespace sconce::internal {
 namespace {

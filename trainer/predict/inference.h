@@ -13,7 +13,7 @@
 #include "sconce/trainer/data/data.pb.h"
 #include "sconce/trainer/data/new_inputs.h"
 #include "sconce/trainer/predict/predicted_batch.h"
-#include "sconce/trainer/setup/trained_model.h"
+#include "sconce/trainer/load/trained_model.h"
 
 namespace sconce::internal {
 

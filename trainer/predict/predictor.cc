@@ -8,7 +8,7 @@
 #include "sconce/config/slot.h"
 #include "sconce/trainer/predict/inference.h"
 #include "sconce/trainer/run/folder.h"
-#include "sconce/trainer/setup/trained_model.h"
+#include "sconce/trainer/load/trained_model.h"
 
 namespace sconce {
 namespace {

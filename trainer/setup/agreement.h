@@ -8,9 +8,9 @@
 #include <memory>
 
 #include "sconce/trainer/logging/console.h"
-#include "sconce/trainer/setup/components.h"
-#include "sconce/trainer/setup/start.h"
-#include "sconce/trainer/setup/state.h"
+#include "sconce/trainer/load/build.h"
+#include "sconce/trainer/run/find_start.h"
+#include "sconce/trainer/state/save_and_resume.h"
 
 namespace sconce::internal {
 

@@ -21,11 +21,11 @@
 #include "sconce/trainer/options/option_checks.h"
 #include "sconce/trainer/options/rank_counts.h"
 #include "sconce/trainer/options/resume_rules.h"
-#include "sconce/trainer/setup/components.h"
+#include "sconce/trainer/load/build.h"
 #include "sconce/trainer/setup/memory_budget.h"
-#include "sconce/trainer/setup/saved_model.h"
+#include "sconce/trainer/load/saved_model.h"
 #include "sconce/trainer/setup/searches.h"
-#include "sconce/trainer/setup/warm_start.h"
+#include "sconce/trainer/load/warm_start.h"
 
 namespace sconce::internal {
 namespace {

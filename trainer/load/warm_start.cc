@@ -1,4 +1,4 @@
-#include "sconce/trainer/setup/warm_start.h"
+#include "sconce/trainer/load/warm_start.h"
 
 #include <algorithm>
 #include <filesystem>
@@ -23,9 +23,9 @@
 #include "sconce/trainer/run/fitted_file.h"
 #include "sconce/trainer/run/folder.h"
 #include "sconce/trainer/run/samples_file.h"
-#include "sconce/trainer/setup/named_axis.h"
-#include "sconce/trainer/setup/run_data.h"
-#include "sconce/trainer/setup/trained_model.h"
+#include "sconce/trainer/load/named_axis.h"
+#include "sconce/trainer/load/run_data.h"
+#include "sconce/trainer/load/trained_model.h"
 
 namespace sconce::internal {
 namespace {

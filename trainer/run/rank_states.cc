@@ -1,4 +1,4 @@
-#include "sconce/trainer/setup/rank_states.h"
+#include "sconce/trainer/run/rank_states.h"
 
 #include <algorithm>
 #include <cstdint>
@@ -13,7 +13,7 @@
 #include "sconce/trainer/distributed/messages.h"
 #include "sconce/trainer/options/rank_counts.h"
 #include "sconce/trainer/run/sealed_file.h"
-#include "sconce/trainer/setup/saved_model.h"
+#include "sconce/trainer/load/saved_model.h"
 
 namespace sconce::internal {
 namespace {

@@ -1,4 +1,4 @@
-#include "sconce/trainer/setup/state.h"
+#include "sconce/trainer/state/save_and_resume.h"
 
 #include <algorithm>
 #include <string>
@@ -14,7 +14,7 @@
 #include "sconce/trainer/device/random_state.h"
 #include "sconce/trainer/options/rank_counts.h"
 #include "sconce/trainer/options/resume_rules.h"
-#include "sconce/trainer/setup/saved_model.h"
+#include "sconce/trainer/load/saved_model.h"
 
 namespace sconce::internal {
 namespace {

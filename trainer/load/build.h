@@ -1,8 +1,8 @@
 // Builds a run's data and model from its config. Errors are thrown as
 // StatusError, and start with the config's field.
 
-#ifndef SCONCE_TRAINER_SETUP_COMPONENTS_H_
-#define SCONCE_TRAINER_SETUP_COMPONENTS_H_
+#ifndef SCONCE_TRAINER_LOAD_BUILD_H_
+#define SCONCE_TRAINER_LOAD_BUILD_H_
 
 #include <memory>
 
@@ -33,4 +33,4 @@ LearnerOptions LearnerOptionsOf(const ExperimentConfig& config);
 
 }  // namespace sconce::internal
 
-#endif  // SCONCE_TRAINER_SETUP_COMPONENTS_H_
+#endif  // SCONCE_TRAINER_LOAD_BUILD_H_

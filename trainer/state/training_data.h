@@ -1,7 +1,7 @@
-#ifndef SCONCE_TRAINER_SETUP_RELOAD_H_
-#define SCONCE_TRAINER_SETUP_RELOAD_H_
+#ifndef SCONCE_TRAINER_STATE_TRAINING_DATA_H_
+#define SCONCE_TRAINER_STATE_TRAINING_DATA_H_
 
-#include "sconce/trainer/setup/state.h"
+#include "sconce/trainer/state/save_and_resume.h"
 
 namespace sconce::internal {
 
@@ -15,4 +15,4 @@ bool ReloadDataIfDue(RunState& run);
 
 }  // namespace sconce::internal
 
-#endif  // SCONCE_TRAINER_SETUP_RELOAD_H_
+#endif  // SCONCE_TRAINER_STATE_TRAINING_DATA_H_

@@ -1,4 +1,4 @@
-#include "sconce/trainer/setup/preparation.h"
+#include "sconce/trainer/setup/set_up.h"
 
 #include <algorithm>
 #include <cstdint>
@@ -18,15 +18,15 @@
 #include "sconce/trainer/distributed/data_parallel.h"
 #include "sconce/trainer/logging/taps.h"
 #include "sconce/trainer/setup/agreement.h"
-#include "sconce/trainer/setup/components.h"
+#include "sconce/trainer/load/build.h"
 #include "sconce/trainer/setup/dry_run.h"
 #include "sconce/trainer/setup/finders.h"
 #include "sconce/trainer/setup/idle_settings.h"
-#include "sconce/trainer/setup/reload.h"
-#include "sconce/trainer/setup/run_data.h"
-#include "sconce/trainer/setup/saved_model.h"
-#include "sconce/trainer/setup/schedule_lengths.h"
-#include "sconce/trainer/setup/warm_start.h"
+#include "sconce/trainer/state/training_data.h"
+#include "sconce/trainer/load/run_data.h"
+#include "sconce/trainer/load/saved_model.h"
+#include "sconce/trainer/state/schedule_lengths.h"
+#include "sconce/trainer/load/warm_start.h"
 
 namespace sconce::internal {
 namespace {

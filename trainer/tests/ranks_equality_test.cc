@@ -11,7 +11,7 @@
 #include "sconce/trainer/distributed/distributed.h"
 #include "sconce/trainer/run/summary_file.h"
 #include "sconce/trainer/session.h"
-#include "sconce/trainer/setup/components.h"
+#include "sconce/trainer/load/build.h"
 #include "sconce/trainer/testing/ranks.h"
 
 namespace sconce {

@@ -1,4 +1,4 @@
-#include "sconce/trainer/setup/named_axis.h"
+#include "sconce/trainer/load/named_axis.h"
 
 #include <string_view>
 

@@ -1,8 +1,8 @@
 // Finds where a run stands when it is started. Errors are thrown as
 // StatusError.
 
-#ifndef SCONCE_TRAINER_SETUP_START_H_
-#define SCONCE_TRAINER_SETUP_START_H_
+#ifndef SCONCE_TRAINER_RUN_FIND_START_H_
+#define SCONCE_TRAINER_RUN_FIND_START_H_
 
 #include <filesystem>
 #include <optional>
@@ -44,4 +44,4 @@ std::optional<ExperimentConfig> StoredConfig(
 
 }  // namespace sconce::internal
 
-#endif  // SCONCE_TRAINER_SETUP_START_H_
+#endif  // SCONCE_TRAINER_RUN_FIND_START_H_

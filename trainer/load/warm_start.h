@@ -1,15 +1,15 @@
 // A new run whose `weights` are another run's: what it takes over from that
 // run beside them. Errors are thrown as StatusError.
 
-#ifndef SCONCE_TRAINER_SETUP_WARM_START_H_
-#define SCONCE_TRAINER_SETUP_WARM_START_H_
+#ifndef SCONCE_TRAINER_LOAD_WARM_START_H_
+#define SCONCE_TRAINER_LOAD_WARM_START_H_
 
 #include <memory>
 
 #include "sconce/modules/model.h"
 #include "sconce/trainer/experiment.pb.h"
 #include "sconce/trainer/logging/console.h"
-#include "sconce/trainer/setup/components.h"
+#include "sconce/trainer/load/build.h"
 
 namespace sconce::internal {
 
@@ -24,4 +24,4 @@ std::shared_ptr<Model> BuildNewModel(const ExperimentConfig& config,
 
 }  // namespace sconce::internal
 
-#endif  // SCONCE_TRAINER_SETUP_WARM_START_H_
+#endif  // SCONCE_TRAINER_LOAD_WARM_START_H_

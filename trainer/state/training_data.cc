@@ -1,4 +1,4 @@
-#include "sconce/trainer/setup/reload.h"
+#include "sconce/trainer/state/training_data.h"
 
 #include <cstdint>
 #include <memory>
@@ -7,7 +7,7 @@
 #include "sconce/trainer/device/random_state.h"
 #include "sconce/trainer/evaluate/evaluation.h"
 #include "sconce/trainer/setup/agreement.h"
-#include "sconce/trainer/setup/run_data.h"
+#include "sconce/trainer/load/run_data.h"
 
 namespace sconce::internal {
 

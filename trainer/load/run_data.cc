@@ -1,4 +1,4 @@
-#include "sconce/trainer/setup/run_data.h"
+#include "sconce/trainer/load/run_data.h"
 
 #include <algorithm>
 #include <memory>
@@ -23,7 +23,7 @@
 #include "sconce/trainer/run/folder.h"
 #include "sconce/trainer/run/samples_file.h"
 #include "sconce/trainer/setup/agreement.h"
-#include "sconce/trainer/setup/saved_model.h"
+#include "sconce/trainer/load/saved_model.h"
 
 namespace sconce::internal {
 namespace {

@@ -1,4 +1,4 @@
-#include "sconce/trainer/setup/schedule_lengths.h"
+#include "sconce/trainer/state/schedule_lengths.h"
 
 #include <algorithm>
 #include <limits>

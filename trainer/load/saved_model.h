@@ -1,7 +1,7 @@
 // A model, to and from a checkpoint. Errors are thrown as StatusError.
 
-#ifndef SCONCE_TRAINER_SETUP_SAVED_MODEL_H_
-#define SCONCE_TRAINER_SETUP_SAVED_MODEL_H_
+#ifndef SCONCE_TRAINER_LOAD_SAVED_MODEL_H_
+#define SCONCE_TRAINER_LOAD_SAVED_MODEL_H_
 
 #include <filesystem>
 #include <memory>
@@ -60,4 +60,4 @@ void ReplayData(const Checkpoint& checkpoint, Object& data);
 
 }  // namespace sconce::internal
 
-#endif  // SCONCE_TRAINER_SETUP_SAVED_MODEL_H_
+#endif  // SCONCE_TRAINER_LOAD_SAVED_MODEL_H_

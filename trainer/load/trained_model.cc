@@ -1,4 +1,4 @@
-#include "sconce/trainer/setup/trained_model.h"
+#include "sconce/trainer/load/trained_model.h"
 
 #include <algorithm>
 #include <utility>
@@ -14,11 +14,11 @@
 #include "sconce/trainer/run/fitted_file.h"
 #include "sconce/trainer/run/folder.h"
 #include "sconce/trainer/run/samples_file.h"
-#include "sconce/trainer/setup/components.h"
-#include "sconce/trainer/setup/run_data.h"
-#include "sconce/trainer/setup/saved_model.h"
-#include "sconce/trainer/setup/start.h"
-#include "sconce/trainer/setup/state.h"
+#include "sconce/trainer/load/build.h"
+#include "sconce/trainer/load/run_data.h"
+#include "sconce/trainer/load/saved_model.h"
+#include "sconce/trainer/run/find_start.h"
+#include "sconce/trainer/state/save_and_resume.h"
 
 namespace sconce::internal {
 namespace {

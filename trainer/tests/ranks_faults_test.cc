@@ -97,7 +97,7 @@ TEST(ResumeTest, AStoredRunOfTwoRanksEndsAsAnUnbrokenOneDoes) {
                          "data.version_1_split=true"}),
              folder / "whole");
 
-  const Path stored = "trainer/distributed/testdata/run_v1_two_ranks";
+  const Path stored = "trainer/tests/testdata/run_v1_two_ranks";
   for (const auto& entry :
        std::filesystem::recursive_directory_iterator(stored)) {
     if (entry.is_directory()) continue;

@@ -2,13 +2,13 @@
 // model, its data, its callbacks and its user declare. In one process these do
 // nothing.
 
-#ifndef SCONCE_TRAINER_SETUP_RANK_STATES_H_
-#define SCONCE_TRAINER_SETUP_RANK_STATES_H_
+#ifndef SCONCE_TRAINER_RUN_RANK_STATES_H_
+#define SCONCE_TRAINER_RUN_RANK_STATES_H_
 
 #include <optional>
 
-#include "sconce/trainer/setup/start.h"
-#include "sconce/trainer/setup/state.h"
+#include "sconce/trainer/run/find_start.h"
+#include "sconce/trainer/state/save_and_resume.h"
 
 namespace sconce::internal {
 
@@ -28,4 +28,4 @@ void SeedNewDevice(const RunState& run, const Checkpoint& checkpoint);
 
 }  // namespace sconce::internal
 
-#endif  // SCONCE_TRAINER_SETUP_RANK_STATES_H_
+#endif  // SCONCE_TRAINER_RUN_RANK_STATES_H_

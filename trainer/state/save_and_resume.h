@@ -1,8 +1,8 @@
 // All that a run is between two steps, to and from a checkpoint. Errors are
 // thrown as StatusError.
 
-#ifndef SCONCE_TRAINER_SETUP_STATE_H_
-#define SCONCE_TRAINER_SETUP_STATE_H_
+#ifndef SCONCE_TRAINER_STATE_SAVE_AND_RESUME_H_
+#define SCONCE_TRAINER_STATE_SAVE_AND_RESUME_H_
 
 #include <cstdint>
 #include <memory>
@@ -22,7 +22,7 @@
 #include "sconce/trainer/logging/model_summary.h"
 #include "sconce/trainer/options/plan.h"
 #include "sconce/trainer/progress.h"
-#include "sconce/trainer/setup/saved_model.h"
+#include "sconce/trainer/load/saved_model.h"
 #include "sconce/trainer/step/loss_mean.h"
 
 namespace sconce::internal {
@@ -134,4 +134,4 @@ void RestoreRun(const Checkpoint& checkpoint, const ExperimentConfig& former,
 
 }  // namespace sconce::internal
 
-#endif  // SCONCE_TRAINER_SETUP_STATE_H_
+#endif  // SCONCE_TRAINER_STATE_SAVE_AND_RESUME_H_

@@ -1,4 +1,4 @@
-#include "sconce/trainer/setup/start.h"
+#include "sconce/trainer/run/find_start.h"
 
 #include <algorithm>
 #include <string>
@@ -14,7 +14,7 @@
 #include "sconce/trainer/options/option_checks.h"
 #include "sconce/trainer/options/plan.h"
 #include "sconce/trainer/run/summary_file.h"
-#include "sconce/trainer/setup/state.h"
+#include "sconce/trainer/state/save_and_resume.h"
 
 namespace sconce::internal {
 namespace {

@@ -1,5 +1,5 @@
-#ifndef SCONCE_TRAINER_SETUP_NAMED_AXIS_H_
-#define SCONCE_TRAINER_SETUP_NAMED_AXIS_H_
+#ifndef SCONCE_TRAINER_LOAD_NAMED_AXIS_H_
+#define SCONCE_TRAINER_LOAD_NAMED_AXIS_H_
 
 #include <cstdint>
 #include <string>
@@ -37,4 +37,4 @@ class NamedAxis {
 
 }  // namespace sconce::internal
 
-#endif  // SCONCE_TRAINER_SETUP_NAMED_AXIS_H_
+#endif  // SCONCE_TRAINER_LOAD_NAMED_AXIS_H_

@@ -1,4 +1,4 @@
-#include "sconce/trainer/setup/saved_model.h"
+#include "sconce/trainer/load/saved_model.h"
 
 #include <algorithm>
 #include <optional>
@@ -13,7 +13,7 @@
 #include "sconce/modules/weights.h"
 #include "sconce/trainer/run/folder.h"
 #include "sconce/trainer/run/non_modules.h"
-#include "sconce/trainer/setup/components.h"
+#include "sconce/trainer/load/build.h"
 
 namespace sconce::internal {
 

@@ -1,10 +1,10 @@
 // How long the schedules of a run are. Errors are thrown.
 
-#ifndef SCONCE_TRAINER_SETUP_SCHEDULE_LENGTHS_H_
-#define SCONCE_TRAINER_SETUP_SCHEDULE_LENGTHS_H_
+#ifndef SCONCE_TRAINER_STATE_SCHEDULE_LENGTHS_H_
+#define SCONCE_TRAINER_STATE_SCHEDULE_LENGTHS_H_
 
 #include "sconce/trainer/experiment.pb.h"
-#include "sconce/trainer/setup/state.h"
+#include "sconce/trainer/state/save_and_resume.h"
 
 namespace sconce::internal {
 
@@ -29,4 +29,4 @@ ExperimentConfig WithLengthsAsGiven(ExperimentConfig resolved,
 
 }  // namespace sconce::internal
 
-#endif  // SCONCE_TRAINER_SETUP_SCHEDULE_LENGTHS_H_
+#endif  // SCONCE_TRAINER_STATE_SCHEDULE_LENGTHS_H_

@@ -1,8 +1,8 @@
 // Finds and loads trained weights, to evaluate or predict with. It only reads,
 // so their run may be live. Errors are thrown as StatusError.
 
-#ifndef SCONCE_TRAINER_SETUP_TRAINED_MODEL_H_
-#define SCONCE_TRAINER_SETUP_TRAINED_MODEL_H_
+#ifndef SCONCE_TRAINER_LOAD_TRAINED_MODEL_H_
+#define SCONCE_TRAINER_LOAD_TRAINED_MODEL_H_
 
 #include <filesystem>
 #include <memory>
@@ -15,7 +15,7 @@
 #include "sconce/trainer/data/fitted_data.h"
 #include "sconce/trainer/experiment.pb.h"
 #include "sconce/trainer/run/storage.h"
-#include "sconce/trainer/setup/components.h"
+#include "sconce/trainer/load/build.h"
 
 namespace sconce::internal {
 
@@ -76,4 +76,4 @@ class TrainedModel {
 
 }  // namespace sconce::internal
 
-#endif  // SCONCE_TRAINER_SETUP_TRAINED_MODEL_H_
+#endif  // SCONCE_TRAINER_LOAD_TRAINED_MODEL_H_

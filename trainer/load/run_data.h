@@ -1,17 +1,17 @@
 // Builds a run's data as its past requires, and refuses data that has changed.
 // Errors are thrown as StatusError.
 
-#ifndef SCONCE_TRAINER_SETUP_RUN_DATA_H_
-#define SCONCE_TRAINER_SETUP_RUN_DATA_H_
+#ifndef SCONCE_TRAINER_LOAD_RUN_DATA_H_
+#define SCONCE_TRAINER_LOAD_RUN_DATA_H_
 
 #include <filesystem>
 #include <optional>
 
 #include "sconce/base/file_system.h"
 #include "sconce/trainer/logging/console.h"
-#include "sconce/trainer/setup/components.h"
-#include "sconce/trainer/setup/start.h"
-#include "sconce/trainer/setup/state.h"
+#include "sconce/trainer/load/build.h"
+#include "sconce/trainer/run/find_start.h"
+#include "sconce/trainer/state/save_and_resume.h"
 
 namespace sconce::internal {
 
@@ -39,4 +39,4 @@ void CheckDataOfRun(const ExperimentConfig& config, FileSystem& files,
 
 }  // namespace sconce::internal
 
-#endif  // SCONCE_TRAINER_SETUP_RUN_DATA_H_
+#endif  // SCONCE_TRAINER_LOAD_RUN_DATA_H_

@@ -1,4 +1,4 @@
-#include "sconce/trainer/setup/components.h"
+#include "sconce/trainer/load/build.h"
 
 #include <algorithm>
 #include <string_view>

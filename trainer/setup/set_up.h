@@ -1,12 +1,12 @@
-#ifndef SCONCE_TRAINER_SETUP_PREPARATION_H_
-#define SCONCE_TRAINER_SETUP_PREPARATION_H_
+#ifndef SCONCE_TRAINER_SETUP_SET_UP_H_
+#define SCONCE_TRAINER_SETUP_SET_UP_H_
 
 #include <optional>
 
 #include "sconce/base/file_system.h"
 #include "sconce/trainer/logging/console.h"
-#include "sconce/trainer/setup/start.h"
-#include "sconce/trainer/setup/state.h"
+#include "sconce/trainer/run/find_start.h"
+#include "sconce/trainer/state/save_and_resume.h"
 
 namespace sconce::internal {
 
@@ -19,4 +19,4 @@ void PrepareRun(const std::optional<ResumePoint>& resume, FileSystem& files,
 
 }  // namespace sconce::internal
 
-#endif  // SCONCE_TRAINER_SETUP_PREPARATION_H_
+#endif  // SCONCE_TRAINER_SETUP_SET_UP_H_
