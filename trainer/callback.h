@@ -41,35 +41,41 @@ class RunHandle {
     RequestCheckpoint(name, {});
   }
 
-  // These have defaults only so that a test's stand-in need not define them.
-
   // Whether the last finished step is the run's last, as far as is known.
-  virtual bool ending() const { return false; }
+  virtual bool ending() const = 0;
 
   // Whether min_epochs and min_steps are met, so that RequestStop acts at once.
-  virtual bool may_stop() const { return true; }
+  virtual bool may_stop() const = 0;
   // In OnTrainEnd: makes the model's present weights the run's result, in place
   // of the best checkpoint. They are validated again if they had been.
-  virtual void UseWeightsAsResult() {}
+  virtual void UseWeightsAsResult() = 0;
   // Whether the validation under way is made only because the run ends. One
   // that goes on from here with higher limits would not have had it.
-  virtual bool validation_is_extra() const { return false; }
+  virtual bool validation_is_extra() const = 0;
 
-  // Every optimizer's groups, as the next step will use them.
-  virtual std::vector<ParameterGroup> groups() { return {}; }
+  // Returns every optimizer's groups, as the next step will use them.
+  virtual std::vector<ParameterGroup> groups() = 0;
 
   // Gives each of those groups a rate in place of its schedule's, until the
   // next call. Empty goes back to the schedules. It is not saved.
-  virtual void SetLearningRates(const std::vector<double>& /*rates*/) {}
+  virtual void SetLearningRates(const std::vector<double>& rates) = 0;
+
+  // Stops the parameters of these names from learning, and returns the names of
+  // those that had been learning. A branch that starts the config's callbacks
+  // afresh thaws what they froze in this way.
+  virtual std::vector<std::string> Freeze(
+      const std::vector<std::string>& names) = 0;
+  // Lets them learn again. It passes over names that surgery has removed.
+  virtual void Thaw(const std::vector<std::string>& names) = 0;
 
   // Lets you change the model's tensors for validation, checkpoints and the
   // run's result: before the next step they get back the values that they have
   // now.
-  virtual void SetTrainingWeightsAside() {}
+  virtual void SetTrainingWeightsAside() = 0;
 
   // Passes an epoch of training batches through the model's `forward`, without
   // gradients and in its present mode, as batch statistics need.
-  virtual void ForwardOneEpoch() {}
+  virtual void ForwardOneEpoch() = 0;
 };
 
 // What is known of a run before it trains.

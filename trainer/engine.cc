@@ -8,31 +8,28 @@
 #include "absl/status/status_macros.h"
 #include "sconce/base/status.h"
 #include "sconce/config/diff.h"
+#include "sconce/config/options.pb.h"
 #include "sconce/config/slot.h"
-#include "sconce/config/validate.h"
 #include "sconce/registry/registry.h"
+#include "sconce/trainer/data/files/fingerprint.h"
 #include "sconce/trainer/device/devices.h"
 #include "sconce/trainer/device/gpus.h"
 #include "sconce/trainer/device/memory.h"
 #include "sconce/trainer/device/threads.h"
 #include "sconce/trainer/evaluate/evaluation.h"
-#include "sconce/trainer/options/option_checks.h"
+#include "sconce/trainer/load/build.h"
+#include "sconce/trainer/load/trained_model.h"
+#include "sconce/trainer/options/resolve.h"
 #include "sconce/trainer/predict/encoding.h"
 #include "sconce/trainer/predict/inference.h"
-#include "sconce/trainer/load/build.h"
 #include "sconce/trainer/setup/dry_run.h"
-#include "sconce/trainer/state/save_and_resume.h"
-#include "sconce/trainer/load/trained_model.h"
 
 namespace sconce {
 namespace internal {
 namespace {
 
 TrainedModel Find(ExperimentConfig config, const SavedWeights& weights) {
-  FillDefaults(&config);
-  OrThrow(ValidateConfig(config));
-  ApplyFastDevRun(*config.mutable_trainer());
-  return {std::move(config), weights.run_dir, weights.checkpoint};
+  return {Checked(std::move(config)), weights.run_dir, weights.checkpoint};
 }
 
 // Whether the weights were trained on other data. It refuses data that was then
@@ -50,16 +47,18 @@ bool DataDiffers(const TrainedModel& trained, DataModule& data) {
   return true;
 }
 
-// The fields in which a kind of data may name files to hold out.
-constexpr const char* kHeldOutFiles[] = {"val_path", "test_path"};
+bool IsHeldOut(const google::protobuf::FieldDescriptor& one) {
+  return one.options().GetExtension(field).held_out();
+}
 
 void ClearHeldOutFiles(DataConfig& data) {
   google::protobuf::Message& kind =
       *DataConfig::GetReflection()->MutableMessage(&data,
                                                    OrThrow(SlotChoice(data)));
-  for (const char* const name : kHeldOutFiles) {
-    if (const auto* const field = kind.GetDescriptor()->FindFieldByName(name))
-      kind.GetReflection()->ClearField(&kind, field);
+  for (int i = 0; i < kind.GetDescriptor()->field_count(); ++i) {
+    const google::protobuf::FieldDescriptor* const one =
+        kind.GetDescriptor()->field(i);
+    if (IsHeldOut(*one)) kind.GetReflection()->ClearField(&kind, one);
   }
 }
 
@@ -69,7 +68,7 @@ bool OnlyThePathIsNew(const TrainedModel& trained) {
   for (const ConfigChange& change :
        DiffConfigs(trained.TrainingConfig().data(), trained.config().data())) {
     if (change.path.ends_with("_fraction") || change.path == "split_seed" ||
-        std::ranges::count(kHeldOutFiles, change.path) > 0) {
+        (!change.fields.empty() && IsHeldOut(*change.fields.back()))) {
       return false;
     }
     has_other_path |= change.path == "path";

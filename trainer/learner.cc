@@ -20,8 +20,6 @@
 #include "sconce/modules/updateable.h"
 #include "sconce/trainer/device/precision.h"
 #include "sconce/trainer/device/skips_on_device.h"
-#include "sconce/trainer/distributed/data_parallel.h"
-#include "sconce/trainer/optim/accumulated_loss.h"
 #include "sconce/trainer/profiling/sections.h"
 
 namespace sconce {
@@ -33,13 +31,6 @@ TensorDict ParametersOf(Members members) {
   TensorDict all;
   for (const auto& member : members) all.Merge(member.optimizer->parameters());
   return all;
-}
-
-Loss Detached(const Loss& loss) {
-  TORCH_CHECK(loss.value.defined() && loss.value.numel() == 1,
-              "the loss must be one number");
-  return {.value = loss.value.detach(),
-          .weight = loss.weight.defined() ? loss.weight.detach() : loss.weight};
 }
 
 void PassGradients(const TapPoint& point, const TensorDict& parameters) {
@@ -82,8 +73,8 @@ void StepUnless(const at::Tensor& overflowed,
 // The updates of one step.
 class Learner::Update : public Updater {
  public:
-  Update(Learner& learner, std::span<const SizedBatch> window)
-      : learner_(learner), window_(window) {}
+  Update(Learner& learner, std::span<const SizedBatch> batches)
+      : learner_(learner), batches_(batches) {}
 
   Loss Minimize(std::string_view optimizer, LossFunction loss) override {
     const Members one(&learner_.optimizers_.Find(optimizer), 1);
@@ -146,40 +137,20 @@ class Learner::Update : public Updater {
   }
 
   Loss Differentiate(Members members, LossFunction function) const {
-    if (learner_.parallel_ != nullptr) {
-      return learner_.parallel_->Differentiate(
-          members.front().name, ParametersOf(members), window_,
+    const auto passes = [&](std::span<const SizedBatch> batches) {
+      return learner_.strategy_->Differentiate(
+          {members.front().name, [&] { return ParametersOf(members); }},
+          batches,
           {[&](const TensorDict& batch) { return Forward(function, batch); },
            [&](const at::Tensor& value) { Backward(value); }});
-    }
-    const auto passes = [&](std::span<const SizedBatch> batches) {
-      if (batches.size() > 1) return Accumulate(members, function, batches);
-      const Loss loss = Forward(function, batches.front().tensors);
-      Backward(loss.value);
-      return Detached(loss);
     };
     // A replay would neither log nor reach the taps.
     const bool may_replay =
         learner_.options_.cuda_graph && learner_.custom_step_ == nullptr &&
         learner_.model_->device().is_cuda() && !Logger::enabled() &&
         learner_.forward_->idle() && learner_.loss_->idle();
-    return may_replay ? learner_.graph_.Run(*learner_.model_, window_, passes)
-                      : passes(window_);
-  }
-
-  Loss Accumulate(Members members, LossFunction function,
-                  std::span<const SizedBatch> batches) const {
-    internal::AccumulatedLoss loss(batches.size());
-    for (const SizedBatch& batch : batches)
-      Backward(loss.Add(Forward(function, batch.tensors), batch));
-    const at::NoGradGuard no_grad;
-    const std::vector<at::Tensor> gradients =
-        internal::DenseGradients(ParametersOf(members));
-    const at::Tensor& total = loss.total();
-    if (!gradients.empty())
-      at::_foreach_mul_(gradients,
-                        at::where(total != 0, loss.guess() / total, 0));
-    return {.value = loss.sum() / total, .weight = total};
+    return may_replay ? learner_.graph_.Run(*learner_.model_, batches_, passes)
+                      : passes(batches_);
   }
 
   // Unscales, shows and clips. Returns the loss scaler's verdict, if there is
@@ -208,7 +179,7 @@ class Learner::Update : public Updater {
   }
 
   Learner& learner_;
-  std::span<const SizedBatch> window_;
+  std::span<const SizedBatch> batches_;
   // If there are any, no other tensor gets a gradient.
   std::vector<at::Tensor> only_;
   std::string log_suffix_;
@@ -248,13 +219,13 @@ Loss Learner::Step(const TensorDict& batch, std::int64_t epoch,
   return StepOver({&only, 1}, epoch, global_step);
 }
 
-Loss Learner::StepOver(std::span<const SizedBatch> window, std::int64_t epoch,
+Loss Learner::StepOver(std::span<const SizedBatch> batches, std::int64_t epoch,
                        std::int64_t global_step) {
-  TORCH_CHECK(!window.empty(), "a step needs a batch");
+  TORCH_CHECK(!batches.empty(), "a step needs a batch");
   UpdateTree(*model_, epoch, global_step);
-  if (parallel_ != nullptr) parallel_->FollowParameters();
+  strategy_->FollowParameters(*model_);
   optimizers().Prepare(epoch, global_step);
-  Update update(*this, window);
+  Update update(*this, batches);
   const auto usual_loss = [&](const TensorDict& batch) {
     TensorDict outputs = model_->forward(batch);
     forward_->Pass(outputs);
@@ -263,12 +234,12 @@ Loss Learner::StepOver(std::span<const SizedBatch> window, std::int64_t epoch,
   Loss loss = [&] {
     const internal::FrozenBatchNorms frozen(*model_);
     return custom_step_ != nullptr
-               ? Detached(custom_step_->TrainStep(update))
+               ? internal::Detached(custom_step_->TrainStep(update))
                : update.Run(optimizers_.members(), usual_loss);
   }();
   if (scaler_.has_value()) scaler_->Adjust();
   UpdateTreeEnd(*model_, epoch, global_step);
-  if (parallel_ != nullptr) parallel_->ShareBuffers();
+  strategy_->BroadcastBuffers(*model_);
   return loss;
 }
 

@@ -14,6 +14,7 @@
 #include "sconce/modules/model.h"
 #include "sconce/modules/monitor.h"
 #include "sconce/trainer/custom_step.h"
+#include "sconce/trainer/distributed/strategy.h"
 #include "sconce/trainer/extra_optimizer.pb.h"
 #include "sconce/trainer/optim/gradients.h"
 #include "sconce/trainer/optim/optimizer.h"
@@ -24,9 +25,6 @@
 #include "sconce/trainer/trainer_options.pb.h"
 
 namespace sconce {
-namespace internal {
-class DataParallel;
-}  // namespace internal
 
 // They mean what the config's fields of these names do.
 struct LearnerOptions {
@@ -61,7 +59,7 @@ class Learner {
             std::int64_t global_step);
 
   // The same for one or more batches, as if they were joined into one.
-  Loss StepOver(std::span<const SizedBatch> window, std::int64_t epoch,
+  Loss StepOver(std::span<const SizedBatch> batches, std::int64_t epoch,
                 std::int64_t global_step);
 
   // That step's scheduled rate outside all groups, and then each group's, for
@@ -81,11 +79,11 @@ class Learner {
 
   // The rest is for the trainer, and may change.
   internal::OptimizerSet& optimizers();
-  // That of the schedules and the loss scaler.
+  // Declares the state of the schedules and the loss scaler.
   void DeclareState(const StateRegistry& state);
-  // Makes each update one of all ranks.
-  void set_parallel(std::shared_ptr<internal::DataParallel> parallel) {
-    parallel_ = std::move(parallel);
+  // Makes each update one of all the strategy's ranks.
+  void set_strategy(std::shared_ptr<internal::Strategy> strategy) {
+    strategy_ = std::move(strategy);
   }
 
  private:
@@ -100,7 +98,8 @@ class Learner {
   LearnerOptions options_;
   internal::OptimizerSet optimizers_;
   std::optional<internal::LossScaler> scaler_;
-  std::shared_ptr<internal::DataParallel> parallel_;
+  std::shared_ptr<internal::Strategy> strategy_ =
+      internal::Strategy::SingleProcess();
   internal::CudaGraphStep graph_;
 
   Monitor monitor_;

@@ -10,7 +10,8 @@
 #include "sconce/base/status.h"
 #include "sconce/trainer/data/loader/batches.h"
 #include "sconce/trainer/device/memory.h"
-#include "sconce/trainer/loop/job.h"
+#include "sconce/trainer/loop/fit_loop.h"
+#include "sconce/trainer/setup/set_up.h"
 
 namespace sconce {
 
@@ -18,12 +19,13 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Create(
     ExperimentConfig config, RunOptions options) {
   return internal::WithMemoryRemedy(
       CatchAsStatus([&]() -> absl::StatusOr<std::unique_ptr<Session>> {
-        return absl::WrapUnique(new Session(std::make_unique<internal::Job>(
-            std::move(config), std::move(options), /*own_loop=*/true)));
+        return absl::WrapUnique(new Session(
+            internal::SetUpRun(std::move(config), options, /*own_loop=*/true)));
       }));
 }
 
-Session::Session(std::unique_ptr<internal::Job> job) : job_(std::move(job)) {}
+Session::Session(std::unique_ptr<internal::PreparedRun> run)
+    : run_(std::move(run)) {}
 
 Session::~Session() = default;
 
@@ -32,11 +34,13 @@ bool Session::Next() {
   const Stage former = std::exchange(stage_, Stage::kEnded);
   status_ = CatchAsStatus([&] {
     if (former == Stage::kNew) {
-      loop_ = job_->Start();
+      if (run_->finished.has_value()) return;
+      loop_ = std::make_unique<internal::FitLoop>(*run_);
+      loop_->Begin();
     } else {
       loop_->EndStep();
     }
-    if (loop_ != nullptr && loop_->BeginStep()) stage_ = Stage::kInStep;
+    if (loop_->BeginStep()) stage_ = Stage::kInStep;
   });
   return stage_ == Stage::kInStep;
 }
@@ -47,12 +51,13 @@ Loss Session::Learn(const TensorDict& batch) {
   return LearnFromAll({&only, 1});
 }
 
-Loss Session::LearnFromAll(std::span<const SizedBatch> window) {
+Loss Session::LearnFromAll(std::span<const SizedBatch> batches) {
   internal::FitLoop& loop = LoopInStep();
   std::vector<SizedBatch> placed;
-  for (const SizedBatch& batch : window)
-    placed.push_back({Placed(*job_->run().data, batch.tensors), batch.samples,
-                      batch.fraction});
+  for (const SizedBatch& batch : batches)
+    placed.push_back(
+        {Placed(run_->built.components->data->module(), batch.tensors),
+         batch.samples, batch.fraction});
   return loop.Learn(placed);
 }
 
@@ -76,18 +81,21 @@ absl::StatusOr<RunSummary> Session::Finish() {
   absl::StatusOr<RunSummary> summary =
       CatchAsStatus([&]() -> absl::StatusOr<RunSummary> {
         OrThrow(status_);
-        return job_->Finish();
+        return run_->finished.has_value()
+                   ? internal::ReportFinished(*run_, *run_->finished)
+                   : loop_->Finish();
       });
   if (!summary.ok())
-    return job_->Fail(internal::WithMemoryRemedy(summary.status()));
+    return internal::FailRun(*run_, std::move(loop_), summary.status());
+  loop_.reset();
   return summary;
 }
 
 const std::filesystem::path& Session::run_dir() const {
-  return job_->run_dir();
+  return run_->outputs.dir;
 }
 
-std::shared_ptr<Model> Session::model() const { return job_->run().model; }
+std::shared_ptr<Model> Session::model() const { return run_->model; }
 
 internal::FitLoop& Session::LoopInStep() {
   TORCH_CHECK(stage_ == Stage::kInStep,

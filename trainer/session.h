@@ -28,7 +28,7 @@
 namespace sconce {
 namespace internal {
 class FitLoop;
-class Job;
+struct PreparedRun;
 }  // namespace internal
 
 // Use it from one thread.
@@ -50,7 +50,7 @@ class Session {
   // model throws passes through.
   Loss Learn(const TensorDict& batch);
   // The same for several batches, as if they were joined.
-  Loss LearnFromAll(std::span<const SizedBatch> window);
+  Loss LearnFromAll(std::span<const SizedBatch> batches);
 
   // Within a step: logs scores whose names start with "val/". They rank
   // checkpoints and reach callbacks and schedules, as a validation's do.
@@ -69,12 +69,12 @@ class Session {
   std::shared_ptr<Model> model() const;
 
  private:
-  explicit Session(std::unique_ptr<internal::Job> job);
+  explicit Session(std::unique_ptr<internal::PreparedRun> run);
 
   internal::FitLoop& LoopInStep();
 
-  std::unique_ptr<internal::Job> job_;
-  internal::FitLoop* loop_ = nullptr;
+  std::unique_ptr<internal::PreparedRun> run_;
+  std::unique_ptr<internal::FitLoop> loop_;
   enum class Stage : std::uint8_t {
     kNew,
     kInStep,

@@ -25,7 +25,7 @@
 namespace sconce {
 
 namespace internal {
-class Job;
+struct PreparedRun;
 }  // namespace internal
 
 // It seeds and uses LibTorch's default generator, so a process trains one run
@@ -52,9 +52,10 @@ class Trainer {
   std::shared_ptr<Model> model() const;
 
  private:
-  explicit Trainer(std::unique_ptr<internal::Job> job);
+  explicit Trainer(std::unique_ptr<internal::PreparedRun> run);
 
-  std::unique_ptr<internal::Job> job_;
+  std::unique_ptr<internal::PreparedRun> run_;
+  bool has_fitted_ = false;
 };
 
 }  // namespace sconce

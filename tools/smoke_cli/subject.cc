@@ -13,6 +13,7 @@
 #include "sconce/modules/device/autocast.h"
 #include "sconce/modules/weights.h"
 #include "sconce/trainer/load/saved_model.h"
+#include "sconce/trainer/run/checkpoint_parts.h"
 
 namespace sconce::internal::smoke {
 namespace {

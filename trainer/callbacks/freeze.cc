@@ -60,22 +60,14 @@ class FreezeBySteps : public Callback {
     if (due == holding_) return;
     holding_ = due;
     if (due) {
-      for (const auto& [name, parameter] : Chosen(run.model())) {
-        if (parameter.requires_grad()) held_.push_back(name);
-        parameter.set_requires_grad(false);
-      }
-      return;
-    }
-    const TensorDict all = FindParameters(run.model());
-    for (const std::string& name : std::exchange(held_, {})) {
-      if (const at::Tensor* const parameter = all.Find(name))
-        parameter->set_requires_grad(true);
+      held_ = run.Freeze(Chosen(run.model()).names());
+    } else {
+      run.Thaw(std::exchange(held_, {}));
     }
   }
 
   void DeclareState(StateRegistry& state) override {
     state.Add("holding", &holding_);
-    // A branch that drops this state reads the name too.
     state.Add("frozen_until_thawed", &held_);
   }
 

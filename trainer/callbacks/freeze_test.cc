@@ -11,6 +11,8 @@
 #include "sconce/modules/layers/sequential.h"
 #include "sconce/modules/surgery.h"
 #include "sconce/modules/tree/frozen_batch_norms.h"
+#include "sconce/registry/registry.h"
+#include "sconce/trainer/testing/components.pb.h"
 #include "sconce/trainer/testing/experiment.h"
 
 namespace sconce {
@@ -87,6 +89,39 @@ TEST(FrozenBatchNormTest, OneWithoutParametersFollowsItsParent) {
   ASSERT_OK(Freeze(net, "0"));
   EXPECT_FALSE(trains());
   EXPECT_TRUE(norm->is_training());
+}
+
+// It uses nothing but the public interface.
+class HoldNorm : public Callback {
+ public:
+  using Config = test::HoldNormConfig;
+
+  explicit HoldNorm(const Config& /*config*/) {}
+
+  void OnStepStart(RunHandle& run) override {
+    if (run.progress().step == 2)
+      run.Freeze(FindParameters(run.model(), "body.1.*").names());
+  }
+};
+
+SCONCE_REGISTER(Callback, HoldNorm);
+
+TEST(FreezeTest, AnotherRepositorysCallbackCanDoTheSame) {
+  constexpr char kHold[] = "trainer.callbacks=[{hold_norm {}}]";
+  const fs::path run = NewTestFolder();
+  ASSERT_OK(FitUntilSignal(TestConfig({kHold}), 8, {.run_dir = run}));
+  const std::string branch = "trainer.resume_from_checkpoint=" +
+                             (run / "checkpoints/step_000000008").string();
+  EXPECT_THAT(StepsThatChangeStatistics({branch}), ElementsAre(9, 10, 11, 12));
+  EXPECT_THAT(StepsThatChangeStatistics({branch, kHold}), ElementsAre());
+  EXPECT_THAT(StepsThatChangeStatistics({kHold}, run), ElementsAre());
+  EXPECT_THAT(
+      FitQuietly(
+          TestConfig(),
+          {.run_dir = NewTestFolder(),
+           .callbacks = {AfterStep(
+               1, [](RunHandle& handle) { handle.Freeze({"absent"}); })}}),
+      FailsWith(testing::HasSubstr("no parameter \"absent\"")));
 }
 
 TEST(FreezeTest, WarnsIfItStartsAfterTheEnd) {

@@ -7,10 +7,12 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
-#include <numeric>
+#include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "sconce/trainer/device/gpus.h"
 
 namespace sconce::internal {
@@ -36,21 +38,22 @@ int UsableGpus(const TrainerConfig& config) {
   return count;
 }
 
-// Each process of a job measures for itself, before any has built a model. They
-// agree because use is counted in tenths, and a context takes less than that.
-const std::vector<int>& LeastUsedFirst() {
-  static const auto* const kOrder = [] {
-    auto* order = new std::vector<int>(CountGpus());
-    std::iota(order->begin(), order->end(), 0);
-    std::vector<int> tenths;
-    for (const int index : *order)
-      tenths.push_back(static_cast<int>(10 * ShareInUse(Gpu(index))));
-    std::ranges::stable_sort(*order, {},
-                             [&](int index) { return tenths[index]; });
-    return order;
-  }();
+std::vector<int>& GpuOrder() {
+  static auto* const kOrder = new std::vector<int>();
   return *kOrder;
 }
+
+// Collects the names in LibTorch's warnings of operations that are not
+// deterministic.
+struct NondeterminismWatcher : c10::WarningHandler {
+  void process(const c10::Warning& warning) override {
+    const std::size_t end =
+        warning.msg().find(" does not have a deterministic implementation");
+    if (end != std::string::npos) names.insert(warning.msg().substr(0, end));
+  }
+
+  std::set<std::string> names;
+};
 
 int IndexOfOwnGpu(const TrainerConfig& config, int gpus) {
   const int rank = local_rank;
@@ -67,7 +70,7 @@ int IndexOfOwnGpu(const TrainerConfig& config, int gpus) {
   TORCH_CHECK(rank < gpus, "local rank ", rank,
               " has no GPU of its own, since this machine has ", gpus,
               "; start fewer processes, or set trainer.accelerator to cpu");
-  return config.auto_select_gpus() ? LeastUsedFirst().at(rank) : rank;
+  return config.auto_select_gpus() ? LeastUsedGpus().at(rank) : rank;
 }
 
 }  // namespace
@@ -88,6 +91,41 @@ int LocalProcessCount(const TrainerConfig& config) {
 void SetLocalRank(int rank) {
   TORCH_CHECK(rank >= 0, "a local rank must be at least 0, not ", rank);
   local_rank = rank;
+}
+
+const std::vector<int>& LeastUsedGpus() {
+  std::vector<int>& order = GpuOrder();
+  if (!order.empty()) return order;
+  // In tenths, the lower number wins among GPUs that are all but idle.
+  std::vector<int> tenths;
+  for (int index = 0; index < CountGpus(); ++index) {
+    order.push_back(index);
+    tenths.push_back(static_cast<int>(10 * ShareInUse(Gpu(index))));
+  }
+  std::ranges::stable_sort(order, {}, [&](int index) { return tenths[index]; });
+  return order;
+}
+
+void SetLeastUsedGpus(std::vector<int> order) { GpuOrder() = std::move(order); }
+
+void CheckHasDevice(const TrainerConfig& config) {
+  if (const int gpus = UsableGpus(config); gpus > 0)
+    IndexOfOwnGpu(config, gpus);
+}
+
+std::set<std::string> NondeterministicOperations(
+    absl::FunctionRef<void()> work) {
+  at::Context& context = at::globalContext();
+  const absl::Cleanup restore =
+      [&context, was = context.deterministicAlgorithms(),
+       warned = context.deterministicAlgorithmsWarnOnly()] {
+        context.setDeterministicAlgorithms(was, warned);
+      };
+  context.setDeterministicAlgorithms(true, /*warn_only=*/true);
+  NondeterminismWatcher watcher;
+  const c10::WarningUtils::WarningHandlerGuard watch(&watcher);
+  work();
+  return watcher.names;
 }
 
 at::Device ChooseDevice(const TrainerConfig& config) {

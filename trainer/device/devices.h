@@ -1,4 +1,4 @@
-// Where a config's run takes place. Errors are thrown.
+// Chooses the device of a config's run. Errors are thrown.
 
 #ifndef SCONCE_TRAINER_DEVICE_DEVICES_H_
 #define SCONCE_TRAINER_DEVICE_DEVICES_H_
@@ -6,26 +6,42 @@
 #include <c10/core/Device.h>
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "sconce/trainer/trainer_options.pb.h"
 
 namespace sconce::internal {
 
-// The processes that `devices` and `device_ids` ask for on this machine. Throws
-// for GPUs that are absent or too few. It creates no context on a GPU.
+// Counts the processes that `devices` and `device_ids` ask for on this machine.
+// Throws for GPUs that are absent or too few. It creates no context on a GPU.
 int LocalProcessCount(const TrainerConfig& config);
 
-// This process's place among those on its machine. It is 0 until it is set.
+// Sets this process's place among those on its machine. It is 0 until it is
+// set.
 void SetLocalRank(int rank);
 
-// The CPU, or this local rank's GPU, which becomes the thread's current one.
-// The same options give the same device for the life of the process.
+// Returns the order in which auto_select_gpus takes the GPUs. A process
+// measures it once, unless it was given one. An empty one makes it measure
+// again.
+const std::vector<int>& LeastUsedGpus();
+void SetLeastUsedGpus(std::vector<int> order);
+
+// Throws as ChooseDevice would, but creates no context on a GPU.
+void CheckHasDevice(const TrainerConfig& config);
+
+// Runs `work`, and names its operations that `deterministic` would refuse.
+std::set<std::string> NondeterministicOperations(
+    absl::FunctionRef<void()> work);
+
+// Returns the CPU, or this local rank's GPU, which becomes the thread's current
+// one. The same options give the same device for the life of the process.
 at::Device ChooseDevice(const TrainerConfig& config);
 
-// A line for each GPU that this process can use, such as "cuda:0 (NVIDIA L4,
-// 22.0 GiB)". It creates no context on a GPU.
+// Returns a line for each GPU that this process can use, such as "cuda:0
+// (NVIDIA L4, 22.0 GiB)". It creates no context on a GPU.
 std::vector<std::string> DescribeGpus();
 
 // Sets those of LibTorch's process-wide switches that the config asks for,

@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <span>
@@ -17,27 +18,9 @@
 namespace sconce::internal {
 namespace {
 
-std::string Encode(const TensorFile& content) {
-  MemoryFile file;
-  OrThrow(WriteSafetensors(content, file));
-  return file.bytes();
-}
-
 TensorFile Decode(std::string bytes) {
   return OrThrow(
       ReadSafetensors(MemoryFile(std::move(bytes)), "another rank's message"));
-}
-
-std::vector<TensorFile> DecodeAll(std::vector<std::string> messages) {
-  std::vector<TensorFile> files;
-  files.reserve(messages.size());
-  for (std::string& bytes : messages) files.push_back(Decode(std::move(bytes)));
-  return files;
-}
-
-void ShareFile(Ranks& ranks, TensorFile& file) {
-  std::string bytes = ranks.Broadcast(ranks.is_rank_zero() ? Encode(file) : "");
-  if (!ranks.is_rank_zero()) file = Decode(std::move(bytes));
 }
 
 // They are on one device, those with the widest elements first.
@@ -61,31 +44,23 @@ void ShareAsOneMessage(Ranks& ranks, std::span<const at::Tensor> tensors) {
 
 }  // namespace
 
-std::vector<TensorFile> AllGather(Ranks& ranks, const TensorFile& mine) {
-  return DecodeAll(ranks.AllGather(Encode(mine)));
+std::string EncodeMessage(const TensorFile& content) {
+  MemoryFile file;
+  OrThrow(WriteSafetensors(content, file));
+  return file.bytes();
 }
 
-std::vector<TensorFile> Gather(Ranks& ranks, const TensorFile& mine) {
-  return DecodeAll(ranks.Gather(Encode(mine)));
+std::vector<TensorFile> DecodeAll(std::vector<std::string> messages) {
+  std::vector<TensorFile> files;
+  files.reserve(messages.size());
+  for (std::string& bytes : messages) files.push_back(Decode(std::move(bytes)));
+  return files;
 }
 
-void ShareState(Ranks& ranks, StateRegistry state) {
-  TensorFile file = OrThrow(state.Capture());
-  ShareFile(ranks, file);
-  if (!ranks.is_rank_zero()) OrThrow(state.Restore(file));
-}
-
-void ShareCheckpoint(Ranks& ranks, Checkpoint& checkpoint) {
-  std::vector<std::string> names;
-  names.reserve(checkpoint.parts.size());
-  for (const auto& [name, part] : checkpoint.parts) names.push_back(name);
-  StateRegistry outline;
-  outline.Add("step", &checkpoint.step);
-  outline.Add("epoch", &checkpoint.epoch);
-  outline.Add("parts", &names);
-  ShareState(ranks, outline);
-  for (const std::string& name : names)
-    ShareFile(ranks, checkpoint.parts[name]);
+void ShareFile(Ranks& ranks, TensorFile& file) {
+  std::string bytes =
+      ranks.Broadcast(ranks.is_rank_zero() ? EncodeMessage(file) : "");
+  if (!ranks.is_rank_zero()) file = Decode(std::move(bytes));
 }
 
 void ShareTensors(Ranks& ranks, std::vector<at::Tensor> tensors) {

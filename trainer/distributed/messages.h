@@ -1,24 +1,24 @@
-// Named tensors between ranks. They arrive on the CPU.
+// Sends tensors between ranks.
 
 #ifndef SCONCE_TRAINER_DISTRIBUTED_MESSAGES_H_
 #define SCONCE_TRAINER_DISTRIBUTED_MESSAGES_H_
 
+#include <string>
 #include <vector>
 
-#include "sconce/checkpoint/checkpoint.h"
-#include "sconce/checkpoint/state.h"
+#include "sconce/checkpoint/formats/tensor_file.h"
 #include "sconce/trainer/distributed/ranks.h"
 
 namespace sconce::internal {
 
-// Each rank's, as Ranks has them.
-std::vector<TensorFile> AllGather(Ranks& ranks, const TensorFile& mine);
-std::vector<TensorFile> Gather(Ranks& ranks, const TensorFile& mine);
+// Named tensors travel as the bytes of a safetensors file, and arrive on the
+// CPU.
+std::string EncodeMessage(const TensorFile& content);
+std::vector<TensorFile> DecodeAll(std::vector<std::string> messages);
 
-// These give the other ranks what rank 0 has.
-void ShareState(Ranks& ranks, StateRegistry state);
-void ShareCheckpoint(Ranks& ranks, Checkpoint& checkpoint);
-// In place, on their devices.
+// These give the other ranks what rank 0 has. The second works in place, on the
+// tensors' devices.
+void ShareFile(Ranks& ranks, TensorFile& file);
 void ShareTensors(Ranks& ranks, std::vector<at::Tensor> tensors);
 
 }  // namespace sconce::internal

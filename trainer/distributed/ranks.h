@@ -16,7 +16,7 @@
 
 namespace sconce::internal {
 
-// The processes of one run, and what they say to each other. Every rank must
+// Passes messages among the processes of one run. Every rank must
 // make the same calls in the same order. If one has died, failed or hung, a
 // call throws a StatusError that names it.
 class Ranks {
@@ -27,7 +27,6 @@ class Ranks {
 
   int rank() const { return place_.rank; }
   int size() const { return place_.size; }
-  // Whether this is the one that writes.
   bool is_rank_zero() const { return place_.rank == 0; }
 
   // Each has an order of its own, since ranks finish their gradients at
@@ -42,16 +41,15 @@ class Ranks {
   using Wait = std::function<void()>;
   [[nodiscard]] Wait StartSum(const at::Tensor& tensor,
                               Channel channel = Channel::kGeneral);
-  // From rank 0.
+  // Gives every rank rank 0's values.
   void Broadcast(const at::Tensor& tensor);
 
-  // The largest of each.
+  // Returns the largest of each number among the ranks.
   std::vector<std::int64_t> Max(std::vector<std::int64_t> numbers);
-  bool Any(bool mine) { return Max({mine ? 1 : 0}).front() != 0; }
 
-  // Rank 0's.
+  // Returns rank 0's bytes.
   std::string Broadcast(std::string bytes);
-  // Each rank's, for all of them; or for rank 0, and none for the others.
+  // Both return each rank's bytes. Gather returns none to other ranks than 0.
   std::vector<std::string> AllGather(std::string_view bytes);
   std::vector<std::string> Gather(std::string_view bytes);
 
@@ -67,11 +65,6 @@ class Ranks {
   RankPlace place_;
   std::unique_ptr<Connections> connections_;
 };
-
-// A run of one process has no Ranks.
-inline bool Leads(const Ranks* ranks) {
-  return ranks == nullptr || ranks->is_rank_zero();
-}
 
 }  // namespace sconce::internal
 

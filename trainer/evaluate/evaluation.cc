@@ -16,7 +16,6 @@
 #include "sconce/trainer/data/loader/batches.h"
 #include "sconce/trainer/device/precision.h"
 #include "sconce/trainer/device/random_state.h"
-#include "sconce/trainer/distributed/messages.h"
 #include "sconce/trainer/options/option_checks.h"
 #include "sconce/trainer/options/rank_counts.h"
 
@@ -86,25 +85,24 @@ std::int64_t JoinedBatchSize(const ExperimentConfig& config) {
 // This rank's samples: whole batches, so that they are those of one process.
 std::pair<std::int64_t, std::int64_t> OwnRange(const Phase& phase,
                                                const ExperimentConfig& config) {
-  if (phase.ranks == nullptr || ShareCount(config.trainer()) == 1)
-    return {0, phase.count};
+  if (ShareCount(config.trainer()) == 1) return {0, phase.count};
   const std::int64_t size = config.data().batch_size();
   const std::int64_t batches = (phase.count + size - 1) / size;
-  const int ranks = phase.ranks->size();
+  const int ranks = phase.strategy->size();
   const auto start = [&](std::int64_t rank) {
     return std::min((rank * batches + ranks - 1) / ranks * size, phase.count);
   };
-  return {start(phase.ranks->rank()), start(phase.ranks->rank() + 1)};
+  return {start(phase.strategy->rank()), start(phase.strategy->rank() + 1)};
 }
 
-void JoinRanks(Ranks& ranks, at::Device device, WeightedMeans& means,
-               MetricSet& metrics) {
+void MergeRanks(Strategy& strategy, at::Device device, WeightedMeans& means,
+                MetricSet& metrics) {
   TensorFile own;
   own.tensors.Merge(means.Export(), "means/");
   own.tensors.Merge(metrics.Export(), "metrics/");
   means = {};
   std::vector<TensorDict> states;
-  for (const TensorFile& file : AllGather(ranks, own)) {
+  for (const TensorFile& file : strategy.AllGatherTensors(own)) {
     means.AddExported(file.tensors.Under("means/"));
     states.push_back(file.tensors.Under("metrics/"));
   }
@@ -162,6 +160,18 @@ Phase TestPhase(const DataModule& data, const ExperimentConfig& config,
                  config.trainer().limit_test_batches(), "limit_test_batches");
 }
 
+bool ValidatesOnAHandful(const DataModule& data,
+                         const ExperimentConfig& config) {
+  const DataSpec& spec = data.spec();
+  // Other samples, such as images to render, may each tell a great deal.
+  const std::int64_t targets = spec.num_classes > 0 && spec.target_shape.empty()
+                                   ? 1
+                                   : std::ssize(spec.target_names);
+  const std::int64_t count = ValidationPhase(data, config).count * targets;
+  return config.checkpoint().monitor().starts_with("val/") && count > 0 &&
+         count < config.checkpoint().min_val_samples();
+}
+
 void CheckMetrics(const ExperimentConfig& config, const DataSpec& spec) {
   MetricsOf(config, spec);
 }
@@ -213,8 +223,8 @@ Evaluated Evaluate(Model& model, const Phase& phase,
   };
   const auto [first, end] = OwnRange(phase, config);
   ForEachBatch(*phase.dataset, first, end, config.data(), evaluate);
-  if (phase.ranks != nullptr)
-    JoinRanks(*phase.ranks, model.device(), means, metrics);
+  if (phase.strategy->size() > 1)
+    MergeRanks(*phase.strategy, model.device(), means, metrics);
 
   Evaluated result = {.metrics = means.Read(phase.prefix)};
   for (const auto& [name, value] : metrics.Take()) {

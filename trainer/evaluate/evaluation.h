@@ -8,12 +8,11 @@
 #include "sconce/modules/metric.h"
 #include "sconce/modules/model.h"
 #include "sconce/trainer/data/data_module.h"
+#include "sconce/trainer/distributed/strategy.h"
 #include "sconce/trainer/experiment.pb.h"
 #include "sconce/trainer/progress.h"
 
 namespace sconce::internal {
-
-class Ranks;
 
 // The first `count` samples of a data set. With none, the phase is off.
 struct Phase {
@@ -21,18 +20,22 @@ struct Phase {
   const char* prefix = "val/";
   Dataset* dataset = nullptr;
   std::int64_t count = 0;
-  // If there are any, they share the work, and each gets the result of all.
-  Ranks* ranks = nullptr;
+  // Its ranks share the work, and each gets the result of all.
+  Strategy* strategy = Strategy::SingleProcess().get();
   // If set, it gets each of this rank's batches, with its first sample's index.
   std::function<void(const EvaluatedBatch&, std::int64_t)> observe;
 };
 
-// Under the config's limits. They throw for a limit that does not fit.
+// These apply the config's limits. They throw for a limit that does not fit.
 // `instead`, if given, takes the place of the data's split.
 Phase ValidationPhase(const DataModule& data, const ExperimentConfig& config,
                       Dataset* instead = nullptr);
 Phase TestPhase(const DataModule& data, const ExperimentConfig& config,
                 Dataset* instead = nullptr);
+
+// Whether the run validates on too few targets to tell its weights apart.
+bool ValidatesOnAHandful(const DataModule& data,
+                         const ExperimentConfig& config);
 
 // Throws for a metric that cannot be built for this data.
 void CheckMetrics(const ExperimentConfig& config, const DataSpec& spec);
@@ -43,11 +46,11 @@ struct Evaluated {
   TensorDict tensors;
 };
 
-// The config's metrics, and the weighted means of the loss, of the model's
-// metrics and of the scalars that its modules log. `record`, if given, gets the
-// histograms, images and texts of the first batch. Leaves the modules' modes
-// and the random state as they were. What the model or the data throws passes
-// through.
+// Returns the config's metrics, and the weighted means of the loss, of the
+// model's metrics and of the scalars that its modules log. `record`, if given,
+// gets the histograms, images and texts of the first batch. Leaves the modules'
+// modes and the random state as they were. What the model or the data throws
+// passes through.
 Evaluated Evaluate(Model& model, const Phase& phase,
                    const ExperimentConfig& config, const DataSpec& spec,
                    LogRecord* record = nullptr);

@@ -10,6 +10,7 @@
 #include "sconce/registry/registry.h"
 #include "sconce/trainer/device/devices.h"
 #include "sconce/trainer/device/precision.h"
+#include "sconce/trainer/options/rank_counts.h"
 #include "sconce/trainer/options/set_fields.h"
 
 namespace sconce::internal {
@@ -88,7 +89,8 @@ LearnerOptions LearnerOptionsOf(const ExperimentConfig& config) {
                                config.extra_optimizers().end()},
           .stock_kernels = trainer.stock_kernels(),
           .cuda_graph =
-              trainer.has_cuda_graph() ? trainer.cuda_graph() : is_static};
+              RankCount(trainer) == 1 &&
+              (trainer.has_cuda_graph() ? trainer.cuda_graph() : is_static)};
 }
 
 }  // namespace sconce::internal

@@ -28,7 +28,7 @@ std::shared_ptr<DataModule> BuildData(const ExperimentConfig& config,
 std::shared_ptr<Model> BuildModel(const ExperimentConfig& config,
                                   const DataSpec& spec);
 
-// All but the steps in an epoch.
+// Fills in all but the steps in an epoch.
 LearnerOptions LearnerOptionsOf(const ExperimentConfig& config);
 
 }  // namespace sconce::internal

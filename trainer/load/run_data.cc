@@ -1,29 +1,39 @@
 #include "sconce/trainer/load/run_data.h"
 
 #include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/status/status.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "sconce/base/status.h"
+#include "sconce/checkpoint/checkpoint.h"
 #include "sconce/checkpoint/run_result.h"
 #include "sconce/config/diff.h"
+#include "sconce/config/options.pb.h"
 #include "sconce/config/slot.h"
+#include "sconce/trainer/data/data.pb.h"
+#include "sconce/trainer/data/files/file_hasher.h"
 #include "sconce/trainer/data/hash.h"
 #include "sconce/trainer/data/hold_out.h"
+#include "sconce/trainer/load/saved_model.h"
 #include "sconce/trainer/options/rank_counts.h"
+#include "sconce/trainer/run/checkpoint_parts.h"
 #include "sconce/trainer/run/fitted_file.h"
 #include "sconce/trainer/run/folder.h"
 #include "sconce/trainer/run/samples_file.h"
-#include "sconce/trainer/setup/agreement.h"
-#include "sconce/trainer/load/saved_model.h"
 
 namespace sconce::internal {
 namespace {
@@ -61,14 +71,15 @@ std::vector<std::pair<std::string, std::string>> PathsIn(
   const auto& data =
       DataConfig::GetReflection()->GetMessage(slot, OrThrow(SlotChoice(slot)));
   std::vector<std::pair<std::string, std::string>> paths;
-  for (const char* const name : {"path", "val_path", "test_path"}) {
-    const auto* const field = data.GetDescriptor()->FindFieldByName(name);
-    if (field != nullptr && !field->is_repeated() &&
-        field->cpp_type() ==
-            google::protobuf::FieldDescriptor::CPPTYPE_STRING &&
-        !data.GetReflection()->GetString(data, field).empty()) {
-      paths.emplace_back(name, data.GetReflection()->GetString(data, field));
-    }
+  for (int i = 0; i < data.GetDescriptor()->field_count(); ++i) {
+    const google::protobuf::FieldDescriptor& one =
+        *data.GetDescriptor()->field(i);
+    const FieldRules& rules = one.options().GetExtension(field);
+    if (rules.path() && rules.may_change() == FieldRules::NEVER &&
+        !one.is_repeated() &&
+        !data.GetReflection()->GetString(data, &one).empty())
+      paths.emplace_back(one.name(),
+                         data.GetReflection()->GetString(data, &one));
   }
   return paths;
 }
@@ -115,12 +126,37 @@ std::string DescribeChange(const ExperimentConfig& config,
 
 // A reader that has the run's preprocessing is the first to notice some
 // changes.
-void LoadOrAdvise(const DataHistory& history, FileSystem& files,
-                  const Path& weights, RunState& run) {
-  const absl::Status loaded = CatchAsStatus([&] { LoadData(history, run); });
+LoadedData LoadOrAdvise(const ExperimentConfig& config,
+                        const DataHistory& history, FileSystem& files,
+                        const Path& weights) {
+  LoadedData data;
+  const absl::Status loaded =
+      CatchAsStatus([&] { data = LoadData(config, history); });
   if (absl::IsInvalidArgument(loaded))
-    RefuseChangedData(loaded.message(), run.config, files, weights);
+    RefuseChangedData(loaded.message(), config, files, weights);
   OrThrow(loaded);
+  return data;
+}
+
+// Gives every rank the history that rank 0 has read.
+void BroadcastHistory(Strategy& strategy, DataHistory& history) {
+  if (strategy.size() == 1) return;
+  Checkpoint message;
+  if (history.fitted != nullptr)
+    message.parts["fitted"] = EncodeFittedData(*history.fitted);
+  if (history.split.former != nullptr)
+    message.parts["split"].tensors = EncodeSplitRecord(*history.split.former);
+  strategy.BroadcastCheckpoint(message);
+  const auto version = strategy.Max(
+      {history.fitted != nullptr ? history.fitted->format_version : 0,
+       history.split.is_version_1 ? 1 : 0});
+  if (strategy.is_rank_zero()) return;
+  history.split = {.is_own = true, .is_version_1 = version[1] != 0};
+  if (message.parts.contains("fitted"))
+    history.fitted = DecodeFittedData(message.parts.at("fitted"),
+                                      static_cast<int>(version[0]));
+  if (message.parts.contains("split"))
+    history.split.former = DecodeSplitRecord(message.parts.at("split").tensors);
 }
 
 bool Reloads(const ExperimentConfig& config) {
@@ -174,57 +210,74 @@ DataHistory HistoryOfRun(FileSystem& files, const Path& run_dir,
   return history;
 }
 
-void LoadData(DataHistory history, RunState& run) {
+LoadedData LoadData(const ExperimentConfig& config, DataHistory history) {
   history.split.drawn = std::make_shared<SplitRecord>();
-  run.hasher.reset();
-  run.data = BuildData(run.config, history);
+  LoadedData data = {.module = BuildData(config, history)};
   if (history.split.former != nullptr)
     CarryOver(*history.split.former, *history.split.drawn);
-  run.split = history.split.drawn;
-  run.fitted = history.fitted != nullptr && history.warm_start == nullptr
-                   ? history.fitted
-                   : std::make_shared<const FittedData>(
-                         run.data->spec(), run.data->Preprocessing());
-  run.fingerprint = FingerprintOf(*run.data);
+  data.split = history.split.drawn;
+  data.fitted = history.fitted != nullptr && history.warm_start == nullptr
+                    ? history.fitted
+                    : std::make_shared<const FittedData>(
+                          data.module->spec(), data.module->Preprocessing());
+  data.fingerprint = FingerprintOf(*data.module);
   // Samples that were drawn count in any order.
-  for (std::size_t i = 0; i < run.split->keys.size(); ++i) {
-    if (run.split->splits[i] == Split::kVal)
-      run.fingerprint.val_digest += Mix(0, run.split->keys[i]);
+  for (std::size_t i = 0; i < data.split->keys.size(); ++i) {
+    if (data.split->splits[i] == Split::kVal)
+      data.fingerprint.val_digest += Mix(0, data.split->keys[i]);
   }
+  return data;
 }
 
-void LoadSameData(const ResumePoint& resume, FileSystem& files,
-                  Console& console, RunState& run) {
-  const bool leads = Leads(run.ranks.get());
+LoadedData LoadSameData(const ExperimentConfig& config,
+                        const ResumePoint& resume, Strategy& strategy,
+                        FileSystem& files, Console& console) {
+  const bool is_rank_zero = strategy.is_rank_zero();
   const Path run_dir = RunDirOf(resume.path);
   const Path weights =
-      leads && LooksLikeRun(files, run_dir) ? run_dir : resume.path;
+      is_rank_zero && LooksLikeRun(files, run_dir) ? run_dir : resume.path;
   const DataFingerprint former = FingerprintIn(resume.checkpoint);
   DataHistory history =
-      leads ? HistoryOfRun(files, run_dir, former) : DataHistory();
-  ShareDataHistory(run, history);
+      is_rank_zero ? HistoryOfRun(files, run_dir, former) : DataHistory();
+  BroadcastHistory(strategy, history);
   // Data that shards itself has fitted each shard by itself.
-  if (!leads && ShareCount(run.config.trainer()) == 1 && !Reloads(run.config))
+  if (!is_rank_zero && ShareCount(config.trainer()) == 1 && !Reloads(config))
     history.fitted = nullptr;
-  LoadOrAdvise(history, files, weights, run);
-  if (!leads) return;
+  LoadedData data = LoadOrAdvise(config, history, files, weights);
+  if (!is_rank_zero) return data;
 
-  DataFingerprint& now = run.fingerprint;
+  DataFingerprint& now = data.fingerprint;
   const bool skips_others =
-      std::ranges::count(DiffConfigs(resume.former.data(), run.config.data()),
+      std::ranges::count(DiffConfigs(resume.former.data(), config.data()),
                          "skip_corrupt", &ConfigChange::path) > 0;
   const bool splits_alike = history.split.former != nullptr
                                 ? skips_others || former.sizes == now.sizes
                                 : former.SplitsAlike(now);
   if (HasSameSamples(former, now) && splits_alike) {
     WarnIfPartlyChecked(former, now, console);
-  } else if (Reloads(run.config)) {
+  } else if (Reloads(config)) {
     console.Warn(
         "the data has changed since the checkpoint, so this epoch goes on with "
         "other samples");
   } else {
-    RefuseChangedData(DescribeChange(run.config, former, now), run.config,
-                      files, weights);
+    RefuseChangedData(DescribeChange(config, former, now), config, files,
+                      weights);
+  }
+  return data;
+}
+
+void CheckRanksHaveOneData(const ExperimentConfig& config,
+                           const DataFingerprint& data, Strategy& strategy) {
+  // Data that shards itself must still give every rank as many steps.
+  const bool is_split = ShareCount(config.trainer()) > 1;
+  const std::vector<std::string> all = strategy.AllGather(
+      absl::StrCat("splits of ", absl::StrJoin(data.sizes, ", "), " samples",
+                   is_split ? absl::StrCat(" with the checksum ",
+                                           absl::Hex(data.digest ^ data.crc32c))
+                            : ""));
+  for (std::size_t rank = 1; rank < all.size(); ++rank) {
+    TORCH_CHECK(all[rank] == all[0], "data: rank 0 has ", all[0], ", but rank ",
+                rank, " has ", all[rank]);
   }
 }
 
@@ -232,9 +285,11 @@ void CheckDataOfRun(const ExperimentConfig& config, FileSystem& files,
                     const Path& run_dir, Console& console) {
   const std::optional<DataFingerprint> former = LastFingerprint(files, run_dir);
   if (!former.has_value() || Reloads(config)) return;
-  RunState run = {.config = config};
+  DataFingerprint now;
   const absl::Status loaded = CatchAsStatus([&] {
-    LoadOrAdvise(HistoryOfRun(files, run_dir, former), files, run_dir, run);
+    now = LoadOrAdvise(config, HistoryOfRun(files, run_dir, former), files,
+                       run_dir)
+              .fingerprint;
   });
   if (absl::IsNotFound(loaded)) {
     console.Warn(absl::StrCat(loaded.message(),
@@ -242,10 +297,10 @@ void CheckDataOfRun(const ExperimentConfig& config, FileSystem& files,
     return;
   }
   OrThrow(loaded);
-  if (!HasSameSamples(*former, run.fingerprint))
-    RefuseChangedData(DescribeChange(config, *former, run.fingerprint), config,
-                      files, run_dir);
-  WarnIfPartlyChecked(*former, run.fingerprint, console);
+  if (!HasSameSamples(*former, now))
+    RefuseChangedData(DescribeChange(config, *former, now), config, files,
+                      run_dir);
+  WarnIfPartlyChecked(*former, now, console);
 }
 
 }  // namespace sconce::internal

@@ -1,19 +1,24 @@
 #include "sconce/trainer/load/saved_model.h"
 
 #include <algorithm>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
 #include <optional>
-#include <utility>
 
+#include "absl/status/status.h"
 #include "sconce/base/files.h"
 #include "sconce/base/status.h"
+#include "sconce/checkpoint/checkpoint_info.h"
 #include "sconce/checkpoint/run_result.h"
 #include "sconce/modules/tree/skip_weights.h"
 #include "sconce/modules/tree/tree.h"
 #include "sconce/modules/updateable.h"
 #include "sconce/modules/weights.h"
+#include "sconce/trainer/load/build.h"
+#include "sconce/trainer/run/checkpoint_parts.h"
 #include "sconce/trainer/run/folder.h"
 #include "sconce/trainer/run/non_modules.h"
-#include "sconce/trainer/load/build.h"
 
 namespace sconce::internal {
 
@@ -24,21 +29,6 @@ void DeclareTreeState(Object& root, const StateRegistry& state) {
     StateRegistry scope = state.Scope(member.path);
     object->DeclareState(scope);
   }
-}
-
-void CapturePart(const StateRegistry& state, const std::string& part,
-                 Checkpoint& checkpoint) {
-  TensorFile file = OrThrow(state.Capture());
-  if (file.tensors.empty() && file.metadata.empty()) return;
-  checkpoint.parts[part] = std::move(file);
-}
-
-void RestorePart(const Checkpoint& checkpoint, const std::string& part,
-                 StateRegistry state) {
-  const auto found = checkpoint.parts.find(part);
-  const auto report = state.Restore(
-      found == checkpoint.parts.end() ? TensorFile() : found->second);
-  OrThrow(WithContext(report.status(), part));
 }
 
 Checkpoint CaptureModel(Model& model, const Progress& progress) {

@@ -1,37 +1,27 @@
-// A model, to and from a checkpoint. Errors are thrown as StatusError.
+// Moves a model to and from a checkpoint. Errors are thrown as StatusError.
 
 #ifndef SCONCE_TRAINER_LOAD_SAVED_MODEL_H_
 #define SCONCE_TRAINER_LOAD_SAVED_MODEL_H_
 
 #include <filesystem>
 #include <memory>
-#include <string_view>
 
 #include "sconce/base/file_system.h"
 #include "sconce/checkpoint/checkpoint.h"
+#include "sconce/checkpoint/formats/tensor_file.h"
 #include "sconce/checkpoint/state.h"
+#include "sconce/modules/data_spec.h"
 #include "sconce/modules/model.h"
-#include "sconce/trainer/data/data_module.h"
+#include "sconce/modules/object.h"
 #include "sconce/trainer/experiment.pb.h"
 #include "sconce/trainer/progress.h"
 
 namespace sconce::internal {
 
-// The part with the config, the fingerprint and the metrics.
-inline constexpr char kTrainerPart[] = "trainer";
-// The part for what the model's modules and objects declare. Absent if empty.
-inline constexpr char kModelStatePart[] = "model_state";
-
 // Asks each object in the tree for its state, under its path.
 void DeclareTreeState(Object& root, const StateRegistry& state);
 
-// Adds `state` to `checkpoint` unless it is empty, and restores it strictly.
-void CapturePart(const StateRegistry& state, const std::string& part,
-                 Checkpoint& checkpoint);
-void RestorePart(const Checkpoint& checkpoint, const std::string& part,
-                 StateRegistry state);
-
-// A checkpoint of the model alone. It shares the model's tensors.
+// Returns a checkpoint of the model alone. It shares the model's tensors.
 Checkpoint CaptureModel(Model& model, const Progress& progress);
 
 // Builds the model as it was when it had `weights`. It reads the `weights` of
@@ -42,7 +32,7 @@ std::shared_ptr<Model> BuildModelAround(const ExperimentConfig& config,
                                         FileSystem& files,
                                         const std::filesystem::path& run_dir);
 
-// The same from a checkpoint, with the state that the model declares.
+// Does the same from a checkpoint, with the state that the model declares.
 std::shared_ptr<Model> RestoreModel(const ExperimentConfig& config,
                                     const DataSpec& spec,
                                     const Checkpoint& checkpoint,
@@ -52,7 +42,7 @@ std::shared_ptr<Model> RestoreModel(const ExperimentConfig& config,
 // Reads only what RestoreModel needs, and the trainer's part.
 Checkpoint ReadModelParts(FileSystem& files, const std::filesystem::path& path);
 
-// The run's folder, for a checkpoint that lies where runs put them.
+// Returns the run's folder, for a checkpoint that lies where runs put them.
 std::filesystem::path RunDirOf(const std::filesystem::path& checkpoint);
 
 // Gives the data the state of the last step before `checkpoint`.

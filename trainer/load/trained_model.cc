@@ -1,24 +1,34 @@
 #include "sconce/trainer/load/trained_model.h"
 
 #include <algorithm>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <system_error>
 #include <utility>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
+#include "sconce/base/file_system.h"
 #include "sconce/base/logging.h"
 #include "sconce/base/status.h"
+#include "sconce/checkpoint/formats/tensor_file.h"
 #include "sconce/checkpoint/run_result.h"
 #include "sconce/config/diff.h"
 #include "sconce/config/print.h"
+#include "sconce/modules/data_spec.h"
+#include "sconce/modules/object.h"
 #include "sconce/modules/updateable.h"
 #include "sconce/modules/weights.h"
+#include "sconce/trainer/load/run_data.h"
+#include "sconce/trainer/load/saved_model.h"
+#include "sconce/trainer/run/checkpoint_parts.h"
+#include "sconce/trainer/run/find_start.h"
 #include "sconce/trainer/run/fitted_file.h"
 #include "sconce/trainer/run/folder.h"
 #include "sconce/trainer/run/samples_file.h"
-#include "sconce/trainer/load/build.h"
-#include "sconce/trainer/load/run_data.h"
-#include "sconce/trainer/load/saved_model.h"
-#include "sconce/trainer/run/find_start.h"
-#include "sconce/trainer/state/save_and_resume.h"
 
 namespace sconce::internal {
 namespace {

@@ -1,31 +1,45 @@
 #include "sconce/trainer/load/warm_start.h"
 
 #include <algorithm>
+#include <cstdint>
 #include <filesystem>
 #include <iterator>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "sconce/base/context.h"
+#include "sconce/base/file_system.h"
 #include "sconce/base/files.h"
 #include "sconce/base/status.h"
+#include "sconce/base/tensor_dict.h"
+#include "sconce/checkpoint/checkpoint.h"
+#include "sconce/checkpoint/formats/assign.h"
+#include "sconce/checkpoint/formats/tensor_file.h"
 #include "sconce/checkpoint/run_result.h"
 #include "sconce/config/slot.h"
+#include "sconce/modules/data_spec.h"
 #include "sconce/modules/find.h"
 #include "sconce/modules/tree/skip_weights.h"
 #include "sconce/modules/weights.h"
-#include "sconce/trainer/options/set_fields.h"
-#include "sconce/trainer/run/fitted_file.h"
-#include "sconce/trainer/run/folder.h"
-#include "sconce/trainer/run/samples_file.h"
+#include "sconce/trainer/data/data.pb.h"
+#include "sconce/trainer/data/data_module.h"
+#include "sconce/trainer/data/files/fingerprint.h"
+#include "sconce/trainer/data/fitted_data.h"
+#include "sconce/trainer/data/split_plan.h"
 #include "sconce/trainer/load/named_axis.h"
 #include "sconce/trainer/load/run_data.h"
 #include "sconce/trainer/load/trained_model.h"
+#include "sconce/trainer/options/set_fields.h"
+#include "sconce/trainer/run/checkpoint_parts.h"
+#include "sconce/trainer/run/find_start.h"
+#include "sconce/trainer/run/fitted_file.h"
+#include "sconce/trainer/run/folder.h"
+#include "sconce/trainer/run/samples_file.h"
 
 namespace sconce::internal {
 namespace {
@@ -78,25 +92,26 @@ std::shared_ptr<const SplitRecord> RecordOf(const fs::path& origin,
   const auto fitted = is_run ? ReadFittedData(files, origin) : nullptr;
   if (samples.has_value() && fitted != nullptr && fitted->format_version > 1)
     return samples->record;
-  RunState run = {.split = samples.has_value() ? samples->record : nullptr};
-  const absl::Status rebuilt = CatchAsStatus([&] {
+  std::shared_ptr<const SplitRecord> record =
+      samples.has_value() ? samples->record : nullptr;
+  CatchAsStatus([&] {
     const Checkpoint lone =
         is_run
             ? Checkpoint()
             : OrThrow(ReadCheckpoint(files, origin, {.parts = {kTrainerPart}}));
-    run.config = is_run
-                     ? StoredConfig(files, origin).value_or(ExperimentConfig())
-                     : ConfigIn(lone);
-    CollectRuns(run.config.model(), origins);
+    const ExperimentConfig config =
+        is_run ? StoredConfig(files, origin).value_or(ExperimentConfig())
+               : ConfigIn(lone);
+    CollectRuns(config.model(), origins);
     if (samples.has_value()) return;
     const std::optional<DataFingerprint> former =
         is_run ? LastFingerprint(files, origin) : FingerprintIn(lone);
-    LoadData(HistoryOfRun(files, origin, former), run);
-    TORCH_CHECK(!former.has_value() ||
-                (HasSameSamples(*former, run.fingerprint) &&
-                 former->SplitsAlike(run.fingerprint)));
-  });
-  return rebuilt.ok() || samples.has_value() ? run.split : nullptr;
+    LoadedData data = LoadData(config, HistoryOfRun(files, origin, former));
+    if (!former.has_value() || (HasSameSamples(*former, data.fingerprint) &&
+                                former->SplitsAlike(data.fingerprint)))
+      record = data.split;
+  }).IgnoreError();
+  return record;
 }
 
 std::vector<std::string> Numbered(std::int64_t count) {

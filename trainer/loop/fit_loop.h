@@ -2,54 +2,63 @@
 #define SCONCE_TRAINER_LOOP_FIT_LOOP_H_
 
 #include <chrono>
-#include <filesystem>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "sconce/modules/logger.h"
+#include "sconce/modules/model.h"
+#include "sconce/modules/monitor.h"
 #include "sconce/trainer/callback.h"
+#include "sconce/trainer/device/devices.h"
+#include "sconce/trainer/device/threads.h"
+#include "sconce/trainer/distributed/strategy.h"
 #include "sconce/trainer/evaluate/evaluation.h"
-#include "sconce/trainer/interrupts.h"
 #include "sconce/trainer/loop/handle.h"
 #include "sconce/trainer/loop/recorder.h"
 #include "sconce/trainer/loop/saver.h"
+#include "sconce/trainer/options/plan.h"
 #include "sconce/trainer/profiling/profiler.h"
-#include "sconce/trainer/state/save_and_resume.h"
+#include "sconce/trainer/progress.h"
+#include "sconce/trainer/run_summary.h"
+#include "sconce/trainer/setup/set_up.h"
+#include "sconce/trainer/sized_batch.h"
+#include "sconce/trainer/state/components.h"
+#include "sconce/trainer/state/loop_state.h"
 
 namespace sconce::internal {
 
-// The order of a run's events. Errors are thrown. The whole loop is:
+// Keeps the order of a run's events, which is the same on every rank. Errors
+// are thrown. Trainer and Session both drive it so:
 //
+//   loop.Begin();
 //   while (loop.BeginStep()) {
 //     loop.LearnFromData();
 //     loop.EndStep();
 //   }
-//   loop.Finish();
+//   return loop.Finish();
 class FitLoop {
  public:
-  // `interrupts` and `profiler` may be null. `run_dir` is empty if this process
-  // writes no folder.
-  FitLoop(RunState& run, Recorder& recorder, Saver& saver, FileSystem& files,
-          std::filesystem::path run_dir, Interrupts* interrupts,
-          Profiler* profiler);
+  // `prepared` must not have finished, and must outlive the loop.
+  explicit FitLoop(PreparedRun& prepared);
 
-  // False once the run is over, or a signal has stopped it.
+  void Begin();
+  // Returns false once the run is over, or a signal has stopped it.
   bool BeginStep();
 
-  // Within a step.
+  // These three belong within a step.
   void LearnFromData();
-  Loss Learn(std::span<const SizedBatch> window);
+  Loss Learn(std::span<const SizedBatch> batches);
   // Makes `metrics` the step's validation, or adds them to it.
   void Report(const Metrics& metrics);
 
   void EndStep();
-
-  // Returns the signal that stopped the run, or 0.
-  int Finish();
+  RunSummary Finish();
 
   RunHandle& handle() { return handle_; }
+  Recorder& recorder() { return recorder_; }
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -65,7 +74,7 @@ class FitLoop {
     const LogCapture capture{planned.logs ? &record : nullptr};
     std::vector<TapHandle> taps;
     Metrics reported;
-    Metrics line;
+    Metrics logged;
     bool evaluation_announced = false;
     bool epoch_end_announced = false;
   };
@@ -73,39 +82,51 @@ class FitLoop {
   bool over() const { return handle_.ending(); }
   void Notify(void (Callback::*event)(RunHandle&));
   void FollowData();
+  bool HasSurgeryDue() const;
   void PrepareModelAndData();
   void Conclude(Step& step);
   void ValidateOnce(Step& step);
   Metrics Validate(Step& step, const Phase& phase);
   // Saves the steps that are done, if it can, and throws `error`.
   [[noreturn]] void SaveAndFail(const absl::Status& error);
-  absl::Status WriteLine(Step& step);
+  absl::Status Log(Step& step);
+  void CheckMaxTime();
   void ReadInterrupts();
   void AgreeOnEnding();
   bool AgreeOnSaving(bool due);
-  void SaveIfDue(bool log_failed, const Metrics& line);
+  void SaveIfDue(bool log_failed, const Metrics& logged);
   void CountTime(bool is_training = true);
   void CheckLoss();
   void CheckWeights() const;
 
-  RunState& run_;
-  Recorder& recorder_;
-  Saver& saver_;
-  FileSystem& files_;
-  std::filesystem::path run_dir_;
-  Interrupts* interrupts_;
-  Profiler* profiler_;
+  PreparedRun& prepared_;
+  const Components& run_;
+  LoopState& state_;
+  Strategy& strategy_;
+  const std::optional<double> max_seconds_;
+  const ScopedThreads threads_;
+  const ScopedSwitches switches_;
+  Recorder recorder_;
+  Saver saver_;
   Handle handle_;
-  std::vector<Callback*> callbacks_;
+  // It is null unless the config asks for one.
+  std::unique_ptr<Profiler> profiler_;
   // Whether code on some rank could ask to stop.
   bool may_request_ = false;
-  std::optional<double> max_seconds_;
-  // Null between steps.
+  // It is null between steps.
   std::unique_ptr<Step> step_;
   int signal_ = 0;
   // Up to here, the time is in the run's counts.
   Clock::time_point counted_until_;
 };
+
+// Says that the run had finished before, and returns its summary.
+RunSummary ReportFinished(PreparedRun& prepared, const RunSummary& summary);
+
+// Records the error that ends a run, and returns it or what caused it on
+// another rank. `loop` may be null.
+absl::Status FailRun(PreparedRun& prepared, std::unique_ptr<FitLoop> loop,
+                     const absl::Status& error);
 
 }  // namespace sconce::internal
 

@@ -3,55 +3,74 @@
 
 #include <filesystem>
 #include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 
+#include "sconce/modules/model.h"
+#include "sconce/modules/monitor.h"
 #include "sconce/trainer/callback.h"
 #include "sconce/trainer/loop/saver.h"
-#include "sconce/trainer/state/save_and_resume.h"
+#include "sconce/trainer/options/plan.h"
+#include "sconce/trainer/parameter_group.h"
+#include "sconce/trainer/progress.h"
+#include "sconce/trainer/state/components.h"
+#include "sconce/trainer/state/loop_state.h"
 
 namespace sconce::internal {
 
-// What the trainer shows its callbacks.
+// Implements what the trainer shows its callbacks.
 class Handle : public RunHandle {
  public:
-  Handle(RunState& run, Saver& saver) : run_(run), saver_(saver) {}
+  Handle(const Components& run, LoopState& state, Saver& saver)
+      : run_(run), state_(state), saver_(saver) {}
 
-  const Progress& progress() const override { return run_.progress; }
+  const Progress& progress() const override { return state_.progress; }
   Model& model() override { return *run_.model; }
   Monitor& monitor() override { return run_.learner->monitor(); }
-  void RequestStop() override { run_.stop_requested = true; }
+  void RequestStop() override { state_.stop_requested = true; }
   void RequestCheckpoint(const std::string& name,
                          const std::filesystem::path& folder) override {
     saver_.Request(name, folder);
   }
-  bool ending() const override { return !StopReason(run_).empty(); }
+  bool ending() const override {
+    return !state_.StopReason(run_.config.trainer()).empty();
+  }
   bool may_stop() const override {
-    return MinimaMet(run_.config.trainer(), run_.progress);
+    return MinimaMet(run_.config.trainer(), progress());
   }
   void UseWeightsAsResult() override {
     saver_.UseStepAsResult();
     has_new_result_ = true;
   }
   bool validation_is_extra() const override { return validation_is_extra_; }
-  std::vector<ParameterGroup> groups() override;
-  void SetLearningRates(const std::vector<double>& rates) override;
-  void SetTrainingWeightsAside() override;
+  std::vector<ParameterGroup> groups() override {
+    return run_.learner->optimizers().GroupsAt(progress().epoch,
+                                               progress().step);
+  }
+  void SetLearningRates(const std::vector<double>& rates) override {
+    run_.learner->optimizers().FixRates(rates);
+  }
+  std::vector<std::string> Freeze(
+      const std::vector<std::string>& names) override {
+    return run_.callbacks->Freeze(model(), names);
+  }
+  void Thaw(const std::vector<std::string>& names) override {
+    run_.callbacks->Thaw(model(), names);
+  }
+  void SetTrainingWeightsAside() override {
+    run_.callbacks->SetTrainingWeightsAside(model());
+  }
   void ForwardOneEpoch() override;
 
   void set_validation_is_extra(bool is_extra) {
     validation_is_extra_ = is_extra;
   }
-
-  // Whether UseWeightsAsResult was called since this last was.
+  // Returns whether UseWeightsAsResult was called since this last was.
   bool TakeNewResult() { return std::exchange(has_new_result_, false); }
 
-  // Undoes all changes to the weights since they were set aside.
-  void TakeUpTrainingWeights();
-
  private:
-  RunState& run_;
+  const Components& run_;
+  LoopState& state_;
   Saver& saver_;
   bool validation_is_extra_ = false;
   bool has_new_result_ = false;

@@ -1,12 +1,13 @@
 #include "sconce/trainer/loop/recorder.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <string>
 #include <string_view>
 
 #include "sconce/base/logging.h"
 #include "sconce/base/status.h"
+#include "sconce/trainer/state/components.h"
+#include "sconce/trainer/trainer_options.pb.h"
 
 namespace sconce::internal {
 namespace {
@@ -23,30 +24,31 @@ LoggerChoice LoggersOf(const TrainerConfig& config) {
 
 }  // namespace
 
-Recorder::Recorder(const RunState& run, FileSystem& files,
-                   const std::filesystem::path& run_dir, Console& console)
-    : run_(run) {
+Recorder::Recorder(PreparedRun& prepared) : state_(prepared.built.state) {
+  const Components& run = *prepared.built.components;
   const TrainerConfig& config = run.config.trainer();
+  auto& [files, console, dir, folder] = prepared.outputs;
   if (config.enable_progress_bar()) {
-    bar_.emplace(console, run.progress.step, run.plan->TotalSteps(),
+    bar_.emplace(console, state_.progress.step, run.data->plan().TotalSteps(),
                  ProgressBar::Clock::now());
   }
-  if (run_dir.empty()) return;
-  log_ = OrThrow(RunLog::Open(files, run_dir, LoggersOf(config), run.config,
-                              run.progress.step, console));
-  report_.emplace(files, run_dir, run.config, run.model_summary,
-                  run.data->spec().class_names, console);
+  if (folder == nullptr) return;
+  log_ = OrThrow(RunLog::Open(files, dir, LoggersOf(config), run.config,
+                              state_.progress.step, console));
+  report_.emplace(files, dir, run.config, prepared.built.notes.model_summary,
+                  run.data->module().spec().class_names, console);
 }
 
-absl::Status Recorder::Write(const Metrics& line, const LogRecord& record) {
-  if (report_.has_value()) report_->Add(run_.progress, line);
+absl::Status Recorder::Write(const Metrics& logged, const LogRecord& record) {
+  if (report_.has_value()) report_->Add(state_.progress, logged);
   return log_ == nullptr ? absl::OkStatus()
-                         : log_->Write(run_.progress, line, record);
+                         : log_->Write(state_.progress, logged, record);
 }
 
-void Recorder::Show(const Metrics& line) {
+void Recorder::Show(const Metrics& logged) {
   if (!bar_.has_value()) return;
-  bar_->Update(run_.progress, line, run_.validated_step == run_.progress.step,
+  bar_->Update(state_.progress, logged,
+               state_.latest.validated_step == state_.progress.step,
                ProgressBar::Clock::now());
 }
 

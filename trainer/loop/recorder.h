@@ -1,34 +1,36 @@
 #ifndef SCONCE_TRAINER_LOOP_RECORDER_H_
 #define SCONCE_TRAINER_LOOP_RECORDER_H_
 
-#include <filesystem>
 #include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "absl/status/status.h"
-#include "sconce/base/file_system.h"
-#include "sconce/trainer/logging/console.h"
+#include "sconce/base/tensor_dict.h"
+#include "sconce/modules/logger.h"
+#include "sconce/trainer/data/dataset.h"
 #include "sconce/trainer/logging/progress_bar.h"
 #include "sconce/trainer/logging/run_log.h"
+#include "sconce/trainer/progress.h"
 #include "sconce/trainer/report/run_report.h"
 #include "sconce/trainer/report/worst_samples.h"
 #include "sconce/trainer/run_summary.h"
-#include "sconce/trainer/state/save_and_resume.h"
+#include "sconce/trainer/setup/set_up.h"
+#include "sconce/trainer/state/loop_state.h"
 
 namespace sconce::internal {
 
-// Everything that shows how a run goes: its loggers, its report and its bar.
+// Owns all that shows how a run goes: its loggers, its report and its bar.
 class Recorder {
  public:
-  // With an empty `run_dir` it writes no file. Throws StatusError.
-  Recorder(const RunState& run, FileSystem& files,
-           const std::filesystem::path& run_dir, Console& console);
+  // It throws StatusError if it cannot open their files.
+  explicit Recorder(PreparedRun& prepared);
 
-  absl::Status Write(const Metrics& line, const LogRecord& record);
+  absl::Status Write(const Metrics& logged, const LogRecord& record);
 
-  // Call it after each step. `line` is what the step logged, if anything.
-  void Show(const Metrics& line);
+  // Call it after each step. `logged` is what the step logged, if anything.
+  void Show(const Metrics& logged);
 
   // Takes an evaluation's results that are not numbers. `split` is "val" or
   // "test".
@@ -47,7 +49,7 @@ class Recorder {
   void Fail(std::string_view error);
 
  private:
-  const RunState& run_;
+  const LoopState& state_;
   std::unique_ptr<RunLog> log_;
   std::optional<RunReport> report_;
   std::optional<ProgressBar> bar_;

@@ -1,18 +1,24 @@
 #include "sconce/trainer/loop/saver.h"
 
-#include <algorithm>
-#include <cmath>
+#include <chrono>
+#include <filesystem>
+#include <functional>
+#include <string>
 #include <utility>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "sconce/base/status.h"
 #include "sconce/config/validate.h"
+#include "sconce/trainer/checkpoint_options.pb.h"
 #include "sconce/trainer/device/random_state.h"
 #include "sconce/trainer/evaluate/evaluation.h"
-#include "sconce/trainer/optim/monitored.h"
-#include "sconce/trainer/run/folder.h"
 #include "sconce/trainer/load/saved_model.h"
+#include "sconce/trainer/optim/monitored.h"
+#include "sconce/trainer/run/checkpoint_parts.h"
+#include "sconce/trainer/run/folder.h"
+#include "sconce/trainer/run/rank_states.h"
+#include "sconce/trainer/state/save_and_resume.h"
 
 namespace sconce::internal {
 namespace {
@@ -20,82 +26,62 @@ namespace {
 [[maybe_unused]] const bool kChecked =
     RegisterConfigCheck(CheckMode<CheckpointConfig>);
 
-double LowerIsBetter(double score, const CheckpointConfig& config) {
-  return config.mode() == CheckpointConfig::MAX ? -score : score;
-}
-
-// A run that keeps all still has one best.
-int PlacesOf(const CheckpointConfig& config) {
-  return config.top_k() < 0 ? 1 : config.top_k();
-}
-
 }  // namespace
 
-RetentionPolicy RetentionOf(const CheckpointConfig& config) {
-  return {.top_k = config.top_k(),
-          .higher_is_better = config.mode() == CheckpointConfig::MAX};
+Saver::Saver(PreparedRun& prepared, std::function<absl::Status()> sync_logs)
+    : run_(*prepared.built.components),
+      state_(prepared.built.state),
+      outputs_(prepared.outputs),
+      options_{.before_publish = std::move(sync_logs)},
+      store_(outputs_.files, outputs_.dir / kCheckpointsName,
+             {.top_k = run_.config.checkpoint().top_k(),
+              .higher_is_better =
+                  run_.config.checkpoint().mode() == CheckpointConfig::MAX}) {
+  if (!prepared.resumed.has_value()) return;
+  last_scored_ = prepared.resumed->last;
+  saved_step_ = last_scored_.step;
+  store_.MarkResumedFrom(saved_step_);
+  if (ScoresChooseResult() && !state_.best_scores.empty())
+    best_step_ = prepared.resumed->result_step;
 }
 
-bool ValidatesOnAHandful(const RunState& run) {
-  const DataSpec& spec = run.data->spec();
-  const CheckpointConfig& config = run.config.checkpoint();
-  // Other samples, such as images to render, may each tell a great deal.
-  const std::int64_t targets = spec.num_classes > 0 && spec.target_shape.empty()
-                                   ? 1
-                                   : std::ssize(spec.target_names);
-  const std::int64_t count =
-      ValidationPhase(*run.data, run.config).count * targets;
-  return config.monitor().starts_with("val/") && count > 0 &&
-         count < config.min_val_samples();
-}
-
-Saver::Saver(RunState& run, CheckpointStore& store, Console& console,
-             std::function<absl::Status()> sync_logs)
-    : run_(run),
-      store_(store),
-      console_(console),
-      options_{.before_publish = std::move(sync_logs)} {}
-
-void Saver::Resume(const ResumedSaves& saves) {
-  last_scored_ = saves.last;
-  saved_step_ = saves.last.step;
-  if (ScoresChooseResult() && !run_.best_scores.empty())
-    best_step_ = saves.result_step;
+Saver::~Saver() {
+  const absl::Status saved = store_.Wait();
+  if (!saved.ok()) outputs_.console.Warn(saved.message());
 }
 
 void Saver::ForgetScores() {
-  run_.best_scores.clear();
+  state_.best_scores.clear();
   best_step_.reset();
 }
 
 bool Saver::ScoresChooseResult() const {
-  return run_.config.checkpoint().top_k() != 0 && !ValidatesOnAHandful(run_);
+  return run_.config.checkpoint().top_k() != 0 &&
+         !ValidatesOnAHandful(run_.data->module(), run_.config);
 }
 
-bool Saver::SaveBeforeFailing(FileSystem& files,
-                              const std::filesystem::path& run_dir) {
-  if (!enabled() || saved_step_ == run_.progress.step) return false;
+bool Saver::SaveBeforeFailing() {
+  if (!enabled() || saved_step_ == state_.progress.step) return false;
   // The step that failed may have grown the model already.
   {
     const KeepRandomState keep_random_state;
-    RestoreModel(run_.config, run_.data->spec(),
-                 CaptureModel(*run_.model, run_.progress), files, run_dir);
+    RestoreModel(run_.config, run_.data->module().spec(),
+                 CaptureModel(*run_.model, state_.progress), outputs_.files,
+                 outputs_.dir);
   }
-  run_.other_ranks = {};
+  other_ranks_ = {};
   return SaveStep({.complete = true}, {}).ok() && store_.Wait().ok();
 }
 
 void Saver::Request(std::string name, std::filesystem::path folder) {
-  if (run_.config.trainer().fast_dev_run() > 0) return;
   requests_.push_back({std::move(name), std::move(folder)});
 }
 
 bool Saver::enabled() const {
-  return run_.config.trainer().enable_checkpointing() &&
-         Leads(run_.ranks.get());
+  return run_.config.trainer().enable_checkpointing() && outputs_.writes();
 }
 
-Saver::SaveReason Saver::Decide(bool over, const Metrics& line) const {
+SaveReason Saver::Decide(bool over, const Metrics& logged) const {
   using Minutes = std::chrono::duration<double, std::ratio<60>>;
   if (!enabled()) return {};
   const CheckpointConfig& config = run_.config.checkpoint();
@@ -103,7 +89,7 @@ Saver::SaveReason Saver::Decide(bool over, const Metrics& line) const {
   const Minutes interval(config.has_every_n_minutes() ? config.every_n_minutes()
                                                       : kMostMinutesAtRisk);
   return {.timed = Clock::now() - last_save_ >= interval,
-          .ranked = over || IntervalPassed() || EntersTopK(line)};
+          .ranked = over || IntervalPassed() || EntersTopK(logged)};
 }
 
 bool Saver::NeedsAllState(bool stopping) const {
@@ -113,7 +99,7 @@ bool Saver::NeedsAllState(bool stopping) const {
 
 bool Saver::IntervalPassed() const {
   const CheckpointConfig& config = run_.config.checkpoint();
-  const Progress& progress = run_.progress;
+  const Progress& progress = state_.progress;
   if (config.has_every_n_steps() &&
       progress.step % config.every_n_steps() == 0) {
     return true;
@@ -125,39 +111,31 @@ bool Saver::IntervalPassed() const {
   return !config.has_every_n_steps() && !config.has_every_n_minutes();
 }
 
-bool Saver::EntersTopK(const Metrics& line) const {
+bool Saver::EntersTopK(const Metrics& logged) const {
   const CheckpointConfig& config = run_.config.checkpoint();
-  const auto score = line.find(config.monitor());
-  if (config.has_every_n_epochs() || score == line.end() ||
-      run_.validated_step != run_.progress.step || std::isnan(score->second)) {
-    return false;
-  }
-  const auto& best = run_.best_scores;
-  const auto rank =
-      std::ranges::lower_bound(best, LowerIsBetter(score->second, config));
-  return rank - best.begin() < PlacesOf(config);
+  const auto score = logged.find(config.monitor());
+  return !config.has_every_n_epochs() && score != logged.end() &&
+         state_.latest.validated_step == state_.progress.step &&
+         state_.best_scores.WouldKeep(score->second, config);
 }
 
-void Saver::NoteScore(double score) {
-  last_scored_ = {run_.progress.step, score};
-  if (std::isnan(score)) return;
-  const CheckpointConfig& config = run_.config.checkpoint();
-  auto& best = run_.best_scores;
-  if (ScoresChooseResult() &&
-      (best.empty() || LowerIsBetter(score, config) <= best.front()))
-    UseStepAsResult();
-  best.push_back(LowerIsBetter(score, config));
-  std::ranges::sort(best);
-  best.resize(std::min<std::size_t>(best.size(), PlacesOf(config)));
+Checkpoint Saver::Capture(bool weights_only) {
+  Checkpoint checkpoint = CaptureRun(run_, state_, weights_only);
+  if (!weights_only && !other_ranks_.tensors.empty())
+    checkpoint.parts[kRanksPart] = other_ranks_;
+  return checkpoint;
 }
 
 bool Saver::HasWork(SaveReason reason) const {
   return reason.any() || !requests_.empty() || !store_.status().ok();
 }
 
-void Saver::Save(SaveReason reason, const Metrics& line) {
-  if (!Leads(run_.ranks.get())) requests_.clear();
-  absl::Status status = SaveStep(reason, line);
+void Saver::Save(SaveReason reason, const Metrics& logged) {
+  other_ranks_ = GatherRankStates(*run_.strategy, [&] {
+    return CaptureRun(run_, state_, /*weights_only=*/false);
+  });
+  if (!outputs_.writes()) requests_.clear();
+  absl::Status status = SaveStep(reason, logged);
   if (status.ok()) status = SaveNamed();
   if (status.ok()) status = store_.status();
   if (!status.ok()) RescueAndThrow(status);
@@ -165,8 +143,7 @@ void Saver::Save(SaveReason reason, const Metrics& line) {
 
 void Saver::ReserveOnce() {
   if (std::exchange(reserved_, true) || !enabled()) return;
-  OrThrow(store_.Reserve(
-      CaptureRun(run_, run_.config.checkpoint().weights_only())));
+  OrThrow(store_.Reserve(Capture(run_.config.checkpoint().weights_only())));
 }
 
 void Saver::Finish() {
@@ -175,14 +152,16 @@ void Saver::Finish() {
   }
 }
 
-absl::Status Saver::SaveStep(SaveReason reason, const Metrics& line) {
+absl::Status Saver::SaveStep(SaveReason reason, const Metrics& logged) {
   if (!reason.any()) return absl::OkStatus();
   const CheckpointConfig& config = run_.config.checkpoint();
-  if (reason.ranked && line.contains(config.monitor())) {
-    NoteScore(line.at(config.monitor()));
+  if (reason.ranked && logged.contains(config.monitor())) {
+    const double score = logged.at(config.monitor());
+    last_scored_ = {state_.progress.step, score};
+    if (state_.best_scores.Add(score, config) && ScoresChooseResult())
+      UseStepAsResult();
   }
-  Checkpoint checkpoint =
-      CaptureRun(run_, config.weights_only() && !reason.complete);
+  Checkpoint checkpoint = Capture(config.weights_only() && !reason.complete);
   if (last_scored_.step == checkpoint.step) {
     checkpoint.score = last_scored_.score;
   }
@@ -200,10 +179,9 @@ absl::Status Saver::SaveNamed() {
           CheckSparesOtherRuns(folder / name, RunDirOf(store_.PathOf(0))));
     ABSL_ASSIGN_OR_RETURN(
         const std::filesystem::path path,
-        store_.SaveAs(CaptureRun(run_, /*weights_only=*/false), name, folder,
-                      options_));
-    console_.Say(absl::StrCat("Saving step ", run_.progress.step, " to ",
-                              path.string()));
+        store_.SaveAs(Capture(/*weights_only=*/false), name, folder, options_));
+    outputs_.console.Say(absl::StrCat("Saving step ", state_.progress.step,
+                                      " to ", path.string()));
   }
   return absl::OkStatus();
 }
@@ -214,10 +192,10 @@ void Saver::RescueAndThrow(const absl::Status& error) {
       enabled() && SaveStep({.complete = true}, {}).ok() && store_.Wait().ok();
   throw StatusError(absl::Status(
       error.code(),
-      absl::StrCat(
-          "could not save a checkpoint: ", error.message(), "; ",
-          rescued ? absl::StrCat("a second try saved step ", run_.progress.step)
-                  : "the earlier ones are whole")));
+      absl::StrCat("could not save a checkpoint: ", error.message(), "; ",
+                   rescued ? absl::StrCat("a second try saved step ",
+                                          state_.progress.step)
+                           : "the earlier ones are whole")));
 }
 
 }  // namespace sconce::internal

@@ -10,7 +10,7 @@
 
 namespace sconce::internal {
 
-// Weights the losses of an accumulation window as if its batches were joined.
+// Weights the losses of an accumulation group as if its batches were joined.
 // The total weight is known only at the end. Meanwhile a guess at it keeps the
 // gradients near their final size, for float16's sake.
 class AccumulatedLoss {

@@ -10,7 +10,6 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
@@ -23,13 +22,6 @@ namespace {
 
 // A setting is refused, with the message, if the condition holds.
 using Refusals = std::vector<std::pair<bool, std::string_view>>;
-
-bool IsOneOf(const std::string& value,
-             std::initializer_list<std::string_view> names) {
-  return std::ranges::any_of(names, [&](std::string_view name) {
-    return absl::EqualsIgnoreCase(value, name);
-  });
-}
 
 bool Rises(
     const google::protobuf::RepeatedPtrField<AccumulationConfig>& changes) {
@@ -50,19 +42,8 @@ Refusals Impossible(const TrainerConfig& c) {
       {c.has_track_grad_norm() && c.track_grad_norm() <= 0 &&
            c.track_grad_norm() != -1,
        "track_grad_norm must be above 0, or inf, or -1 for none"},
-      {!IsOneOf(c.amp_backend(), {"", "native"}),
-       "amp_backend can only be native, since Apex needs Python; set precision "
-       "to FP16_MIXED or BF16_MIXED"},
-      {!c.amp_level().empty(),
-       "amp_level is Apex's, which needs Python; set precision to FP16_MIXED "
-       "or BF16_MIXED"},
-      {c.ipus() > 0,
-       "ipus must be 0, since LibTorch has no IPU back end; choose cpu or gpu "
-       "with accelerator"},
       {c.has_devices() && c.devices() == 0,
        "devices must be above 0, or -1 for all"},
-      {!IsOneOf(c.strategy(), {"", "auto", "ddp"}),
-       R"(strategy must be "auto" or "ddp")"},
   };
 }
 
@@ -148,31 +129,6 @@ std::int64_t LimitBatches(std::int64_t batches, const BatchAmountConfig& limit,
   throw StatusError(absl::InvalidArgumentError(
       absl::StrCat("trainer.", field, ": ", limit.fraction(), " of ", batches,
                    " batches is none; raise it, or give a count")));
-}
-
-void ApplyFastDevRun(TrainerConfig& config) {
-  const std::int64_t batches = config.fast_dev_run();
-  if (batches == 0) return;
-  config.set_max_epochs(1);
-  config.set_max_steps(batches);
-  if (Overfits(config)) {
-    config.mutable_overfit_batches()->set_count(batches);
-  } else {
-    config.mutable_limit_train_batches()->set_count(batches);
-    config.mutable_limit_val_batches()->set_count(batches);
-  }
-  config.mutable_limit_test_batches()->set_count(batches);
-  config.mutable_limit_predict_batches()->set_count(batches);
-  config.clear_min_epochs();
-  config.clear_min_steps();
-  config.clear_max_time();
-  config.clear_val_check_interval();
-  config.set_check_val_every_n_epoch(1);
-  config.set_num_sanity_val_steps(0);
-  config.set_enable_checkpointing(false);
-  config.clear_weights_save_path();
-  config.clear_auto_lr_find();
-  config.clear_auto_scale_batch_size();
 }
 
 }  // namespace sconce::internal

@@ -1,5 +1,5 @@
-// What TrainerConfig's fields mean, where that takes more than reading them.
-// Linking this registers the checks that refuse contradictory settings.
+// Says what TrainerConfig's fields mean, where that takes more than reading
+// them. Linking this registers the checks that refuse contradictory settings.
 
 #ifndef SCONCE_TRAINER_OPTIONS_OPTION_CHECKS_H_
 #define SCONCE_TRAINER_OPTIONS_OPTION_CHECKS_H_
@@ -12,7 +12,7 @@
 
 namespace sconce::internal {
 
-// Nothing if the field is unset or malformed.
+// Returns nothing if the field is unset or malformed.
 std::optional<double> MaxSeconds(const TrainerConfig& config);
 
 inline bool IsSet(const BatchAmountConfig& amount) {
@@ -27,13 +27,10 @@ inline bool Overfits(const TrainerConfig& config) {
   return IsSet(config.overfit_batches()) && !IsZero(config.overfit_batches());
 }
 
-// How many of `batches` the limit leaves. Throws StatusError, naming
+// Returns how many of `batches` the limit leaves. Throws StatusError, naming
 // trainer.`field`, for a positive fraction that leaves none.
 std::int64_t LimitBatches(std::int64_t batches, const BatchAmountConfig& limit,
                           std::string_view field);
-
-// Rewrites the options that fast_dev_run overrules, if it is set.
-void ApplyFastDevRun(TrainerConfig& config);
 
 }  // namespace sconce::internal
 

@@ -80,7 +80,7 @@ PlannedStep Plan::Next(const Progress& progress) const {
                 (*epoch_.samples - progress.position + epoch_.batch_size - 1) /
                     epoch_.batch_size
           : progress.position / epoch_.batch_size;
-  PlannedStep step = {.batches = WindowIn(progress.epoch)};
+  PlannedStep step = {.batches = AccumulationIn(progress.epoch)};
   step.after = {progress.step + 1, progress.epoch,
                 progress.position + step.batches * epoch_.batch_size};
   if (epoch_.samples.has_value() && step.after.position >= *epoch_.samples) {
@@ -117,7 +117,7 @@ std::optional<std::int64_t> Plan::LastStep(const Progress& progress) const {
   const std::optional<std::int64_t> epochs = MaxEpochs(config_);
   if (!epochs.has_value() || !epoch_.samples.has_value()) return TotalSteps();
   const std::int64_t samples_a_step =
-      WindowIn(progress.epoch) * epoch_.batch_size;
+      AccumulationIn(progress.epoch) * epoch_.batch_size;
   const std::int64_t samples_left =
       std::max<std::int64_t>(*epoch_.samples - progress.position, 0);
   const std::int64_t last =
@@ -146,17 +146,17 @@ std::int64_t Plan::EpochOfStep(std::int64_t step) const {
   return epoch + (step - StepsBefore(epoch)) / StepsIn(epoch);
 }
 
-std::int64_t Plan::WindowIn(std::int64_t epoch) const {
-  std::int64_t window = config_.accumulate_grad_batches();
+std::int64_t Plan::AccumulationIn(std::int64_t epoch) const {
+  std::int64_t group = config_.accumulate_grad_batches();
   for (const AccumulationConfig& change : config_.accumulate_by_epoch()) {
-    if (change.epoch() <= epoch) window = change.batches();
+    if (change.epoch() <= epoch) group = change.batches();
   }
-  return window;
+  return group;
 }
 
 std::int64_t Plan::StepsIn(std::int64_t epoch) const {
-  const std::int64_t window = WindowIn(epoch);
-  return (epoch_.batches().value_or(0) + window - 1) / window;
+  const std::int64_t group = AccumulationIn(epoch);
+  return (epoch_.batches().value_or(0) + group - 1) / group;
 }
 
 std::int64_t Plan::StepsBefore(std::int64_t epoch) const {

@@ -31,7 +31,7 @@ struct EpochSize {
 };
 
 struct PlannedStep {
-  // The accumulation window, which an epoch's end cuts short.
+  // It is the accumulation group's size, which an epoch's end cuts short.
   std::int64_t batches = 1;
   Progress after;
   // By the intervals. A last step validates anyway.
@@ -62,7 +62,7 @@ class Plan {
   std::int64_t EpochOfStep(std::int64_t step) const;
 
  private:
-  std::int64_t WindowIn(std::int64_t epoch) const;
+  std::int64_t AccumulationIn(std::int64_t epoch) const;
   std::int64_t StepsIn(std::int64_t epoch) const;
   std::int64_t StepsBefore(std::int64_t epoch) const;
   bool ValidatesAfter(std::int64_t epoch, std::int64_t first_batch,

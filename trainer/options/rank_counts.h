@@ -1,4 +1,4 @@
-// What a config says of its ranks, once Job has filled in their number.
+// Reads what a config says of its ranks, once WithRankCounts has filled it in.
 
 #ifndef SCONCE_TRAINER_OPTIONS_RANK_COUNTS_H_
 #define SCONCE_TRAINER_OPTIONS_RANK_COUNTS_H_
@@ -16,7 +16,7 @@ inline std::int64_t RankCount(const TrainerConfig& config) {
          std::max(config.num_nodes(), 1);
 }
 
-// Into how many parts each batch of the data is split.
+// Returns the number of parts into which each batch of the data is split.
 inline std::int64_t ShareCount(const TrainerConfig& config) {
   const bool splits =
       !config.has_replace_sampler_ddp() || config.replace_sampler_ddp();

@@ -1,10 +1,14 @@
 #include "sconce/trainer/run/find_start.h"
 
-#include <algorithm>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <system_error>
 #include <utility>
 
+#include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "sconce/base/context.h"
 #include "sconce/base/status.h"
@@ -13,8 +17,11 @@
 #include "sconce/config/load.h"
 #include "sconce/trainer/options/option_checks.h"
 #include "sconce/trainer/options/plan.h"
+#include "sconce/trainer/options/resolve.h"
+#include "sconce/trainer/progress.h"
+#include "sconce/trainer/run/checkpoint_parts.h"
 #include "sconce/trainer/run/summary_file.h"
-#include "sconce/trainer/state/save_and_resume.h"
+#include "sconce/trainer/trainer_options.pb.h"
 
 namespace sconce::internal {
 namespace {
@@ -70,19 +77,18 @@ ResumePoint Open(Checkpoint checkpoint, const Path& path,
   return point;
 }
 
-std::optional<ResumePoint> NewestOf(const Path& run_dir,
-                                    ExperimentConfig& config, FileSystem& files,
-                                    Console& console) {
+Start NewestOf(const Path& run_dir, const ExperimentConfig& given,
+               FileSystem& files, Console& console) {
   NewestCheckpoint newest =
       OrThrow(CheckpointStore(files, run_dir / kCheckpointsName).LoadNewest());
   for (const DamagedCheckpoint& damaged : newest.set_aside) {
     console.Warn(absl::StrCat(damaged.cause.message(), "; set aside as ",
                               damaged.path.string()));
   }
-  if (!newest.checkpoint.has_value()) return std::nullopt;
+  if (!newest.checkpoint.has_value()) return {.config = given};
   ResumePoint point =
       Open(*std::move(newest.checkpoint), newest.path, Continuation::kResume);
-  KeepRunValues(point.former, config);
+  const ExperimentConfig config = WithValuesOfRun(given, &point.former);
   CheckSameRun(point.former, config, point.checkpoint.step, run_dir);
 
   if (!config.trainer().enable_checkpointing()) {
@@ -99,11 +105,11 @@ std::optional<ResumePoint> NewestOf(const Path& run_dir,
            "holds a run with checkpoints of its own; give "
            "trainer.resume_from_checkpoint a new --run_dir");
   }
-  return point;
+  return {.config = config, .resume = std::move(point)};
 }
 
-ResumePoint BranchFrom(const Path& path, ExperimentConfig& config,
-                       FileSystem& files) {
+Start BranchFrom(const Path& path, const ExperimentConfig& given,
+                 FileSystem& files) {
   if (OrThrow(files.KindOf(path)) == FileKind::kFile) {
     Refuse(path,
            "is a file, and resuming needs a checkpoint's folder; to start a "
@@ -116,7 +122,7 @@ ResumePoint BranchFrom(const Path& path, ExperimentConfig& config,
   }
   ResumePoint point =
       Open(OrThrow(ReadCheckpoint(files, path)), path, Continuation::kBranch);
-  KeepRunValues(point.former, config);
+  const ExperimentConfig config = WithValuesOfRun(given, &point.former);
   const auto breaking = BreakingChanges(
       point.former, config, point.checkpoint.step, Continuation::kBranch);
   if (!breaking.empty()) {
@@ -124,12 +130,12 @@ ResumePoint BranchFrom(const Path& path, ExperimentConfig& config,
            absl::StrCat("its state does not fit ", FormatChanges(breaking),
                         "; to take its weights alone, use model.weights"));
   }
-  return point;
+  return {.config = config, .resume = std::move(point)};
 }
 
 // A summary of format version 1 has the last step's figures beside the test's.
-RunSummary Migrated(RunSummary summary, FileSystem& files,
-                    const Path& run_dir) {
+RunSummary MigratedSummary(RunSummary summary, FileSystem& files,
+                           const Path& run_dir) {
   if (summary.result_step.has_value()) return summary;
   summary.result_step = summary.tested_step.value_or(summary.step);
   if (summary.result_step == summary.step) return summary;
@@ -145,27 +151,33 @@ RunSummary Migrated(RunSummary summary, FileSystem& files,
   return summary;
 }
 
-Start FindStartIn(const Path& run_dir, ExperimentConfig& config,
+Start FindStartIn(const Path& run_dir, const ExperimentConfig& given,
                   FileSystem& files, Console& console) {
   const auto summary = ReadSummary(files, run_dir / kSummaryName);
-  bool is_over = false;
-  if (const auto stored = StoredConfig(files, run_dir)) {
-    is_over =
-        summary.ok() && IsOver(*summary, stored->trainer(), config.trainer());
-    KeepRunValues(*stored, config);
+  const std::optional<ExperimentConfig> stored = StoredConfig(files, run_dir);
+  const ExperimentConfig config =
+      stored.has_value() ? WithValuesOfRun(given, &*stored) : given;
+  const bool is_over = stored.has_value() && summary.ok() &&
+                       IsOver(*summary, stored->trainer(), config.trainer());
+  const auto finished = [&] {
+    return Start{.config = config,
+                 .finished = MigratedSummary(*summary, files, run_dir)};
+  };
+  if (stored.has_value()) {
     CheckSameRun(*stored, config, is_over ? summary->step : 0, run_dir);
     // Data that has moved takes a start, which stores its new place.
     if (is_over && DiffConfigs(stored->data(), config.data()).empty())
-      return {.finished = Migrated(*summary, files, run_dir)};
+      return finished();
   }
-  if (auto resume = NewestOf(run_dir, config, files, console)) {
+  Start start = NewestOf(run_dir, config, files, console);
+  if (start.resume.has_value()) {
     if (absl::IsDataLoss(summary.status())) {
       console.Warn(absl::StrCat(summary.status().message(),
                                 "; it will be written again"));
     }
-    return {.resume = std::move(resume)};
+    return start;
   }
-  if (is_over) return {.finished = Migrated(*summary, files, run_dir)};
+  if (is_over) return finished();
   // Starting again must not replace a run that had finished.
   if (!absl::IsNotFound(summary.status())) {
     OrThrow(summary.status());
@@ -176,22 +188,21 @@ Start FindStartIn(const Path& run_dir, ExperimentConfig& config,
     }
   }
   console.Say("The run has no checkpoint, so it starts again.");
-  return {};
+  return start;
 }
 
 }  // namespace
 
-Start FindStart(ExperimentConfig& config, const RunFolder* folder,
+Start FindStart(const ExperimentConfig& config, const RunFolder* folder,
                 FileSystem& files, Console& console) {
-  Start start;
-  if (folder != nullptr) {
-    start = FindStartIn(folder->path(), config, files, console);
-  }
+  Start start = folder != nullptr
+                    ? FindStartIn(folder->path(), config, files, console)
+                    : Start{.config = config};
+  if (start.finished.has_value() || start.resume.has_value()) return start;
   const std::string& branch = config.trainer().resume_from_checkpoint();
-  if (!start.finished && !start.resume && !branch.empty()) {
-    InContext("trainer.resume_from_checkpoint",
-              [&] { start.resume = BranchFrom(branch, config, files); });
-  }
+  if (branch.empty()) return {.config = WithValuesOfRun(start.config, nullptr)};
+  InContext("trainer.resume_from_checkpoint",
+            [&] { start = BranchFrom(branch, start.config, files); });
   return start;
 }
 
@@ -201,8 +212,7 @@ std::optional<ExperimentConfig> StoredConfig(FileSystem& files,
   if (OrThrow(files.KindOf(path)) == FileKind::kMissing) return std::nullopt;
   ExperimentConfig config;
   OrThrow(LoadConfig({.files = {path}}, &config));
-  MigrateStoredConfig(config);
-  return config;
+  return Migrated(std::move(config));
 }
 
 }  // namespace sconce::internal

@@ -24,21 +24,24 @@ struct ResumePoint {
   Continuation continuation = Continuation::kResume;
   // The config of the run that saved it.
   ExperimentConfig former;
+
+  bool is_branch() const { return continuation == Continuation::kBranch; }
 };
 
-// With neither, the run starts at step 0.
+// If it has not finished and has nothing to resume, the run starts at step 0.
 struct Start {
+  // It has the values that the run keeps from start to start.
+  ExperimentConfig config;
   std::optional<RunSummary> finished;
   std::optional<ResumePoint> resume;
 };
 
 // `folder` is null for a new run. Refuses a config that the run cannot go on
 // with. Its only change on disk is to set damaged checkpoints aside.
-// `config` gets the values that the run's tuning found.
-Start FindStart(ExperimentConfig& config, const RunFolder* folder,
+Start FindStart(const ExperimentConfig& config, const RunFolder* folder,
                 FileSystem& files, Console& console);
 
-// The config in a run's folder. Nothing if it has none yet.
+// Returns the config in a run's folder, or nothing if it has none yet.
 std::optional<ExperimentConfig> StoredConfig(
     FileSystem& files, const std::filesystem::path& run_dir);
 

@@ -1,30 +1,25 @@
-// What each rank has of its own: its random numbers, and the state that its
-// model, its data, its callbacks and its user declare. In one process these do
-// nothing.
+// Saves and restores what each rank has of its own: its random numbers, and the
+// state that its model, its data, its callbacks and its user declare.
 
 #ifndef SCONCE_TRAINER_RUN_RANK_STATES_H_
 #define SCONCE_TRAINER_RUN_RANK_STATES_H_
 
-#include <optional>
-
+#include "absl/functional/function_ref.h"
+#include "sconce/checkpoint/checkpoint.h"
+#include "sconce/checkpoint/formats/tensor_file.h"
+#include "sconce/trainer/distributed/strategy.h"
 #include "sconce/trainer/run/find_start.h"
-#include "sconce/trainer/state/save_and_resume.h"
 
 namespace sconce::internal {
 
-// Brings them to rank 0, for the checkpoints of this step.
-void GatherRankStates(RunState& run);
+// Returns to rank 0 the part "ranks", with what the others `capture`. It is
+// empty for one process.
+TensorFile GatherRankStates(Strategy& strategy,
+                            absl::FunctionRef<Checkpoint()> capture);
 
-// Puts this rank's in the place of rank 0's. False if there is none, as with
-// another number of ranks.
-bool TakeUpRankState(const RunState& run, std::optional<ResumePoint>& resume);
-
-// Gives a rank but 0 random numbers of its own.
-void SeedRank(const RunState& run);
-
-// A GPU that takes over from the CPU would otherwise draw what every other rank
-// does, and what it drew at step 0.
-void SeedNewDevice(const RunState& run, const Checkpoint& checkpoint);
+// Puts this rank's state in the place of rank 0's. Returns false if it has
+// none, as with another number of ranks.
+bool TakeUpRankState(const Strategy& strategy, ResumePoint& resume);
 
 }  // namespace sconce::internal
 

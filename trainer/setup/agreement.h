@@ -1,38 +1,31 @@
-// What a run's ranks must have in common. In one process these do nothing.
-// Errors are thrown.
+// Gives every rank the same config and the same start. Errors are thrown.
 
 #ifndef SCONCE_TRAINER_SETUP_AGREEMENT_H_
 #define SCONCE_TRAINER_SETUP_AGREEMENT_H_
 
 #include <filesystem>
-#include <memory>
 
+#include "sconce/trainer/distributed/strategy.h"
+#include "sconce/trainer/experiment.pb.h"
 #include "sconce/trainer/logging/console.h"
-#include "sconce/trainer/load/build.h"
 #include "sconce/trainer/run/find_start.h"
-#include "sconce/trainer/state/save_and_resume.h"
 
 namespace sconce::internal {
 
-// Null for a process that is alone, which the config must then allow.
-std::shared_ptr<Ranks> JoinRanks(const TrainerConfig& config);
-
-// Then fills in the config's numbers of devices and nodes.
-void CheckRanksHaveOneConfig(RunState& run);
-
-void CheckRanksHaveOneData(const RunState& run);
+// Throws unless the ranks were given one config. Returns it with their number.
+ExperimentConfig AgreeOnConfig(const ExperimentConfig& config,
+                               Strategy& strategy);
 
 // Whoever gave each process a folder may have wanted a run in each.
-void WarnOfOtherFolders(const RunState& run,
-                        const std::filesystem::path& run_dir, Console& console);
+void WarnOfOtherFolders(const std::filesystem::path& run_dir,
+                        Strategy& strategy, Console& console);
 
-// These give every rank rank 0's.
-void ShareStart(RunState& run, Start& start, std::filesystem::path& run_dir);
-void ShareTunedValues(RunState& run);
-void ShareDataHistory(const RunState& run, DataHistory& history);
+// Returns `config` with the values that rank 0's has found or kept.
+ExperimentConfig WithValuesOfRankZero(const ExperimentConfig& config,
+                                      Strategy& strategy);
 
-// Each becomes its mean over the ranks that have it.
-void AverageOverRanks(const RunState& run, Metrics& metrics);
+// Gives the other ranks the start that rank 0 has found.
+void BroadcastStart(Start& start, Strategy& strategy);
 
 }  // namespace sconce::internal
 

@@ -7,13 +7,26 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "sconce/base/context.h"
 #include "sconce/base/status.h"
+#include "sconce/base/tensor_dict.h"
+#include "sconce/modules/object.h"
+#include "sconce/modules/surgery.pb.h"
 #include "sconce/modules/updateable.h"
+#include "sconce/trainer/data/data_splits.h"
+#include "sconce/trainer/data/dataset.h"
 #include "sconce/trainer/data/loader/batches.h"
+#include "sconce/trainer/device/devices.h"
 #include "sconce/trainer/device/threads.h"
+#include "sconce/trainer/evaluate/evaluation.h"
+#include "sconce/trainer/logging/taps.h"
 #include "sconce/trainer/optim/monitored.h"
+#include "sconce/trainer/options/option_checks.h"
+#include "sconce/trainer/setup/trial_run.h"
 #include "sconce/trainer/step/scheduled_surgery.h"
+#include "sconce/trainer/taps.pb.h"
+#include "sconce/trainer/trainer_options.pb.h"
 
 namespace sconce::internal {
 namespace {
@@ -97,6 +110,37 @@ void CheckMonitoredMetrics(const CheckpointConfig& config,
   Metrics logged = validation;
   logged["train/loss"] = 0;
   MonitoredValue(logged, config.monitor(), "checkpoint.monitor");
+}
+
+void CheckDeterministic(const std::shared_ptr<DataModule>& data,
+                        const ExperimentConfig& config) {
+  // A stream's batch may be one that cannot be had again.
+  if (!config.trainer().deterministic() || data->device().is_cpu() ||
+      data->splits().stream != nullptr ||
+      IsZero(config.trainer().limit_train_batches()))
+    return;
+  RunTrials("trainer.deterministic", *data, [&] {
+    const std::set<std::string> names =
+        NondeterministicOperations([&] { TrialRun(data, config).Step(); });
+    TORCH_CHECK(
+        names.empty(),
+        "these operations of the model have no deterministic kernel on ",
+        data->device(), ": ", absl::StrJoin(names, ", "));
+  });
+}
+
+void CheckTaps(const ExperimentConfig& config, Monitor& now, Model* operated,
+               const ExperimentConfig* former) {
+  Monitor later(operated);
+  for (int i = 0; i < config.taps_size(); ++i) {
+    const TapConfig& tap = config.taps(i);
+    if ((former != nullptr && std::ranges::count(former->taps(), tap.path(),
+                                                 &TapConfig::path) > 0) ||
+        CheckTapPath(tap, later).ok())
+      continue;
+    OrThrow(WithContext(CheckTapPath(tap, now),
+                        absl::StrCat("taps[", i, "].path")));
+  }
 }
 
 void CheckFitsOwnLoop(const ExperimentConfig& config, const DataModule& data) {

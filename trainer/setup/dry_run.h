@@ -6,13 +6,16 @@
 #define SCONCE_TRAINER_SETUP_DRY_RUN_H_
 
 #include <cstdint>
+#include <memory>
 
 #include "sconce/modules/model.h"
+#include "sconce/modules/monitor.h"
+#include "sconce/trainer/checkpoint_options.pb.h"
 #include "sconce/trainer/data/data_module.h"
-#include "sconce/trainer/evaluate/evaluation.h"
 #include "sconce/trainer/experiment.pb.h"
 #include "sconce/trainer/optim/optimizer_set.h"
 #include "sconce/trainer/options/plan.h"
+#include "sconce/trainer/progress.h"
 
 namespace sconce::internal {
 
@@ -36,6 +39,16 @@ void CheckSanity(Model& model, DataModule& data,
 // schedules watch. `validation` is empty if it does not validate.
 void CheckMonitoredMetrics(const CheckpointConfig& config,
                            OptimizerSet& optimizers, const Metrics& validation);
+
+// Under `deterministic` on a GPU, fails if a training step has operations
+// without such a kernel, and names them all.
+void CheckDeterministic(const std::shared_ptr<DataModule>& data,
+                        const ExperimentConfig& config);
+
+// Fails for a tap whose path is neither in `now` nor in `operated`, the model
+// after its surgery, unless `former` had it. The last two may be null.
+void CheckTaps(const ExperimentConfig& config, Monitor& now, Model* operated,
+               const ExperimentConfig* former);
 
 // Fails for what only the trainer's own loop can honour.
 void CheckFitsOwnLoop(const ExperimentConfig& config, const DataModule& data);

@@ -8,71 +8,24 @@
 #include <string>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
-#include "sconce/base/context.h"
-#include "sconce/modules/updateable.h"
-#include "sconce/trainer/data/loader/batch_source.h"
+#include "sconce/base/status.h"
+#include "sconce/trainer/data/data_splits.h"
 #include "sconce/trainer/device/gpus.h"
 #include "sconce/trainer/device/memory.h"
 #include "sconce/trainer/device/threads.h"
 #include "sconce/trainer/distributed/distributed.h"
-#include "sconce/trainer/learner.h"
 #include "sconce/trainer/options/option_checks.h"
 #include "sconce/trainer/options/rank_counts.h"
-#include "sconce/trainer/options/resume_rules.h"
-#include "sconce/trainer/load/build.h"
 #include "sconce/trainer/setup/memory_budget.h"
-#include "sconce/trainer/load/saved_model.h"
 #include "sconce/trainer/setup/searches.h"
-#include "sconce/trainer/load/warm_start.h"
+#include "sconce/trainer/setup/trial_run.h"
+#include "sconce/trainer/trainer_options.pb.h"
 
 namespace sconce::internal {
 namespace {
-
-// A run with nothing but its steps, and no schedule.
-class TrialRun {
- public:
-  TrialRun(const std::shared_ptr<DataModule>& data,
-           const ExperimentConfig& config)
-      : data_(*data),
-        feed_(data, config),
-        plan_(WithoutValidation(config.trainer()), feed_.epoch()) {
-    LearnerOptions options = LearnerOptionsOf(config);
-    options.cuda_graph = false;
-    options.schedule.Clear();
-    for (ExtraOptimizerConfig& extra : options.extra_optimizers)
-      extra.clear_schedule();
-    const std::shared_ptr<Model> model = BuildNewModel(config, *data);
-    feed_.FitBatchesTo(*model);
-    learner_ = OrThrow(Learner::Create(model, options));
-  }
-
-  // Returns the loss.
-  double Step(std::optional<double> lr) {
-    if (lr.has_value())
-      learner_->optimizers().FixRates(
-          std::vector(learner_->optimizer().rates().size(), *lr));
-    const PlannedStep step = plan_.Next(progress_);
-    UpdateTree(data_, progress_.epoch, progress_.step);
-    const Loss loss = learner_->StepOver(feed_.Window(progress_, step.batches),
-                                         progress_.epoch, progress_.step);
-    progress_ = step.after;
-    return loss.value.item<double>();
-  }
-
- private:
-  static TrainerConfig WithoutValidation(TrainerConfig config) {
-    config.clear_val_check_interval();
-    return config;
-  }
-
-  DataModule& data_;
-  BatchSource feed_;
-  Plan plan_;
-  std::unique_ptr<Learner> learner_;
-  Progress progress_;
-};
 
 std::int64_t MostSamples(const DataSplits& splits) {
   std::int64_t most = std::numeric_limits<std::int32_t>::max();
@@ -94,8 +47,8 @@ bool IsTooLargeForCudnn(const absl::Status& status) {
          absl::StrContains(status.message(), "unable to find an engine");
 }
 
-void FindBatchSize(const std::shared_ptr<DataModule>& data, Console& console,
-                   ExperimentConfig& config) {
+std::int32_t FindBatchSize(const std::shared_ptr<DataModule>& data,
+                           const ExperimentConfig& config, Console& console) {
   constexpr int kStepsInATrial = 3;
   constexpr double kMib = 1 << 20;
   const TrainerConfig& trainer = config.trainer();
@@ -119,7 +72,7 @@ void FindBatchSize(const std::shared_ptr<DataModule>& data, Console& console,
     const MemoryBudget limit(static_cast<std::int64_t>(budget));
     const absl::Status status = CatchAsStatus([&] {
       TrialRun run(data, trial);
-      for (int i = 0; i < kStepsInATrial; ++i) run.Step(std::nullopt);
+      for (int i = 0; i < kStepsInATrial; ++i) run.Step();
     });
     if (!device.is_cpu()) ReleaseCachedMemory(device);
     // On its way out, the error may have been given another type.
@@ -136,14 +89,15 @@ void FindBatchSize(const std::shared_ptr<DataModule>& data, Console& console,
   if (!device.is_cpu()) ReleaseCachedMemory(device);
   TORCH_CHECK(size > 0, "not even one sample fits in ", limits,
               "; see trainer.memory_budget_mib");
-  config.mutable_data()->set_batch_size(static_cast<std::int32_t>(size));
   console.Say(absl::StrFormat(
       "auto_scale_batch_size chose data.batch_size=%d, within %s.", size,
       limits));
+  return static_cast<std::int32_t>(size);
 }
 
-std::string FindRate(const std::shared_ptr<DataModule>& data, Console& console,
-                     ExperimentConfig& config) {
+void FindLearningRate(const std::shared_ptr<DataModule>& data,
+                      const ExperimentConfig& config, Console& console,
+                      Findings& found) {
   TORCH_CHECK(config.extra_optimizers().empty(),
               "it works with one optimizer only");
   // One process stands for all, so that the rate suits their joined batch.
@@ -155,51 +109,43 @@ std::string FindRate(const std::shared_ptr<DataModule>& data, Console& console,
   const std::vector<RatePoint> curve =
       SweepRates([&](double lr) { return run.Step(lr); });
   if (const std::optional<double> lr = SteepestRate(curve)) {
-    SetRate(*lr, *config.mutable_optimizer());
+    found.values.lr = lr;
     console.Say(absl::StrFormat("auto_lr_find chose optimizer.lr=%.3g.", *lr));
   } else {
     console.Warn(
         "auto_lr_find saw the loss fall at no rate, so optimizer.lr stays as "
         "it is");
   }
-  std::string text = "lr,loss\n";
+  found.lr_curve = "lr,loss\n";
   for (const RatePoint& point : curve)
-    absl::StrAppendFormat(&text, "%.9g,%.9g\n", point.lr, point.loss);
-  return text;
+    absl::StrAppendFormat(&found.lr_curve, "%.9g,%.9g\n", point.lr, point.loss);
 }
 
 }  // namespace
 
-std::string Tune(const std::shared_ptr<DataModule>& data, Console& console,
-                 ExperimentConfig& config) {
+Findings RunFinders(const std::shared_ptr<DataModule>& data,
+                    const ExperimentConfig& config, Console& console) {
   const TrainerConfig& trainer = config.trainer();
   const bool scales =
       trainer.auto_scale_batch_size() != TrainerConfig::NO_SCALING;
   if ((!scales && !trainer.auto_lr_find()) ||
       IsZero(trainer.limit_train_batches()))
-    return "";
+    return {};
   const ScopedThreads threads(trainer.has_threads() ? trainer.threads()
                                                     : at::get_num_threads());
-  StateRegistry state;
-  DeclareTreeState(*data, state);
-  TensorFile before = OrThrow(state.Capture());
-  before.tensors.Transform(
-      [](const std::string& /*name*/, const at::Tensor& tensor) {
-        return tensor.clone();
-      });
-
-  std::string curve;
+  Findings found;
   if (scales) {
-    InContext("trainer.auto_scale_batch_size",
-              [&] { FindBatchSize(data, console, config); });
-    OrThrow(state.Restore(before));
+    RunTrials("trainer.auto_scale_batch_size", *data, [&] {
+      found.values.batch_size = FindBatchSize(data, config, console);
+    });
   }
   if (trainer.auto_lr_find()) {
-    InContext("trainer.auto_lr_find",
-              [&] { curve = FindRate(data, console, config); });
-    OrThrow(state.Restore(before));
+    RunTrials("trainer.auto_lr_find", *data, [&] {
+      FindLearningRate(data, WithFoundValues(config, found.values), console,
+                       found);
+    });
   }
-  return curve;
+  return found;
 }
 
 }  // namespace sconce::internal

@@ -7,14 +7,20 @@
 #include "sconce/trainer/data/data_module.h"
 #include "sconce/trainer/experiment.pb.h"
 #include "sconce/trainer/logging/console.h"
+#include "sconce/trainer/options/resolve.h"
 
 namespace sconce::internal {
 
-// Runs the finders that `config` asks for on spare models, and writes what they
-// find into it. The data keeps its state. Returns the rate finder's curve as
-// CSV, or nothing. Errors are thrown.
-std::string Tune(const std::shared_ptr<DataModule>& data, Console& console,
-                 ExperimentConfig& config);
+struct Findings {
+  FoundValues values;
+  // It is what auto_lr_find measured, as CSV.
+  std::string lr_curve;
+};
+
+// Runs auto_scale_batch_size and auto_lr_find, if `config` asks for them, on
+// spare models. The data keeps its state. Errors are thrown.
+Findings RunFinders(const std::shared_ptr<DataModule>& data,
+                    const ExperimentConfig& config, Console& console);
 
 }  // namespace sconce::internal
 

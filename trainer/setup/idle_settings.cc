@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <initializer_list>
 #include <limits>
 #include <string>
 #include <utility>
@@ -9,10 +10,15 @@
 
 #include "absl/strings/str_cat.h"
 #include "sconce/config/diff.h"
+#include "sconce/trainer/data/data_splits.h"
 #include "sconce/trainer/evaluate/evaluation.h"
+#include "sconce/trainer/optim/schedule.pb.h"
 #include "sconce/trainer/options/option_checks.h"
 #include "sconce/trainer/options/rank_counts.h"
-#include "sconce/trainer/options/resume_rules.h"
+#include "sconce/trainer/options/resolve.h"
+#include "sconce/trainer/progress.h"
+#include "sconce/trainer/taps.pb.h"
+#include "sconce/trainer/trainer_options.pb.h"
 
 namespace sconce::internal {
 namespace {
@@ -39,7 +45,11 @@ void AddIdleHardware(const TrainerConfig& c, Lines& lines) {
 }
 
 void AddIdleForRanks(const TrainerConfig& c, Lines& lines) {
-  if (RankCount(c) > 1) return;
+  if (RankCount(c) > 1) {
+    AddIdle({{c.cuda_graph(), "trainer.cuda_graph"}},
+            "the run has several processes", lines);
+    return;
+  }
   AddIdle({{!c.strategy().empty(), "trainer.strategy"},
            {c.sync_batchnorm(), "trainer.sync_batchnorm"},
            {c.has_replace_sampler_ddp(), "trainer.replace_sampler_ddp"},
@@ -91,8 +101,9 @@ void AddIdleForOptions(const ExperimentConfig& config, Lines& lines) {
                 std::ranges::any_of(config.taps(), &TapConfig::save),
             "a tap's save"}},
           "trainer.logger is NONE", lines);
-  ExperimentConfig usual;
-  FillRunDefaults(usual);
+  ExperimentConfig bare;
+  bare.mutable_checkpoint();
+  const ExperimentConfig usual = WithValuesOfRun(bare, nullptr);
   if (!c.enable_checkpointing() && c.fast_dev_run() == 0 &&
       !DiffConfigs(usual.checkpoint(), config.checkpoint()).empty()) {
     lines.emplace_back(

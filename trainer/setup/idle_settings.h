@@ -10,8 +10,8 @@
 
 namespace sconce::internal {
 
-// A line for each setting that will have no effect on a run that goes on from
-// `start`.
+// Returns a line for each setting that will have no effect on a run that goes
+// on from `start`.
 std::vector<std::string> IdleSettings(const ExperimentConfig& config,
                                       const DataModule& data, const Plan& plan,
                                       const Progress& start, bool is_branch);

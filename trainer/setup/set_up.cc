@@ -2,247 +2,188 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <filesystem>
+#include <limits>
 #include <memory>
-#include <optional>
-#include <string>
+#include <mutex>
+#include <string_view>
+#include <utility>
 
+#include "absl/memory/memory.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
-#include "sconce/base/context.h"
 #include "sconce/base/status.h"
+#include "sconce/checkpoint/checkpoint.h"
+#include "sconce/checkpoint/checkpoint_info.h"
+#include "sconce/checkpoint/run_result.h"
 #include "sconce/config/diff.h"
-#include "sconce/modules/updateable.h"
-#include "sconce/registry/registry.h"
-#include "sconce/trainer/callbacks/swa.pb.h"
-#include "sconce/trainer/device/random_state.h"
-#include "sconce/trainer/device/threads.h"
+#include "sconce/trainer/data/split_mix.h"
+#include "sconce/trainer/device/devices.h"
 #include "sconce/trainer/distributed/data_parallel.h"
-#include "sconce/trainer/logging/taps.h"
-#include "sconce/trainer/setup/agreement.h"
-#include "sconce/trainer/load/build.h"
-#include "sconce/trainer/setup/dry_run.h"
-#include "sconce/trainer/setup/finders.h"
-#include "sconce/trainer/setup/idle_settings.h"
-#include "sconce/trainer/state/training_data.h"
 #include "sconce/trainer/load/run_data.h"
-#include "sconce/trainer/load/saved_model.h"
-#include "sconce/trainer/state/schedule_lengths.h"
-#include "sconce/trainer/load/warm_start.h"
+#include "sconce/trainer/logging/announcements.h"
+#include "sconce/trainer/logging/console.h"
+#include "sconce/trainer/options/rank_counts.h"
+#include "sconce/trainer/options/resolve.h"
+#include "sconce/trainer/options/resume_rules.h"
+#include "sconce/trainer/progress.h"
+#include "sconce/trainer/run/checkpoint_parts.h"
+#include "sconce/trainer/run/find_start.h"
+#include "sconce/trainer/run/folder.h"
+#include "sconce/trainer/run/rank_states.h"
+#include "sconce/trainer/run/storage.h"
+#include "sconce/trainer/setup/agreement.h"
+#include "sconce/trainer/state/components.h"
+#include "sconce/trainer/trainer_options.pb.h"
 
 namespace sconce::internal {
 namespace {
 
-// Builds a run, in the order of its methods.
-class Preparation {
- public:
-  Preparation(const std::optional<ResumePoint>& resume, FileSystem& files,
-              Console& console, RunState& run)
-      : resume_(resume.has_value() ? &*resume : nullptr),
-        is_branch_(resume_ != nullptr &&
-                   resume_->continuation == Continuation::kBranch),
-        step_(resume_ != nullptr ? resume_->checkpoint.step : 0),
-        files_(files),
-        console_(console),
-        run_(run),
-        config_(run.config) {}
+void Refuse(bool condition, std::string_view cause) {
+  if (condition) throw StatusError(absl::InvalidArgumentError(cause));
+}
 
-  void PrepareData() {
-    if (resume_ != nullptr) {
-      LoadSameData(*resume_, files_, console_, run_);
-    } else {
-      LoadData(WarmStartHistory(config_, console_), run_);
-    }
-    CheckRanksHaveOneData(run_);
-    if (run_.own_loop) CheckFitsOwnLoop(config_, *run_.data);
-    if (resume_ == nullptr) {
-      // Every rank tunes, so that none waits for as long as that takes.
-      run_.rate_curve = Tune(run_.data, console_, config_);
-      ShareTunedValues(run_);
-    }
-    if (is_branch_ && config_.trainer().auto_lr_find()) {
-      console_.Warn(
-          "trainer.auto_lr_find keeps the checkpoint's optimizer.lr on a "
-          "branch; turn it off to set another");
-    }
-    PlanRun(run_);
-    run_.schedule_unit =
-        resume_ != nullptr && !is_branch_
-            ? ScheduleUnitIn(resume_->checkpoint, resume_->former, run_)
-            : run_.plan->StepsPerEpoch().value_or(0);
-    const Progress start =
-        resume_ != nullptr ? ProgressIn(resume_->checkpoint) : Progress();
-    ResolveScheduleLengths(resume_ != nullptr ? &resume_->former : nullptr,
-                           is_branch_, start, run_);
-    for (const std::string& setting :
-         IdleSettings(config_, *run_.data, *run_.plan, start, is_branch_)) {
-      console_.Warn(setting);
-    }
+// Rank 0 locks the run's folder, if there is one, and reads it.
+Start OpenRun(const ExperimentConfig& config,
+              const std::filesystem::path& run_dir, RunOutputs& outputs) {
+  if (config.trainer().fast_dev_run() == 0 && !run_dir.empty()) {
+    outputs.dir = run_dir;
+    outputs.files.HoldsCheckpoints(run_dir / kCheckpointsName);
+    outputs.folder = OrThrow(RunFolder::Reopen(outputs.files, run_dir));
+    CheckCheckpointsLink(run_dir);
+    CheckOwnsCheckpoints(outputs.files, run_dir);
   }
+  Start start =
+      FindStart(config, outputs.folder.get(), outputs.files, outputs.console);
+  if (start.finished.has_value())
+    CheckDataOfRun(start.config, outputs.files, run_dir, outputs.console);
+  return start;
+}
 
-  void PrepareModel() {
-    const bool has_surgery = std::ranges::any_of(
-        config_.surgery(),
-        [&](const auto& item) { return item.step() >= step_; });
-    const std::shared_ptr<Model> spare =
-        has_surgery || is_branch_ ? NewModel() : nullptr;
-    run_.model = NewModel();
-    run_.feed->FitBatchesTo(*run_.model);
-    LearnerOptions options = LearnerOptionsOf(config_);
-    if (run_.own_loop || !run_.callbacks.empty())
-      options.cuda_graph = config_.trainer().cuda_graph();
-    if (run_.schedule_unit > 0) options.steps_per_epoch = run_.schedule_unit;
-    run_.learner = OrThrow(Learner::Create(run_.model, options));
-    // A resumed model is not tried, since a trial might move its state.
-    run_.model_summary = SummarizeModel(
-        *run_.model, config_.trainer().weights_summary() == TrainerConfig::FULL,
-        [&] {
-          if (resume_ == nullptr) TryFirstStep();
-        });
-    // A branch may have its own monitors and groups.
-    if (is_branch_) Try(*spare);
-    if (resume_ == nullptr ||
-        (is_branch_ &&
-         !DiffConfigs(resume_->former.optimizer(), config_.optimizer())
-              .empty())) {
-      OrThrow(run_.learner->optimizers().CheckPatterns());
-    }
-    if (resume_ == nullptr) CheckSanity(*run_.model, *run_.data, config_);
-    if (has_surgery) {
-      const KeepRandomState keep_random_state;
-      DryRunSurgery(config_, *spare, *run_.data, step_, *run_.plan);
-    }
-    CheckTaps(spare.get());
+void TakeNewFolder(const ExperimentConfig& config, RunOutputs& outputs) {
+  const TrainerConfig& trainer = config.trainer();
+  if (outputs.dir.empty()) {
+    outputs.dir = OrThrow(MakeNumberedFolder(
+        outputs.files, trainer.default_root_dir(), config.name()));
+    outputs.files.HoldsCheckpoints(outputs.dir / kCheckpointsName);
   }
+  const bool holds_checkpoints = trainer.enable_checkpointing() &&
+                                 trainer.weights_save_path().empty() &&
+                                 !outputs.files.has_storage_plugin();
+  outputs.folder =
+      OrThrow(RunFolder::Start(outputs.files, outputs.dir, holds_checkpoints));
+}
 
-  void PrepareCallbacks() {
-    const TrainerConfig& trainer = config_.trainer();
-    const RunOutline outline = {.model = run_.model.get(),
-                                .total_steps = run_.plan->TotalSteps(),
-                                .total_epochs = run_.plan->TotalEpochs(),
-                                .trial_validation = trial_validation_};
-    const auto add = [&](const CallbackConfig& slot, const std::string& field) {
-      InContext(field, [&] {
-        run_.configured_callbacks.push_back(
-            OrThrow(Registry<Callback>::Global().Create(slot, outline)));
-      });
-    };
-    for (int i = 0; i < trainer.callbacks_size(); ++i) {
-      add(trainer.callbacks(i), absl::StrCat("trainer.callbacks[", i, "]"));
-    }
-    const auto is_swa = [](const CallbackConfig& slot) {
-      return slot.HasExtension(swa);
-    };
-    if (trainer.stochastic_weight_avg() &&
-        std::ranges::none_of(trainer.callbacks(), is_swa)) {
-      CallbackConfig slot;
-      slot.MutableExtension(swa);
-      add(slot, "trainer.stochastic_weight_avg");
-    }
+// A rank without a saved state of its own would draw what rank 0 does. So would
+// a GPU that takes over from the CPU, which would also repeat the draws of step
+// 0.
+void SeedWhatHasNoState(const BuiltRun& built, const Start& start,
+                        bool has_own_state) {
+  const Components& run = *built.components;
+  const std::uint64_t seed =
+      SplitMix(run.config.seed(), built.state.progress.step,
+               run.strategy->rank())
+          .Below(std::numeric_limits<std::uint64_t>::max());
+  if (!has_own_state) at::manual_seed(seed);
+  if (!start.resume.has_value() || run.model->device().is_cpu() ||
+      start.resume->checkpoint.parts.contains(kDeviceRandomPart))
+    return;
+  at::Generator generator =
+      at::globalContext().defaultGenerator(run.model->device());
+  const std::scoped_lock lock(generator.mutex());
+  generator.set_current_seed(seed);
+}
+
+void AnnounceResuming(const ResumePoint& resume, const BuiltRun& built,
+                      Console& console) {
+  const ExperimentConfig& config = built.components->config;
+  const Progress& progress = built.state.progress;
+  console.Say(absl::StrCat("Resuming at step ", progress.step, " from ",
+                           resume.path.string()));
+  for (const ConfigChange& change : DiffConfigs(resume.former, config))
+    console.Say("  changed " + FormatChanges({change}));
+  if (RankCount(resume.former.trainer()) != RankCount(config.trainer()))
+    console.Say(DescribeChangeOfRanks(resume.former, config, progress));
+}
+
+ResumedSaves SavesUpTo(const Checkpoint& last, RunOutputs& outputs) {
+  ResumedSaves saves = {{last.step, last.score},
+                        last.result_step.value_or(last.step)};
+  if (last.result_step.has_value()) return saves;
+  // Format version 1 does not name its result.
+  const auto note_step = [&](const std::filesystem::path& path) {
+    const absl::StatusOr<CheckpointInfo> info =
+        ReadCheckpointInfo(outputs.files, path);
+    if (info.ok()) saves.result_step = info->step;
+    return info.status();
+  };
+  ReadRunWeights(outputs.files, outputs.dir, RunWeights::kResult, note_step)
+      .IgnoreError();
+  return saves;
+}
+
+void Prepare(const ExperimentConfig& checked, const RunOptions& options,
+             bool own_loop, PreparedRun& run) {
+  Strategy& strategy = *run.strategy;
+  RunOutputs& outputs = run.outputs;
+  const ExperimentConfig config = AgreeOnConfig(checked, strategy);
+  WarnOfOtherFolders(options.run_dir, strategy, outputs.console);
+  Start start = strategy.is_rank_zero()
+                    ? OpenRun(config, options.run_dir, outputs)
+                    : Start{.config = config};
+  outputs.dir = strategy.Broadcast(outputs.dir);
+  BroadcastStart(start, strategy);
+  run.finished = start.finished;
+  if (run.finished.has_value()) return;
+
+  const bool has_own_state = start.resume.has_value()
+                                 ? TakeUpRankState(strategy, *start.resume)
+                                 : strategy.is_rank_zero();
+  {
+    // cuDNN keeps the kernels that it chooses for the trial batch. The learning
+    // rate finder meets NaN on purpose.
+    TrainerConfig in_trials = config.trainer();
+    in_trials.clear_detect_anomaly();
+    const ScopedSwitches switches(in_trials);
+    run.built = BuildRun(start, options, own_loop, run.strategy, outputs);
   }
-
-  void Restore() {
-    if (resume_ != nullptr) {
-      InContext(resume_->path.string(), [&] {
-        RestoreRun(resume_->checkpoint, resume_->former, is_branch_, run_);
-      });
-      if (!is_branch_) CheckRateIsLeft(resume_->former, run_);
-    }
-    // Its folder has none of the checkpoints that earned them.
-    if (is_branch_) {
-      run_.best_scores.clear();
-      run_.ended_step = -1;
-    }
-    if (resume_ != nullptr && Leads(run_.ranks.get())) {
-      const DataFingerprint former = FingerprintIn(resume_->checkpoint);
-      // They were earned on other validation samples.
-      if (former.val_digest != 0 &&
-          former.val_digest != run_.fingerprint.val_digest)
-        run_.best_scores.clear();
-    }
-    // Data that is built again may also have shrunk.
-    const std::optional<std::int64_t> samples = run_.feed->epoch().samples;
-    if (run_.progress.position > 0 && samples.has_value() &&
-        run_.progress.position >= *samples) {
-      run_.progress = {.step = run_.progress.step,
-                       .epoch = run_.progress.epoch + 1};
-    }
-    // So that a mistake in declaring state does not wait for the first save.
-    CaptureRun(run_, /*weights_only=*/false);
-  }
-
-  void JoinCopies() {
-    if (run_.ranks == nullptr) return;
-    run_.parallel = std::make_shared<DataParallel>(*run_.ranks, *run_.model,
-                                                   config_.trainer());
-    run_.parallel->FollowParameters();
-    run_.learner->set_parallel(run_.parallel);
-  }
-
- private:
-  std::shared_ptr<Model> NewModel() {
-    if (resume_ == nullptr) return BuildNewModel(config_, *run_.data);
-    std::shared_ptr<Model> model;
-    InContext(resume_->path.string(), [&] {
-      model = RestoreModel(config_, run_.data->spec(), resume_->checkpoint,
-                           files_, RunDirOf(resume_->path));
-    });
-    return model;
-  }
-
-  void TryFirstStep() {
-    UpdateTree(*run_.data, 0, 0);
-    UpdateTree(*run_.model, 0, 0);
-    run_.threads =
-        ThreadsFor(Try(*run_.model).largest_operation, at::get_num_threads());
-  }
-
-  Trial Try(Model& model) {
-    Trial trial = TryOneBatch(model, *run_.data, config_);
-    // Such a loop may report any metric.
-    if (run_.own_loop) return trial;
-    const bool validates = ValidationPhase(*run_.data, config_).count > 0;
-    trial_validation_ = validates ? trial.metrics : Metrics();
-    CheckMonitoredMetrics(config_.checkpoint(), run_.learner->optimizers(),
-                          *trial_validation_);
-    return trial;
-  }
-
-  // A tap may name what only surgery adds. `operated` is null without surgery.
-  void CheckTaps(Model* operated) {
-    const TapList& taps = config_.taps();
-    Monitor later(operated);
-    for (int i = 0; i < taps.size(); ++i) {
-      const auto same_path = [&](const TapConfig& former) {
-        return former.path() == taps[i].path();
-      };
-      const bool checked_before =
-          resume_ != nullptr &&
-          std::ranges::any_of(resume_->former.taps(), same_path);
-      if (checked_before || CheckTapPath(taps[i], later).ok()) continue;
-      OrThrow(WithContext(CheckTapPath(taps[i], run_.learner->monitor()),
-                          absl::StrCat("taps[", i, "].path")));
-    }
-  }
-
-  const ResumePoint* resume_;
-  bool is_branch_;
-  std::int64_t step_;
-  FileSystem& files_;
-  Console& console_;
-  RunState& run_;
-  ExperimentConfig& config_;
-  std::optional<Metrics> trial_validation_;
-};
+  run.model = run.built.components->model;
+  SeedWhatHasNoState(run.built, start, has_own_state);
+  run.random_states = RandomStates();
+  if (strategy.is_rank_zero() && !outputs.writes() &&
+      config.trainer().fast_dev_run() == 0)
+    TakeNewFolder(config, outputs);
+  outputs.dir = strategy.Broadcast(outputs.dir);
+  if (!start.resume.has_value()) return;
+  AnnounceResuming(*start.resume, run.built, outputs.console);
+  if (!start.resume->is_branch() && outputs.writes())
+    run.resumed = SavesUpTo(start.resume->checkpoint, outputs);
+}
 
 }  // namespace
 
-void PrepareRun(const std::optional<ResumePoint>& resume, FileSystem& files,
-                Console& console, RunState& run) {
-  Preparation preparation(resume, files, console, run);
-  preparation.PrepareData();
-  preparation.PrepareModel();
-  preparation.PrepareCallbacks();
-  preparation.Restore();
-  preparation.JoinCopies();
+std::unique_ptr<PreparedRun> SetUpRun(ExperimentConfig config,
+                                      const RunOptions& options,
+                                      bool own_loop) {
+  Refuse(options.files == nullptr, "the file system is null");
+  const ExperimentConfig checked = Checked(std::move(config));
+  Refuse(checked.has_sweep(),
+         "sweep: a Trainer takes one run; use train, or ExpandSweep");
+  Refuse(std::ranges::count(options.callbacks, nullptr) > 0,
+         "a callback is null");
+  const std::shared_ptr<Strategy> strategy = JoinRanks(checked.trainer());
+  std::unique_ptr<PreparedRun> run;
+  const absl::Status status = CatchAsStatus([&] {
+    run = absl::WrapUnique(new PreparedRun{
+        .strategy = strategy,
+        .outputs = {RunFiles(*options.files, checked.trainer()),
+                    Console(strategy->is_rank_zero() ? options.out : nullptr)},
+        .interrupts = options.interrupts});
+    Prepare(checked, options, own_loop, *run);
+  });
+  if (!status.ok()) OrThrow(strategy->Fail(status));
+  return run;
 }
 
 }  // namespace sconce::internal

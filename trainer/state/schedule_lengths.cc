@@ -1,12 +1,18 @@
 #include "sconce/trainer/state/schedule_lengths.h"
 
 #include <algorithm>
+#include <cstdint>
 #include <limits>
 #include <optional>
 #include <string>
 
+#include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
+#include "sconce/trainer/data/loader/batch_source.h"
 #include "sconce/trainer/optim/schedule.h"
+#include "sconce/trainer/options/rank_counts.h"
+#include "sconce/trainer/run/checkpoint_parts.h"
+#include "sconce/trainer/trainer_options.pb.h"
 
 namespace sconce::internal {
 namespace {
@@ -56,84 +62,119 @@ void CheckLearnsOn(const ScheduleConfig& config, const std::string& field,
                                    : absl::StrCat(ends.now));
 }
 
-// Of the nth optimizer, the main one first.
-ScheduleConfig& ScheduleOf(ExperimentConfig& config, int index) {
-  return index == 0
-             ? *config.mutable_schedule()
-             : *config.mutable_extra_optimizers(index - 1)->mutable_schedule();
-}
-
-const ScheduleConfig& ReadScheduleOf(const ExperimentConfig& config,
-                                     int index) {
+// The main optimizer has the number 0.
+const ScheduleConfig& ScheduleOf(const ExperimentConfig& config, int index) {
   return index == 0 ? config.schedule()
                     : config.extra_optimizers(index - 1).schedule();
 }
 
-// The length with which `schedule` ends as the run does. One that counts epochs
-// measures them by the run's first.
-std::optional<std::int64_t> LengthFor(const ScheduleConfig& schedule,
-                                      const RunState& run,
-                                      const Progress& progress) {
-  std::optional<std::int64_t> length = run.plan->LastStep(progress);
+}  // namespace
+
+ScheduleLengths::ScheduleLengths(const ExperimentConfig& config,
+                                 const TrainingData& data,
+                                 const ResumePoint* resume)
+    : steps_per_epoch_(data.plan().StepsPerEpoch().value_or(0)) {
+  const TrainerConfig& trainer = config.trainer();
+  const Plan& plan = data.plan();
+  const Progress start =
+      resume != nullptr ? ProgressIn(resume->checkpoint) : Progress();
+  const ExperimentConfig* const own_past =
+      resume != nullptr && !resume->is_branch() ? &resume->former : nullptr;
+  if (own_past != nullptr && resume->checkpoint.parts.contains(kSchedulePart)) {
+    RestorePart(resume->checkpoint, kSchedulePart, State());
+  } else if (own_past != nullptr &&
+             ShareCount(own_past->trainer()) != ShareCount(trainer)) {
+    const BatchSource former(data.shared_module(), *own_past, /*rank=*/0);
+    steps_per_epoch_ =
+        Plan(own_past->trainer(), former.epoch()).StepsPerEpoch().value_or(0);
+  }
+  Ends ends = {.now = plan.LastStep(start).value_or(kEndless)};
+  if (resume != nullptr)
+    ends.before = EndUnder(resume->former.trainer(), trainer,
+                           data.batches().epoch(), start);
+  for (int i = 0; i <= config.extra_optimizers_size(); ++i) {
+    ScheduleConfig schedule = ScheduleOf(config, i);
+    if (!schedule.has_total_steps() && Schedule::NeedsLength(schedule)) {
+      std::optional<std::int64_t>& length = lengths_[i] =
+          LengthFor(schedule, plan, start);
+      if (own_past != nullptr && ScheduleOf(*own_past, i).has_total_steps() &&
+          (trainer.reload_dataloaders_every_n_epochs() == 0 ||
+           !length.has_value()))
+        length = std::max(length.value_or(0),
+                          ScheduleOf(*own_past, i).total_steps());
+      if (length.has_value()) schedule.set_total_steps(*length);
+    }
+    CheckEvenEpochs(schedule, trainer);
+    if (!lengths_.contains(i) || ends.now == kEndless)
+      CheckLearnsOn(
+          schedule,
+          i == 0 ? "" : absl::StrCat("extra_optimizers[", i - 1, "]."), ends,
+          plan.StepsPerEpoch());
+  }
+}
+
+// Returns the length with which `schedule` ends as the run does.
+std::optional<std::int64_t> ScheduleLengths::LengthFor(
+    const ScheduleConfig& schedule, const Plan& plan,
+    const Progress& progress) const {
+  std::optional<std::int64_t> length = plan.LastStep(progress);
   if (length.has_value() && schedule.interval() == ScheduleConfig::EPOCH &&
-      run.schedule_unit > 0 &&
-      (length != run.plan->TotalSteps() ||
-       run.schedule_unit != run.plan->StepsPerEpoch())) {
-    length = run.plan->TotalEpochs().value_or(0) * run.schedule_unit;
+      steps_per_epoch_ > 0 &&
+      (length != plan.TotalSteps() ||
+       steps_per_epoch_ != plan.StepsPerEpoch())) {
+    length = plan.TotalEpochs().value_or(0) * steps_per_epoch_;
   }
   return length.has_value() ? std::max<std::int64_t>(*length, 1) : length;
 }
 
-}  // namespace
+ExperimentConfig ScheduleLengths::AppliedTo(ExperimentConfig config) const {
+  for (const auto& [i, length] : lengths_) {
+    if (!length.has_value()) continue;
+    (i == 0 ? config.mutable_schedule()
+            : config.mutable_extra_optimizers(i - 1)->mutable_schedule())
+        ->set_total_steps(*length);
+  }
+  return config;
+}
 
-void ResolveScheduleLengths(const ExperimentConfig* former, bool is_branch,
-                            const Progress& start, RunState& run) {
-  const TrainerConfig& trainer = run.config.trainer();
-  Ends ends = {.now = run.plan->LastStep(start).value_or(kEndless)};
-  if (former != nullptr)
-    ends.before =
-        EndUnder(former->trainer(), trainer, run.feed->epoch(), start);
-  for (int i = 0; i <= run.config.extra_optimizers_size(); ++i) {
-    const ScheduleConfig& given = ReadScheduleOf(run.config, i);
-    run.length_follows_run.push_back(!given.has_total_steps() &&
-                                     Schedule::NeedsLength(given));
-    if (run.length_follows_run.back()) {
-      std::optional<std::int64_t> length = LengthFor(given, run, start);
-      if (former != nullptr && !is_branch &&
-          ReadScheduleOf(*former, i).has_total_steps() &&
-          (trainer.reload_dataloaders_every_n_epochs() == 0 ||
-           !length.has_value())) {
-        length = std::max(length.value_or(0),
-                          ReadScheduleOf(*former, i).total_steps());
-      }
-      if (length.has_value())
-        ScheduleOf(run.config, i).set_total_steps(*length);
-    }
-    const ScheduleConfig& schedule = ReadScheduleOf(run.config, i);
-    CheckEvenEpochs(schedule, trainer);
-    if (!run.length_follows_run.back() || ends.now == kEndless)
-      CheckLearnsOn(
-          schedule,
-          i == 0 ? "" : absl::StrCat("extra_optimizers[", i - 1, "]."), ends,
-          run.plan->StepsPerEpoch());
+void ScheduleLengths::Follow(const ExperimentConfig& config, const Plan& plan,
+                             const Progress& progress,
+                             OptimizerSet& optimizers) {
+  for (auto& [i, length] : lengths_) {
+    const std::optional<std::int64_t> now =
+        LengthFor(ScheduleOf(config, i), plan, progress);
+    if (!now.has_value()) continue;
+    length = now;
+    optimizers.members()[i].schedule.set_total_steps(*now);
   }
 }
 
-void CheckRateIsLeft(const ExperimentConfig& former, RunState& run) {
+StateRegistry ScheduleLengths::State() {
+  StateRegistry state;
+  state.Add("steps_per_epoch", &steps_per_epoch_);
+  return state;
+}
+
+void ScheduleLengths::Save(const Plan& plan, Checkpoint& checkpoint) {
+  if (steps_per_epoch_ != plan.StepsPerEpoch().value_or(0))
+    CapturePart(State(), kSchedulePart, checkpoint);
+}
+
+void CheckRateIsLeft(const ExperimentConfig& former,
+                     const ExperimentConfig& config, const TrainingData& data,
+                     const Progress& start, OptimizerSet& optimizers) {
   constexpr double kLeastFactor = 1e-4;
   constexpr int kProbes = 64;
-  const Progress& start = run.progress;
-  const std::int64_t end = run.plan->LastStep(start).value_or(kEndless);
-  if (end <= start.step ||
-      end <= EndUnder(former.trainer(), run.config.trainer(), run.feed->epoch(),
-                      start)) {
+  const std::int64_t end = data.plan().LastStep(start).value_or(kEndless);
+  if (end <= start.step || end <= EndUnder(former.trainer(), config.trainer(),
+                                           data.batches().epoch(), start)) {
     return;
   }
   // A curve that cycles may rise again.
   const std::int64_t stride =
       std::clamp<std::int64_t>((end - start.step) / kProbes, 1, 1000);
   double factor = 0;
-  for (const auto& member : run.learner->optimizers().members()) {
+  for (const auto& member : optimizers.members()) {
     for (int i = 0; i < kProbes; ++i)
       factor =
           std::max(factor, member.schedule.Factor(start.step + i * stride));
@@ -141,23 +182,6 @@ void CheckRateIsLeft(const ExperimentConfig& former, RunState& run) {
   TORCH_CHECK(factor >= kLeastFactor, "schedule: has fallen to ", factor,
               " times the learning rate, so the added steps would learn "
               "nothing; start a new run with model.weights set to this one");
-}
-
-void FitScheduleLengths(RunState& run) {
-  for (int i = 0; i < std::ssize(run.length_follows_run); ++i) {
-    const std::optional<std::int64_t> length =
-        LengthFor(ReadScheduleOf(run.config, i), run, run.progress);
-    if (!run.length_follows_run[i] || !length.has_value()) continue;
-    ScheduleOf(run.config, i).set_total_steps(*length);
-    run.learner->optimizers().members()[i].schedule.set_total_steps(*length);
-  }
-}
-
-ExperimentConfig WithLengthsAsGiven(ExperimentConfig resolved,
-                                    const ExperimentConfig& given) {
-  if (given.has_schedule()) *resolved.mutable_schedule() = given.schedule();
-  *resolved.mutable_extra_optimizers() = given.extra_optimizers();
-  return resolved;
 }
 
 }  // namespace sconce::internal

@@ -4,45 +4,64 @@
 #include <memory>
 #include <utility>
 
+#include "sconce/modules/data_spec.h"
 #include "sconce/trainer/device/random_state.h"
 #include "sconce/trainer/evaluate/evaluation.h"
-#include "sconce/trainer/setup/agreement.h"
-#include "sconce/trainer/load/run_data.h"
 
 namespace sconce::internal {
 
-void PlanRun(RunState& run) {
-  run.feed = std::make_unique<BatchSource>(
-      run.data, run.config, run.ranks != nullptr ? run.ranks->rank() : 0);
-  run.feed->set_stream_offset(run.stream_offset);
-  if (run.model != nullptr) run.feed->FitBatchesTo(*run.model);
-  run.plan = std::make_unique<Plan>(run.config.trainer(), run.feed->epoch());
-  // So that a limit which does not fit is refused now.
-  ValidationPhase(*run.data, run.config);
-  TestPhase(*run.data, run.config);
+TrainingData::TrainingData(LoadedData loaded, const ExperimentConfig& config,
+                           int rank)
+    : loaded_(std::move(loaded)) {
+  MakePlan(config, rank);
 }
 
-bool ReloadDataIfDue(RunState& run) {
+void TrainingData::MakePlan(const ExperimentConfig& config, int rank) {
+  batches_ = std::make_unique<BatchSource>(loaded_.module, config, rank);
+  plan_ = std::make_unique<Plan>(config.trainer(), batches_->epoch());
+  // These refuse a limit that does not fit.
+  ValidationPhase(module(), config);
+  TestPhase(module(), config);
+}
+
+DataFingerprint TrainingData::fingerprint() const {
+  DataFingerprint now = loaded_.fingerprint;
+  if (hasher_ != nullptr) now.hashed = hasher_->progress();
+  return now;
+}
+
+void TrainingData::StartHashing() {
+  const DataFingerprint& data = loaded_.fingerprint;
+  if (data.hashed.bytes < data.hashed.total_bytes)
+    hasher_ = std::make_unique<BackgroundHasher>(data.files, data.hashed);
+}
+
+bool TrainingData::ReloadIfDue(const ExperimentConfig& config,
+                               const Progress& progress, Strategy& strategy,
+                               Model& model) {
   const std::int64_t interval =
-      run.config.trainer().reload_dataloaders_every_n_epochs();
-  if (interval == 0 || !run.progress.ends_epoch() ||
-      run.progress.epoch % interval != 0)
+      config.trainer().reload_dataloaders_every_n_epochs();
+  if (interval == 0 || !progress.ends_epoch() || progress.epoch % interval != 0)
     return false;
-  const std::shared_ptr<const FittedData> fitted = run.fitted;
   const KeepRandomState keep_random_state;
-  // First, so that the data is never in memory twice.
-  run.feed.reset();
-  run.data.reset();
-  LoadData({.fitted = fitted, .split = {.former = run.split, .is_own = true}},
-           run);
-  const DataSpec& now = run.data->spec();
+  const std::int64_t stream_offset = batches_->stream_offset();
+  // The data must never be in memory twice.
+  hasher_.reset();
+  batches_.reset();
+  loaded_.module.reset();
+  loaded_ =
+      LoadData(config, {.fitted = loaded_.fitted,
+                        .split = {.former = loaded_.split, .is_own = true}});
+  const DataSpec& now = module().spec();
   TORCH_CHECK(
-      now.input_shape == fitted->spec.input_shape &&
-          now.num_classes == fitted->spec.num_classes &&
-          now.vocabulary_size == fitted->spec.vocabulary_size,
+      now.input_shape == fitted().spec.input_shape &&
+          now.num_classes == fitted().spec.num_classes &&
+          now.vocabulary_size == fitted().spec.vocabulary_size,
       "data: when it was built again, its shape or its classes had changed");
-  CheckRanksHaveOneData(run);
-  PlanRun(run);
+  CheckRanksHaveOneData(config, loaded_.fingerprint, strategy);
+  MakePlan(config, strategy.rank());
+  batches_->set_stream_offset(stream_offset);
+  batches_->FitBatchesTo(model);
   return true;
 }
 

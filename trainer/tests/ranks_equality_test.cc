@@ -9,9 +9,9 @@
 #include "sconce/checkpoint/formats/weights.h"
 #include "sconce/trainer/data/loader/batch_source.h"
 #include "sconce/trainer/distributed/distributed.h"
+#include "sconce/trainer/load/build.h"
 #include "sconce/trainer/run/summary_file.h"
 #include "sconce/trainer/session.h"
-#include "sconce/trainer/load/build.h"
 #include "sconce/trainer/testing/ranks.h"
 
 namespace sconce {
@@ -121,8 +121,8 @@ TEST(RanksTest, EqualOneWithACustomStepPrefetchingOrAStream) {
 TEST(RanksTest, ARankKeepsItsPartOfOneDataSetWhenAnotherHasNoneLeft) {
   const ExperimentConfig config = CountingConfig(
       {"data.form=named", "data.samples=10", "trainer.devices=2"});
-  internal::BatchSource feed(internal::BuildData(config), config, /*rank=*/1);
-  const SizedBatch last = feed.Window({.position = 8}, 1).front();
+  internal::BatchSource source(internal::BuildData(config), config, /*rank=*/1);
+  const SizedBatch last = source.Batches({.position = 8}, 1).front();
   EXPECT_EQ(last.fraction, 1);
   EXPECT_TRUE(last.tensors.at("short/id").equal(at::arange(2, 4)));
   EXPECT_TRUE(last.tensors.at("long/id").equal(at::arange(8, 10)));

@@ -15,8 +15,9 @@
 #include "sconce/base/status.h"
 #include "sconce/checkpoint/any_weights.h"
 #include "sconce/config/load.h"
+#include "sconce/config/validate.h"
 #include "sconce/modules/find.h"
-#include "sconce/trainer/options/resume_rules.h"
+#include "sconce/trainer/options/resolve.h"
 #include "sconce/trainer/testing/experiment.h"
 #include "sconce/trainer/testing/experiment.pb.h"
 
@@ -102,7 +103,8 @@ TEST(StoredRunTest, EachStoredRunEndsAsAnUnbrokenOneDoes) {
       unbroken.mutable_data()
           ->MutableExtension(test::noisy)
           ->set_version_1_split(true);
-      internal::MigrateStoredConfig(unbroken);
+      FillDefaults(&unbroken);
+      unbroken = internal::Migrated(unbroken);
     }
     RunOptions options = {.run_dir = reference};
     if (is_version_1 && !has_all_parts) options.callbacks = AsInVersion1();

@@ -137,11 +137,29 @@ void BatchSource::FitBatchesTo(torch::nn::Module& model) {
   for (auto& [prefix, batches] : sources_) batches.TakeOnly(ShareFor(prefix));
 }
 
-std::vector<SizedBatch> BatchSource::Window(const Progress& progress,
-                                            std::int64_t count) {
+StateRegistry BatchSource::State() {
+  StateRegistry state;
+  state.Add("offset", &stream_offset_);
+  return state;
+}
+
+void BatchSource::FollowChangeOfRanks(const Progress& progress,
+                                      std::int64_t former_shares) {
+  if (data_->splits().stream == nullptr) return;
+  const std::int64_t samples = epoch_.samples.value_or(0);
+  const std::int64_t shares = epoch_.batch_size / share_.size;
+  stream_offset_ +=
+      progress.epoch * (samples / shares * former_shares - samples);
+  // Such a position starts the next epoch.
+  if (samples > 0 && progress.position >= samples)
+    stream_offset_ += progress.position - samples;
+}
+
+std::vector<SizedBatch> BatchSource::Batches(const Progress& progress,
+                                             std::int64_t count) {
   const TimedSection section("data");
-  std::vector<SizedBatch> window;
-  window.reserve(count);
+  std::vector<SizedBatch> group;
+  group.reserve(count);
   for (std::int64_t i = 0; i < count; ++i) {
     const std::int64_t position = progress.position + i * epoch_.batch_size;
     const std::int64_t left = epoch_.samples.has_value()
@@ -153,13 +171,13 @@ std::vector<SizedBatch> BatchSource::Window(const Progress& progress,
     if (share.OwnOf(samples) == 0 && OwnsNamedSamples(position))
       share.index = 0;
     const std::int64_t rows = share.RowsOf(samples);
-    window.push_back(
-        rows == 0 ? SizedBatch{.samples = 0}
-                  : SizedBatch{At(progress.epoch, position), rows,
-                               static_cast<double>(share.OwnOf(samples)) /
-                                   static_cast<double>(rows)});
+    group.push_back(rows == 0
+                        ? SizedBatch{.samples = 0}
+                        : SizedBatch{At(progress.epoch, position), rows,
+                                     static_cast<double>(share.OwnOf(samples)) /
+                                         static_cast<double>(rows)});
   }
-  return window;
+  return group;
 }
 
 std::int64_t BatchSource::PositionIn(const TrainingBatches& batches,

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "sconce/checkpoint/state.h"
 #include "sconce/trainer/data/data_module.h"
 #include "sconce/trainer/data/loader/batches.h"
 #include "sconce/trainer/experiment.pb.h"
@@ -14,30 +15,41 @@
 
 namespace sconce::internal {
 
-// A run's training batches under its limits: from one data set, from several
-// named ones, or from a stream. Errors are thrown.
+// Gives a run's training batches under its limits, by their place in the run:
+// from one data set, from several named ones, or from a stream. Errors are
+// thrown.
 class BatchSource {
  public:
-  // The batches of `rank`, among the config's ranks.
+  // It gives the batches of `rank`, among the config's ranks.
   BatchSource(std::shared_ptr<DataModule> data, const ExperimentConfig& config,
               int rank);
-  // Those of one process alone, whatever the config says.
+  // It gives those of one process alone, whatever the config says.
   BatchSource(std::shared_ptr<DataModule> data, const ExperimentConfig& config);
 
-  // That of the data set which ends the epoch, in batches of all ranks joined.
+  // It is that of the data set which ends the epoch, in batches of all ranks
+  // joined.
   const EpochSize& epoch() const { return epoch_; }
 
-  // The `count` batches that follow `progress`. At an epoch's end, one may be
-  // empty, or count for less than it holds.
-  std::vector<SizedBatch> Window(const Progress& progress, std::int64_t count);
+  // Returns the `count` batches that follow `progress`. At an epoch's end, one
+  // may be empty, or count for less than it holds.
+  std::vector<SizedBatch> Batches(const Progress& progress, std::int64_t count);
 
   // Batch norm refuses a single sample, so for a model that has one, an epoch's
   // last batch of one is filled with the samples before it. Call it before the
   // first batch.
   void FitBatchesTo(torch::nn::Module& model);
 
-  // Goes onto the positions that a stream is asked for.
+  // A stream's epoch is a number of batches of all ranks, so its length changes
+  // with their number. This offset keeps the stream going on from the same
+  // sample.
+  std::int64_t stream_offset() const { return stream_offset_; }
   void set_stream_offset(std::int64_t offset) { stream_offset_ = offset; }
+  StateRegistry State();
+
+  // Moves the offset, for a run that came to `progress` with each batch split
+  // into `former_shares` parts.
+  void FollowChangeOfRanks(const Progress& progress,
+                           std::int64_t former_shares);
 
  private:
   struct Source {

@@ -134,26 +134,6 @@ RankPlace LocateRank(const TrainerConfig& config) {
   return *place;
 }
 
-void ResolveRankCounts(const RankPlace& place, TrainerConfig& config) {
-  int devices =
-      config.device_ids().empty() ? config.devices() : config.device_ids_size();
-  const int nodes = config.num_nodes();
-  if (devices <= 0 && nodes > 0) devices = std::max(place.size / nodes, 1);
-  if (devices <= 0)
-    devices =
-        place.size % place.local_size == 0 ? place.local_size : place.size;
-  const bool fits =
-      place.size % devices == 0 &&
-      (nodes > 0 ? nodes == place.size / devices
-                 : devices == place.local_size || devices == place.size);
-  TORCH_CHECK(fits, "the launcher started ", place.size, " processes, ",
-              place.local_size,
-              " on a machine, which trainer.devices and trainer.num_nodes "
-              "contradict; leave them unset");
-  config.set_devices(devices);
-  if (devices < place.size) config.set_num_nodes(place.size / devices);
-}
-
 int NumberInEnvironment(const char* name) {
   const std::string text = Text({name});
   int number = 0;

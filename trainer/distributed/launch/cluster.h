@@ -19,10 +19,6 @@ inline constexpr char kStoreFileVariable[] = "SCONCE_STORE_FILE";
 // Throws for what makes no sense.
 RankPlace LocateRank(const TrainerConfig& config);
 
-// Fills in `devices` and `num_nodes` for a job of several ranks. Throws if they
-// are set to another job.
-void ResolveRankCounts(const RankPlace& place, TrainerConfig& config);
-
 // A variable that must be a whole number from 0 on. Throws if it is unset.
 int NumberInEnvironment(const char* name);
 
