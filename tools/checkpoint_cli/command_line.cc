@@ -1,87 +1,28 @@
 #include "sconce/tools/checkpoint_cli/command_line.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
-#include <cstddef>
+#include <map>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "sconce/tools/flags/flags.h"
 
 namespace sconce {
 namespace {
 
+using internal::Flag;
+using internal::UsageError;
 using Verb = CheckpointCommand::Verb;
 
-struct Syntax {
-  std::string_view name;
-  Verb verb;
-  // Zero for one or more.
-  std::size_t paths;
-  // With a space on either side of each.
-  std::string_view flags;
-};
-
-constexpr auto kSyntaxes = std::to_array<Syntax>({
-    {"inspect", Verb::kInspect, 0, " --all --prefix "},
-    {"verify", Verb::kVerify, 0, ""},
-    {"diff", Verb::kDiff, 2, " --all --prefix --atol --rtol "},
-    {"convert", Verb::kConvert, 2,
-     " --all --prefix --add_prefix --dtype --force "},
-});
-
-template <typename... Parts>
-absl::Status Misuse(const Parts&... parts) {
-  return absl::InvalidArgumentError(
-      absl::StrCat(parts..., "; see checkpoint --help"));
-}
-
-absl::Status SetValue(const std::string& flag, const std::string& value,
-                      CheckpointCommand& command) {
-  if (value.empty()) return Misuse(flag, " needs a value");
-  if (flag == "--prefix") {
-    command.prefix = AsPrefix(value);
-  } else if (flag == "--add_prefix") {
-    command.add_prefix = AsPrefix(value);
-  } else if (flag == "--dtype") {
-    command.dtype = value;
-  } else {
-    double& tolerance = flag == "--atol" ? command.atol : command.rtol;
-    if (!absl::SimpleAtod(value, &tolerance) || !std::isfinite(tolerance) ||
-        tolerance < 0) {
-      return Misuse(flag, " needs a number from 0 up, not \"", value, "\"");
-    }
-  }
-  return absl::OkStatus();
-}
-
-// Takes the flag's value from `rest` if it has no "=".
-absl::Status SetFlag(const std::string& argument, const Syntax& syntax,
-                     std::span<const std::string>& rest,
-                     CheckpointCommand& command) {
-  const std::size_t equals = argument.find('=');
-  std::string flag = argument.substr(0, equals);
-  if (flag == "--add-prefix") flag = "--add_prefix";
-  if (absl::StrContains(flag, ' ') ||
-      !absl::StrContains(syntax.flags, " " + flag + " ")) {
-    return Misuse(syntax.name, " has no option ", flag);
-  }
-  if (flag == "--all" || flag == "--force") {
-    if (equals != std::string::npos) return Misuse(flag, " takes no value");
-    (flag == "--all" ? command.all : command.force) = true;
-    return absl::OkStatus();
-  }
-  std::string value;
-  if (equals != std::string::npos) {
-    value = argument.substr(equals + 1);
-  } else if (!rest.empty() && !rest.front().starts_with("--")) {
-    value = rest.front();
-    rest = rest.subspan(1);
-  }
-  return SetValue(flag, value, command);
+absl::StatusOr<double> ParseTolerance(const char* flag,
+                                      const std::string& text) {
+  double number = 0;
+  if (absl::SimpleAtod(text, &number) && std::isfinite(number) && number >= 0)
+    return number;
+  return UsageError(flag, " needs a number from 0 up, not \"", text, "\"");
 }
 
 }  // namespace
@@ -109,35 +50,48 @@ Exit status: 0 done; 1 different, or failed while running; 2 bad usage or a bad 
 
 absl::StatusOr<CheckpointCommand> ParseCheckpointCommand(
     std::span<const std::string> arguments, const std::filesystem::path& base) {
-  if (arguments.empty()) return Misuse("say inspect, verify, diff or convert");
+  if (arguments.empty())
+    return UsageError("say inspect, verify, diff or convert");
   if (arguments[0] == "help" || std::ranges::count(arguments, "--help") > 0 ||
       std::ranges::count(arguments, "-h") > 0) {
     return CheckpointCommand();
   }
-  const auto* syntax =
-      std::ranges::find(kSyntaxes, arguments[0], &Syntax::name);
-  if (syntax == kSyntaxes.end()) {
-    return Misuse("\"", arguments[0],
-                  "\" is not inspect, verify, diff or convert");
+  CheckpointCommand command;
+  std::string atol = "0";
+  std::string rtol = "0";
+  const Flag all = {"--all", &command.all};
+  const Flag prefix = {"--prefix", &command.prefix};
+  const std::map<std::string, std::pair<Verb, std::vector<Flag>>> verbs = {
+      {"inspect", {Verb::kInspect, {all, prefix}}},
+      {"verify", {Verb::kVerify, {}}},
+      {"diff",
+       {Verb::kDiff, {all, prefix, {"--atol", &atol}, {"--rtol", &rtol}}}},
+      {"convert",
+       {Verb::kConvert,
+        {all,
+         prefix,
+         {"--add_prefix", &command.add_prefix},
+         {"--dtype", &command.dtype},
+         {"--force", &command.force}}}}};
+  const std::string& name = arguments[0];
+  if (!verbs.contains(name))
+    return UsageError("\"", name, "\" is not inspect, verify, diff or convert");
+  const auto& [verb, flags] = verbs.at(name);
+  ABSL_ASSIGN_OR_RETURN(const auto words,
+                        internal::ParseFlags(arguments.subspan(1), flags,
+                                             name + " has no option $0"));
+  for (const std::string& word : words) {
+    if (word.empty()) return UsageError("a path is empty");
+    command.paths.push_back(base / word);
   }
-  CheckpointCommand command = {.verb = syntax->verb};
-  for (auto rest = arguments.subspan(1); !rest.empty();) {
-    const std::string& argument = rest.front();
-    rest = rest.subspan(1);
-    if (argument.empty()) return Misuse("a path is empty");
-    if (argument.starts_with('-')) {
-      ABSL_RETURN_IF_ERROR(SetFlag(argument, *syntax, rest, command));
-    } else {
-      command.paths.push_back(base / argument);
-    }
-  }
-  if (syntax->paths == 0 && command.paths.empty()) {
-    return Misuse(syntax->name, " needs a path");
-  }
-  if (syntax->paths != 0 && command.paths.size() != syntax->paths) {
-    return Misuse(syntax->name, " needs ", syntax->paths, " paths, not ",
-                  command.paths.size());
-  }
+  command.verb = verb;
+  command.prefix = AsPrefix(command.prefix);
+  command.add_prefix = AsPrefix(command.add_prefix);
+  ABSL_ASSIGN_OR_RETURN(command.atol, ParseTolerance("--atol", atol));
+  ABSL_ASSIGN_OR_RETURN(command.rtol, ParseTolerance("--rtol", rtol));
+  if ((verb == Verb::kDiff || verb == Verb::kConvert) && words.size() != 2)
+    return UsageError(name, " needs 2 paths, not ", words.size());
+  if (words.empty()) return UsageError(name, " needs a path");
   return command;
 }
 

@@ -1,6 +1,7 @@
 #include "sconce/tools/smoke_cli/command_line.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "absl/status/status_macros.h"
@@ -9,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
+#include "sconce/tools/flags/flags.h"
 
 namespace sconce::internal::smoke {
 namespace {
@@ -32,10 +34,6 @@ Exit status: 0 all passed; 1 an entry failed; 2 bad usage, a missing device, or
 a filter that matches nothing.
 )";
 
-absl::Status Mistake(std::string_view cause) {
-  return absl::InvalidArgumentError(absl::StrCat(cause, "; see --help"));
-}
-
 absl::StatusOr<std::string> ParsePrecision(const std::string& text) {
   // Lightning's spellings too.
   const std::map<std::string, std::vector<std::string>> spellings = {
@@ -48,8 +46,8 @@ absl::StatusOr<std::string> ParsePrecision(const std::string& text) {
   for (const auto& [name, others] : spellings) {
     if (word == name || std::ranges::count(others, word) > 0) return name;
   }
-  return Mistake("--precision: \"" + text +
-                 "\" is not fp32, fp64, bf16_mixed or fp16_mixed");
+  return UsageError("--precision: \"" + text +
+                    "\" is not fp32, fp64, bf16_mixed or fp16_mixed");
 }
 
 absl::StatusOr<std::string> ParseDevice(const std::string& text) {
@@ -61,36 +59,8 @@ absl::StatusOr<std::string> ParseDevice(const std::string& text) {
       absl::SimpleAtoi(number, &index) && index >= 0 && index < 128) {
     return absl::StrCat("cuda:", index);
   }
-  return Mistake("--device: \"" + text + "\" is not cpu, cuda, cuda:N or auto");
-}
-
-absl::Status SetValue(const std::string& flag, const std::string& value,
-                      CommandLine& line) {
-  const auto take = [&](absl::StatusOr<std::string> parsed, std::string& into) {
-    if (value.empty()) return Mistake(flag + " needs a value");
-    ABSL_ASSIGN_OR_RETURN(into, std::move(parsed));
-    return absl::OkStatus();
-  };
-  Settings& settings = line.settings;
-  if (flag == "--filter") return take(value, line.filters.emplace_back());
-  if (flag == "--exclude") return take(value, line.excludes.emplace_back());
-  if (flag == "--json") return take(value, line.json);
-  if (flag == "--junit") return take(value, line.junit);
-  if (flag == "--device") return take(ParseDevice(value), settings.device);
-  if (flag == "--precision") {
-    return take(ParsePrecision(value), settings.precision);
-  }
-  if (flag == "--jobs") {
-    return absl::SimpleAtoi(value, &line.jobs) && line.jobs > 0
-               ? absl::OkStatus()
-               : Mistake("--jobs needs a whole number above 0");
-  }
-  if (flag == "--list") return Mistake("--list takes no value");
-  if (flag != "--timeout") return Mistake("unknown flag " + flag);
-  double& seconds = settings.timeout_seconds;
-  return absl::SimpleAtod(value, &seconds) && seconds > 0
-             ? absl::OkStatus()
-             : Mistake("--timeout needs a number of seconds above 0");
+  return UsageError("--device: \"" + text +
+                    "\" is not cpu, cuda, cuda:N or auto");
 }
 
 }  // namespace
@@ -98,27 +68,27 @@ absl::Status SetValue(const std::string& flag, const std::string& value,
 absl::StatusOr<CommandLine> ParseCommandLine(
     std::span<const std::string> arguments) {
   CommandLine line;
-  for (std::size_t i = 0; i < arguments.size(); ++i) {
-    const std::string& argument = arguments[i];
-    const std::size_t equals = argument.find('=');
-    if (argument == "--help" || argument == "-h") {
-      line.help = true;
-    } else if (argument == "--list") {
-      line.list = true;
-    } else if (!argument.starts_with('-')) {
-      return Mistake("to choose entries, write --filter=" + argument);
-    } else if (equals != std::string::npos) {
-      ABSL_RETURN_IF_ERROR(SetValue(argument.substr(0, equals),
-                                    argument.substr(equals + 1), line));
-    } else if (argument != "--") {
-      const bool follows =
-          i + 1 < arguments.size() && !arguments[i + 1].starts_with("--");
-      ABSL_RETURN_IF_ERROR(
-          SetValue(argument, follows ? arguments[++i] : "", line));
-    }
-  }
+  auto& [device, precision, seconds] = line.settings;
+  std::string timeout = absl::StrCat(seconds);
+  std::string jobs = absl::StrCat(line.jobs);
+  const std::vector<Flag> flags = {
+      {"--filter", &line.filters}, {"--exclude", &line.excludes},
+      {"--device", &device},       {"--precision", &precision},
+      {"--timeout", &timeout},     {"--jobs", &jobs},
+      {"--json", &line.json},      {"--junit", &line.junit},
+      {"--list", &line.list},      {"--help", &line.help}};
+  ABSL_ASSIGN_OR_RETURN(const auto words, ParseFlags(arguments, flags));
+  if (!words.empty())
+    return UsageError("to choose entries, write --filter=", words.front());
+  ABSL_ASSIGN_OR_RETURN(device, ParseDevice(device));
+  ABSL_ASSIGN_OR_RETURN(precision, ParsePrecision(precision));
+  if (!absl::SimpleAtod(timeout, &seconds) || std::isnan(seconds) ||
+      seconds <= 0)
+    return UsageError("--timeout needs a number of seconds above 0");
+  if (!absl::SimpleAtoi(jobs, &line.jobs) || line.jobs <= 0)
+    return UsageError("--jobs needs a whole number above 0");
   if (line.list && !(line.json.empty() && line.junit.empty())) {
-    return Mistake(
+    return UsageError(
         "--list runs nothing, so --json and --junit have no results");
   }
   return line;

@@ -17,7 +17,7 @@ enum class Command : std::uint8_t { kFit, kValidate, kTest, kPredict };
 
 struct CommandLine {
   Command command = Command::kFit;
-  std::vector<std::filesystem::path> configs;
+  std::vector<std::string> configs;
   std::vector<std::string> overrides;
   std::filesystem::path run_dir;
   std::string checkpoint;

@@ -44,7 +44,8 @@ Path RunToEvaluate(const CommandLine& line) {
 }
 
 absl::StatusOr<ConfigRequest> RequestOf(const CommandLine& line) {
-  ConfigRequest request = {.files = line.configs, .overrides = line.overrides};
+  ConfigRequest request = {.files = {line.configs.begin(), line.configs.end()},
+                           .overrides = line.overrides};
   if (line.command != Command::kFit && request.files.empty()) {
     const Path run_dir = RunToEvaluate(line);
     if (!run_dir.empty()) {
