@@ -26,7 +26,6 @@ TEST(Crc32cTest, AgreesWithAbseilWhereverItIsSplit) {
     const auto expected =
         static_cast<std::uint32_t>(absl::ComputeCrc32c(whole));
     ASSERT_EQ(Crc32c(tail, Crc32c(head)), expected);
-    ASSERT_EQ(JoinCrc32c(Crc32c(head), Crc32c(tail), tail.size()), expected);
   }
 }
 

@@ -14,6 +14,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/crc/crc32c.h"
 #include "absl/strings/str_cat.h"
 #include "sconce/base/status.h"
 #include "sconce/checkpoint/formats/safetensors.h"
@@ -118,7 +119,8 @@ class ChecksummingReader final : public ReadableFile {
     });
     for (const Share& share : shares) {
       error_.Update(share.status);
-      crc_ = JoinCrc32c(crc_, share.crc, share.size);
+      crc_ = static_cast<std::uint32_t>(absl::ConcatCrc32c(
+          absl::crc32c_t{crc_}, absl::crc32c_t{share.crc}, share.size));
     }
     position_ += out.size();
     return error_;

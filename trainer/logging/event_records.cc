@@ -5,9 +5,9 @@
 #include <cstdint>
 #include <cstring>
 
-#include "absl/crc/crc32c.h"
 #include "absl/status/status_macros.h"
 #include "absl/status/statusor.h"
+#include "sconce/checkpoint/store/crc32c.h"
 
 namespace sconce::internal {
 namespace {
@@ -18,8 +18,7 @@ using Length = std::uint64_t;
 using Checksum = std::uint32_t;
 
 Checksum MaskedCrc(std::string_view bytes) {
-  const auto crc = static_cast<Checksum>(absl::ComputeCrc32c(bytes));
-  return std::rotr(crc, 15) + 0xa282ead8U;
+  return std::rotr(Crc32c(bytes), 15) + 0xa282ead8U;
 }
 
 template <typename Number>

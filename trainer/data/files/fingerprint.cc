@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "absl/crc/crc32c.h"
+#include "sconce/checkpoint/store/crc32c.h"
 #include "sconce/trainer/data/hash.h"
 #include "sconce/trainer/data/sample_identities.h"
 
@@ -10,7 +10,7 @@ namespace sconce::internal {
 
 namespace {
 
-absl::crc32c_t ExtendBySamples(absl::crc32c_t crc, Dataset* train) {
+std::uint32_t ExtendBySamples(std::uint32_t crc, Dataset* train) {
   constexpr std::int64_t kSamples = 64;
   const std::int64_t count = std::min(kSamples, train->size());
 
@@ -19,9 +19,9 @@ absl::crc32c_t ExtendBySamples(absl::crc32c_t crc, Dataset* train) {
     const at::Tensor index = at::tensor({i * (train->size() / count)});
     for (const auto& [name, tensor] : train->Gather({.indices = index})) {
       const at::Tensor bytes = tensor.to_dense().cpu().contiguous();
-      crc = absl::ExtendCrc32c(
-          crc,
-          {static_cast<const char*>(bytes.const_data_ptr()), bytes.nbytes()});
+      crc = Crc32c(
+          {static_cast<const char*>(bytes.const_data_ptr()), bytes.nbytes()},
+          crc);
     }
   }
   return crc;
@@ -71,13 +71,12 @@ DataFingerprint FingerprintOf(DataModule& data) {
   for (const auto& split : {splits.train, splits.val, splits.test}) {
     fingerprint.sizes.push_back(split == nullptr ? 0 : split->size());
   }
-  absl::crc32c_t crc{0};
+  std::uint32_t& crc = fingerprint.crc32c;
   if (splits.train != nullptr) crc = ExtendBySamples(crc, splits.train.get());
   for (const auto& [name, dataset] : splits.named_train) {
     fingerprint.sizes.push_back(dataset->size());
     crc = ExtendBySamples(crc, dataset.get());
   }
-  fingerprint.crc32c = static_cast<std::uint32_t>(crc);
   AddContent(splits, fingerprint);
   return fingerprint;
 }
