@@ -48,15 +48,6 @@ absl::Status CheckSweep(const SweepConfig& sweep) {
           absl::StrCat("passes the limit of ", kMaxSweepRuns, " combinations"));
     }
   }
-  for (const SweepConfig::Axis& axis : sweep.axis()) {
-    if ((axis.path() + ".").starts_with("model.loss.") &&
-        sweep.metric().ends_with("/loss")) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          "runs that differ in ", Excerpt(axis.path()),
-          " have losses that cannot be compared; set sweep.metric to another, "
-          "such as val/accuracy or val/rmse"));
-    }
-  }
   return SweepMode(sweep).status();
 }
 

@@ -124,15 +124,5 @@ TEST(SweepTest, TakesItsDirectionFromAKnownMetricAndGuessesNoOther) {
   EXPECT_EQ(best("val/accuracy", "mode: MIN"), "low");
 }
 
-TEST(SweepTest, DifferentLossesAreNotRankedByTheLoss) {
-  SweepConfig sweep;
-  SweepConfig::Axis& axis = *sweep.add_axis();
-  axis.set_path("model.loss.kind");
-  axis.add_values("L1");
-  EXPECT_THAT(ExpandSweep(sweep).status().message(), HasSubstr("sweep.metric"));
-  sweep.set_metric("val/rmse");
-  EXPECT_TRUE(ExpandSweep(sweep).ok());
-}
-
 }  // namespace
 }  // namespace sconce

@@ -220,6 +220,20 @@ TEST_F(TrainCommandTest, ASweepPutsTheHighestAccuracyFirst) {
   EXPECT_FALSE(fs::exists("other"));
 }
 
+TEST_F(TrainCommandTest, ASweepDoesNotRankDifferentLossesByTheLoss) {
+  for (const std::string axis :
+       {"path: 'model.loss.label_smoothing' values: ['0.1', '0.2']",
+        "path: 'model' values: ['{}', '{loss {label_smoothing: 0.1}}']"}) {
+    Arguments arguments = {"sweep={axis {" + axis + "}}",
+                           "trainer.max_steps=1"};
+    EXPECT_EQ(Train(arguments), 2);
+    EXPECT_THAT(errors, AllOf(HasSubstr("differ in model.loss.label_smoothing"),
+                              HasSubstr("set sweep.metric")));
+    arguments.emplace_back("sweep.metric=val/accuracy");
+    EXPECT_EQ(Train(arguments), 0) << errors;
+  }
+}
+
 TEST_F(TrainCommandTest, ASweepSparesAUsersFilesAndAnotherSweep) {
   for (const char* name : {"report.html", "ranking.txt"}) {
     const fs::path folder = NewTestFolder();

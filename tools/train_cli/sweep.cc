@@ -12,6 +12,7 @@
 #include "sconce/base/files.h"
 #include "sconce/base/status.h"
 #include "sconce/base/terminal_text.h"
+#include "sconce/config/diff.h"
 #include "sconce/config/print.h"
 #include "sconce/config/sweep.h"
 #include "sconce/tools/train_cli/ranks.h"
@@ -48,6 +49,14 @@ absl::StatusOr<std::vector<PlannedRun>> PlanRuns(const ConfigRequest& request,
     ABSL_RETURN_IF_ERROR(LoadConfig(own, &config));
     config.clear_sweep();
     planned.push_back({run, std::move(config)});
+    const auto changes = DiffConfigs(planned.front().config.model().loss(),
+                                     planned.back().config.model().loss());
+    if (!changes.empty() && sweep.metric().ends_with("/loss")) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "runs that differ in model.loss.", changes.front().path,
+          " have losses that cannot be compared; set sweep.metric to another, "
+          "such as val/accuracy or val/rmse"));
+    }
   }
   return planned;
 }
