@@ -1,4 +1,6 @@
-// Writes values in text format.
+// These functions write text format. Protobuf's own printer cannot put a list
+// of strings or an empty message on one line, and would need its numbers and
+// strings overridden, for the shortest digits and to escape a link's "${".
 
 #ifndef SCONCE_CONFIG_SCHEMA_PRINTER_H_
 #define SCONCE_CONFIG_SCHEMA_PRINTER_H_
@@ -9,11 +11,11 @@
 
 namespace sconce {
 
-// The message's fields, one a line, with nested ones indented.
+// Returns the message's fields, one a line, with nested ones indented.
 std::string PrintFields(const Message& message);
 
-// One value on one line: `3`, `[1, 2]` or `{ a: 1 b {} }`. `index` names a
-// list's item, or is kWholeField.
+// Returns one value on one line: `3`, `[1, 2]` or `{ a: 1 b {} }`. `index`
+// names a list's item, or is kWholeField.
 std::string PrintValue(const Message& parent, const FieldDescriptor& field,
                        int index);
 
