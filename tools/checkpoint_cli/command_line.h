@@ -12,7 +12,7 @@
 
 namespace sconce {
 
-// What the user asked `checkpoint` for. CheckpointUsage explains the fields.
+// This is what the user asked for. CheckpointUsage explains the fields.
 struct CheckpointCommand {
   enum class Verb : std::uint8_t { kHelp, kInspect, kVerify, kDiff, kConvert };
 
@@ -33,7 +33,8 @@ std::string_view CheckpointUsage();
 absl::StatusOr<CheckpointCommand> ParseCheckpointCommand(
     std::span<const std::string> arguments, const std::filesystem::path& base);
 
-// "encoder." for "encoder". A name that ends in punctuation stays as it is.
+// Turns "encoder" into "encoder.". A name that ends in punctuation stays as it
+// is.
 std::string AsPrefix(std::string_view name);
 
 }  // namespace sconce

@@ -1,4 +1,4 @@
-// From a path that the user typed to tensors.
+// These functions find and read the tensors at a path that the user typed.
 
 #ifndef SCONCE_TOOLS_CHECKPOINT_CLI_INPUT_H_
 #define SCONCE_TOOLS_CHECKPOINT_CLI_INPUT_H_
@@ -13,10 +13,10 @@
 namespace sconce {
 
 struct ToolInput {
-  // What was read: without ":NAME", and for a run, where its result is.
+  // This path was read. It lacks ":NAME", and for a run it is the result's.
   std::filesystem::path path;
   TensorFile content;
-  // Set for a checkpoint's folder.
+  // It is set for a checkpoint's folder.
   std::optional<CheckpointInfo> checkpoint;
 };
 
@@ -25,10 +25,10 @@ struct ToolInput {
 absl::StatusOr<ToolInput> ReadToolInput(const std::filesystem::path& typed,
                                         const CheckpointCommand& command);
 
-// Where a run's folder keeps checkpoints, or else `folder` itself.
+// Returns where a run's folder keeps checkpoints, or else `folder` itself.
 std::filesystem::path CheckpointsFolder(const std::filesystem::path& folder);
 
-// False too where that cannot be told.
+// Returns false too where that cannot be told.
 bool PathExists(const std::filesystem::path& path);
 
 }  // namespace sconce

@@ -8,8 +8,8 @@
 
 namespace sconce {
 
-// The whole `checkpoint` program; returns its exit status. `arguments` lack the
-// program's name, and their relative paths start from `base`.
+// Runs the whole `checkpoint` program, and returns its exit status. `arguments`
+// lack the program's name, and their relative paths start from `base`.
 int RunCheckpointTool(std::span<const std::string> arguments,
                       const std::filesystem::path& base, std::ostream& out,
                       std::ostream& err);

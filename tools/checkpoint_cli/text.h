@@ -12,12 +12,12 @@
 
 namespace sconce {
 
-// Such as "1 tensor" or "3 tensors".
+// Returns text such as "1 tensor" or "3 tensors".
 inline std::string Counted(std::uint64_t count, std::string_view noun) {
   return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
 }
 
-// Such as "512 bytes" or "44.6 MiB".
+// Returns text such as "512 bytes" or "44.6 MiB".
 inline std::string SizeText(std::uint64_t bytes) {
   if (bytes < 1024) return Counted(bytes, "byte");
   double size = static_cast<double>(bytes) / 1024;

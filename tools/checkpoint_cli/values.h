@@ -1,4 +1,4 @@
-// Counts over a tensor's values, of any type, a piece at a time.
+// These functions count values in a tensor of any type, a piece at a time.
 
 #ifndef SCONCE_TOOLS_CHECKPOINT_CLI_VALUES_H_
 #define SCONCE_TOOLS_CHECKPOINT_CLI_VALUES_H_
@@ -18,18 +18,19 @@ struct NonFiniteCount {
 
 NonFiniteCount CountNonFinite(const at::Tensor& tensor);
 
-// The finite values of a floating tensor that are too large for a floating
-// `type`. A cast makes them infinite, NaN or the largest value, by the type.
+// Counts the finite values of a floating tensor that are too large for a
+// floating `type`. A cast makes them infinite, NaN or the largest value, by the
+// type.
 std::int64_t CountTooLarge(const at::Tensor& tensor, at::ScalarType type);
 
 struct ValueDifference {
   std::int64_t count = 0;
-  // The largest |a - b| among them. NaN if one side alone is NaN.
+  // This is their largest |a - b|, or NaN if one side alone is NaN.
   double largest = 0;
 };
 
-// The values for which |a - b| > atol + rtol * |b|. NaN equals NaN. The shapes
-// must be equal.
+// Counts the values for which |a - b| > atol + rtol * |b|. NaN equals NaN. The
+// shapes must be equal.
 ValueDifference CompareValues(const at::Tensor& a, const at::Tensor& b,
                               double atol, double rtol);
 

@@ -17,7 +17,7 @@ namespace sconce::internal::smoke {
 // block's size lies just before it.
 class CountingAllocator : public c10::Allocator {
  public:
-  // For the rest of the process.
+  // Makes this the CPU's allocator for the rest of the process.
   static void Install() {
     static auto* const kAllocator = new CountingAllocator();
     c10::SetCPUAllocator(kAllocator, std::numeric_limits<std::uint8_t>::max());
@@ -59,8 +59,8 @@ class CountingAllocator : public c10::Allocator {
   // NOLINTEND(readability-identifier-naming)
 };
 
-// The most bytes that tensors have held at once. `device` has an index, unless
-// it is the CPU, whose count starts with CountingAllocator::Install.
+// Returns the most bytes that tensors have held at once. `device` has an index,
+// unless it is the CPU, whose count starts with CountingAllocator::Install.
 inline std::int64_t PeakMemory(at::Device device) {
   if (device.is_cpu()) return CountingAllocator::peak();
   constexpr auto kAllPools =

@@ -1,6 +1,6 @@
-// Runs code in child processes, by `fork` alone, which spares each the loading
-// of LibTorch. A child cannot use OpenMP, autograd or CUDA if its parent has,
-// so the forking process must not have touched a tensor.
+// These run code in child processes, by `fork` alone, which spares each the
+// loading of LibTorch. A child cannot use OpenMP, autograd or CUDA if its
+// parent has, so the forking process must not have touched a tensor.
 
 #ifndef SCONCE_TOOLS_SMOKE_CLI_PROCESS_H_
 #define SCONCE_TOOLS_SMOKE_CLI_PROCESS_H_
@@ -19,11 +19,11 @@ namespace sconce::internal::smoke {
 using Tell = std::function<void(const std::string&)>;
 
 struct ChildEnd {
-  // The last that the child told.
+  // This is the last line that the child told.
   std::string message;
-  // The end of what it printed.
+  // This is the end of what it printed.
   std::string output;
-  // Such as "crashed: Aborted". Empty if it exited with 0.
+  // This reads like "crashed: Aborted", and is empty if it exited with 0.
   std::string fault;
 };
 
@@ -31,8 +31,8 @@ struct ChildEnd {
 ChildEnd RunInChild(absl::FunctionRef<void(const Tell&)> work,
                     absl::Duration limit);
 
-// A copy of this process as it was at construction, which answers one line with
-// another. It can still fork after this process has used tensors.
+// This is a copy of the process as it was at construction, which answers one
+// line with another. It can still fork after this process has used tensors.
 class ForkServer {
  public:
   explicit ForkServer(

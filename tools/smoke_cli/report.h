@@ -1,4 +1,4 @@
-// Results as a table, as JSON and as JUnit XML.
+// These functions write results as a table, as JSON and as JUnit XML.
 
 #ifndef SCONCE_TOOLS_SMOKE_CLI_REPORT_H_
 #define SCONCE_TOOLS_SMOKE_CLI_REPORT_H_
@@ -13,7 +13,7 @@ namespace sconce::internal::smoke {
 std::string TableHeading(int name_width);
 std::string TableRow(const Result& result, int name_width);
 
-// The failures' causes, and the counts.
+// Returns the failures' causes, and the counts.
 std::string Summary(const Settings& settings, std::span<const Result> results);
 
 std::string AsJson(const Settings& settings, std::span<const Result> results);

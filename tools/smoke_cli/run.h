@@ -20,8 +20,8 @@ absl::StatusOr<Settings> WithDeviceFound(Settings settings);
 // Runs the checks in a child process. `settings` has its device found.
 Result TryEntry(const ZooEntry& entry, const Settings& settings);
 
-// The whole command, less the program's name. Relative paths start from
-// `typed_in`. Returns the exit status.
+// Runs the whole command, whose `arguments` lack the program's name. Relative
+// paths start from `typed_in`. Returns the exit status.
 int Run(const Zoo& zoo, std::span<const std::string> arguments,
         const std::filesystem::path& typed_in, std::ostream& out,
         std::ostream& errors);

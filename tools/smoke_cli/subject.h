@@ -20,7 +20,8 @@ struct Placement {
   bool mixed() const { return at::elementSize(precision) == 2; }
 };
 
-// One build of an entry's model, and a batch, on a device. Errors are thrown.
+// This holds one build of an entry's model, and a batch, on a device. Errors
+// are thrown.
 class Subject {
  public:
   // `entry` must outlive it. `seed` decides the model's first weights.
@@ -31,13 +32,14 @@ class Subject {
 
   std::any Forward() const;
   TensorDict Transform(const std::any& output) const;
-  // The entry's loss, or else the outputs' squared distance from a fixed wave.
+  // Returns the entry's loss, or else the outputs' squared distance from a
+  // fixed wave.
   at::Tensor Loss(const TensorDict& outputs) const;
 
-  // The outputs in eval mode, copied to the CPU.
+  // Returns the outputs in eval mode, copied to the CPU.
   TensorDict Evaluate() const;
 
-  // As the trainer saves a model: the weights, and the state that it declares.
+  // Saves the weights and the model's declared state, as the trainer does.
   void Save(const std::filesystem::path& folder, std::int64_t step) const;
   void Restore(const std::filesystem::path& folder) const;
 
@@ -45,8 +47,8 @@ class Subject {
   const ZooEntry& entry_;
   Placement placement_;
   std::shared_ptr<torch::nn::Module> model_;
-  // The model, or a parent for one of LibTorch's own, whose `to` would cast
-  // integer buffers.
+  // This is the model, or a parent for one of LibTorch's own, whose `to` would
+  // cast integer buffers.
   std::shared_ptr<Module> root_;
   TensorDict batch_;
 };

@@ -23,7 +23,7 @@ struct CommandLine {
   std::string checkpoint;
   std::filesystem::path output;
   bool print_config = false;
-  // Empty for a plain --help.
+  // It is empty for a plain --help.
   std::optional<std::string> help;
 };
 

@@ -8,18 +8,18 @@
 
 namespace sconce::train_cli {
 
-// Exit statuses.
+// These are the program's exit statuses.
 inline constexpr int kDone = 0;
 inline constexpr int kFailed = 1;
 inline constexpr int kBadInput = 2;
 inline constexpr int kFirstSignalStatus = 128;
 
-// What a command talks to.
+// A command prints to these streams, and gets its signals here.
 struct Surroundings {
   std::ostream& out;
   std::ostream& errors;
-  // Gives a fit its interrupts; may be null. Other commands never call it, so
-  // signals end them as usual.
+  // Gives a fit its interrupts, and may be null. Other commands never call it,
+  // so signals end them as usual.
   Interrupts& (*listen)() = nullptr;
 
   Interrupts* interrupts() const { return listen ? &listen() : nullptr; }

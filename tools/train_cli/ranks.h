@@ -1,4 +1,4 @@
-// The command line's side of a fit on several ranks.
+// These functions start a fit on several ranks, and report its errors.
 
 #ifndef SCONCE_TOOLS_TRAIN_CLI_RANKS_H_
 #define SCONCE_TOOLS_TRAIN_CLI_RANKS_H_
@@ -15,8 +15,8 @@ int FitOnRanks(const ExperimentConfig& config,
                const std::filesystem::path& run_dir,
                const Surroundings& surroundings);
 
-// As Surroundings::Fail, but silent about what another rank on this machine
-// reports.
+// Acts as Surroundings::Fail, but is silent about what another rank on this
+// machine reports.
 int FailAsRank(const Surroundings& surroundings, const absl::Status& error,
                int exit_status);
 

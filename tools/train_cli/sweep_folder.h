@@ -12,7 +12,7 @@
 
 namespace sconce::train_cli {
 
-// A sweep's folder, which no other process can hold while this lives.
+// This holds a sweep's folder, and keeps other processes out while it lives.
 class SweepFolder {
  public:
   // Takes `path`, or a new numbered folder if that is empty, and marks it so
@@ -22,9 +22,9 @@ class SweepFolder {
                                           std::filesystem::path path);
 
   const std::filesystem::path& path() const { return held_->path(); }
-  // Whether no sweep had been there before.
+  // Returns whether no sweep had been there before.
   bool is_new() const { return is_new_; }
-  // False on a file system without locks.
+  // Returns false on a file system without locks.
   bool locked() const { return held_->locked(); }
 
   // Removes the files and folders that a new sweep made before any run started.
@@ -35,7 +35,7 @@ class SweepFolder {
 
   std::unique_ptr<internal::RunFolder> held_;
   bool is_new_ = false;
-  // What did not exist before, with the contents of a folder before it.
+  // These did not exist before. A folder comes after its contents.
   std::vector<std::filesystem::path> made_;
 };
 
