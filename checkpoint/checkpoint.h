@@ -1,4 +1,4 @@
-// One checkpoint on disk, as docs/checkpoint-format.md specifies it.
+// These functions read and write the format of docs/checkpoint-format.md.
 //
 // The readers tell their failures apart by code:
 //   DataLoss       damage; the message names the file and the cause
@@ -24,26 +24,26 @@
 
 namespace sconce {
 
-// The part that holds the weights.
+// This part holds the weights.
 inline constexpr char kModelPart[] = "model";
 
 struct Checkpoint {
   std::int64_t step = 0;
   std::int64_t epoch = 0;
-  // What retention ranks by.
+  // Retention ranks by this.
   std::optional<double> score;
   // A name has letters, digits, '_', '-' and, after its start, '.'.
   std::map<std::string, TensorFile> parts;
-  // The step, this one or an earlier one, whose weights are the run's result so
-  // far. Retention keeps that step's checkpoint.
+  // The weights of this step, the present one or an earlier one, are the run's
+  // result so far. Retention keeps that step's checkpoint.
   std::optional<std::int64_t> result_step;
 };
 
 struct CheckpointReadOptions {
-  // The parts to read; empty for all. The others are not opened.
+  // Only these parts are opened, or all if it is empty.
   std::vector<std::string> parts;
-  // The prefix, device and type, applied to each part that is read. A part
-  // that lacks the prefix comes back without tensors.
+  // The prefix, device and type apply to each part that is read. A part that
+  // lacks the prefix comes back without tensors.
   ReadOptions tensors;
 };
 

@@ -8,9 +8,9 @@
 
 namespace sconce {
 
-// What a checkpoint's manifest says.
+// This is what a checkpoint's manifest says.
 struct CheckpointInfo {
-  // The file NAME.safetensors.
+  // A part is the file NAME.safetensors.
   struct Part {
     std::string name;
     std::uint64_t size = 0;

@@ -1,5 +1,5 @@
-// Says which weights a run's folder stands for. Every command asks here. It
-// only reads, so the run may be live.
+// These functions tell every command which weights a run's folder stands for.
+// They only read, so the run may be live.
 
 #ifndef SCONCE_CHECKPOINT_RUN_RESULT_H_
 #define SCONCE_CHECKPOINT_RUN_RESULT_H_
@@ -15,13 +15,13 @@
 namespace sconce {
 
 enum class RunWeights : std::uint8_t {
-  // Those that `fit` tested or, in an unfinished run, would test so far.
+  // `fit` tested these or, in an unfinished run, would test them so far.
   kResult,
-  // Those of the last step that was saved.
+  // These are from the last step that was saved.
   kLast,
 };
 
-// Whether `path` is a run's folder, of any format version.
+// Returns whether `path` is a run's folder, of any format version.
 bool LooksLikeRun(FileSystem& files, const std::filesystem::path& path);
 
 // Calls `read` with the checkpoint that holds the weights or, if none does,
@@ -31,13 +31,13 @@ absl::Status ReadRunWeights(
     FileSystem& files, const std::filesystem::path& run_dir, RunWeights which,
     absl::FunctionRef<absl::Status(const std::filesystem::path&)> read);
 
-// DataLoss unless the run's model.safetensors has the checksum that its
-// summary, or else the checkpoint of the same step, gives. Returns false if
+// Fails with DataLoss unless the run's model.safetensors has the checksum that
+// its summary, or else the checkpoint of the same step, gives. Returns false if
 // neither gives one.
 absl::StatusOr<bool> VerifyRunWeights(FileSystem& files,
                                       const std::filesystem::path& run_dir);
 
-// The CRC-32C of a whole file, which a summary holds as "weights_crc32c".
+// Returns a file's CRC-32C, which a summary holds as "weights_crc32c".
 absl::StatusOr<std::uint32_t> ChecksumOfFile(FileSystem& files,
                                              const std::filesystem::path& path);
 

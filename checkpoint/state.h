@@ -20,7 +20,7 @@
 
 namespace sconce {
 
-// Named variables to save and restore, bit for bit:
+// A registry names variables to save and restore, bit for bit:
 //
 //   state.Add("patience", &patience_);
 //
@@ -34,7 +34,7 @@ class StateRegistry {
  public:
   StateRegistry();
 
-  // A view whose names are stored as "PREFIX/name".
+  // Returns a view whose names are stored as "PREFIX/name".
   StateRegistry Scope(std::string_view prefix) const;
 
   // `variable` must outlive the last `Capture` or `Restore`. A name that is
@@ -43,16 +43,16 @@ class StateRegistry {
   template <typename T>
   void Add(std::string_view name, T* variable);
 
-  // The same through two functions. `get()` returns one of the types above;
-  // `set` takes it, and returns void, or a Status to refuse it.
+  // Does the same through two functions. `get()` returns one of the types
+  // above; `set` takes it, and returns void, or a Status to refuse it.
   template <typename Get, typename Set>
   void Add(std::string_view name, Get get, Set set);
 
-  // The first mistake among all the calls of `Add`.
+  // Returns the first mistake among all the calls of `Add`.
   absl::Status status() const;
 
-  // The values in this scope. Tensors are shared with the variables, not
-  // copied: a store's save does that.
+  // Returns the values in this scope. Tensors are shared with the variables,
+  // not copied: a store's save does that.
   absl::StatusOr<TensorFile> Capture() const;
 
   // Checks and converts every value before it changes any. Should a `set` then
@@ -67,7 +67,7 @@ class StateRegistry {
 
  private:
   using Source = state_internal::Source;
-  // Puts a decoded value in its place. Called once at most.
+  // Puts a decoded value in its place. It is called once at most.
   using Assignment = std::function<void()>;
 
   struct Entry {

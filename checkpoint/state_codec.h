@@ -1,5 +1,5 @@
-// How a value of each type becomes entries of a TensorFile. Users need only
-// `RegisterStateConverters`; the rest serves state.h.
+// These codecs turn a value of each type into entries of a TensorFile. Users
+// need only `RegisterStateConverters`; the rest serves state.h.
 
 #ifndef SCONCE_CHECKPOINT_STATE_CODEC_H_
 #define SCONCE_CHECKPOINT_STATE_CODEC_H_
@@ -29,7 +29,8 @@
 namespace sconce {
 namespace state_internal {
 
-// The entries of `file` that hold one value. All decoding throws StatusError.
+// A source is the entries of `file` for one value. All decoding throws
+// StatusError.
 struct Source {
   const TensorFile& file;
   std::string name;
@@ -38,17 +39,17 @@ struct Source {
 };
 
 std::string ItemName(const std::string& name, std::size_t index);
-// The names of the whole values in `file`, sorted.
+// Returns the names of the whole values in `file`, sorted.
 std::vector<std::string> ValueNames(const TensorFile& file);
 
 void EncodeLength(std::size_t length, const std::string& name, TensorFile& out);
 std::size_t DecodeLength(const Source& in);
 
-// A scalar when `length` is empty.
+// Writes a scalar when `length` is empty.
 void EncodeNumbers(const void* data, at::ScalarType type,
                    std::optional<std::size_t> length, const std::string& name,
                    TensorFile& out);
-// A contiguous tensor on the CPU.
+// Returns a contiguous tensor on the CPU.
 at::Tensor DecodeNumbers(const Source& in, at::ScalarType type, int dimensions);
 
 // Each codec has these three functions. `Check` fails for a type that cannot be
@@ -180,13 +181,14 @@ struct Converters {
   std::function<T(const Source&, const T*)> decode;
 };
 
-// A table of `Converters<T>` by type, safe to use from several threads.
+// These keep `Converters<T>` by type, and are safe to call from several
+// threads.
 void SetConverters(const std::type_info& type,
                    std::shared_ptr<const void> converters);
 absl::StatusOr<std::shared_ptr<const void>> FindConverters(
     const std::type_info& type);
 
-// Every other type.
+// This codec serves every other type.
 template <typename T>
 struct Codec {
   static absl::Status Check() { return FindConverters(typeid(T)).status(); }

@@ -27,30 +27,31 @@ struct SaveOptions {
 };
 
 struct DamagedCheckpoint {
-  // Where it is now.
+  // It now lies here.
   std::filesystem::path path;
   // Names the file, at its former place if it was set aside, and the cause.
   absl::Status cause;
 };
 
 struct NewestCheckpoint {
-  // Empty if the folder never held a step checkpoint.
+  // It is empty if the folder never held a step checkpoint.
   std::optional<Checkpoint> checkpoint;
   std::filesystem::path path;
-  // The newer ones that were damaged, and are now named damaged_step_N.
+  // These newer ones were damaged, and are now named damaged_step_N.
   std::vector<DamagedCheckpoint> set_aside;
 };
 
 struct RankedCheckpoints {
-  // Those that have a score other than NaN, best first. Only their manifests
-  // were verified.
+  // These have a score other than NaN, best first. Only their manifests were
+  // verified.
   std::vector<std::filesystem::path> paths;
-  // Those whose score is unknown, since their manifest is damaged.
+  // These have no known score, since their manifest is damaged.
   std::vector<DamagedCheckpoint> damaged;
 };
 
-// A folder of checkpoints, saved in the background and rotated. One thread uses
-// a store, and one store at a time saves to or resumes from a folder.
+// A store saves checkpoints to a folder in the background, and rotates them.
+// One thread uses a store, and one store at a time saves to or resumes from a
+// folder.
 //
 // A save returns once it has copied the tensors, which may then change. It
 // first waits for the save before it, so there is one copy at most. A
@@ -84,7 +85,7 @@ class CheckpointStore {
   // as the copy takes. Fails for a tensor that cannot be saved.
   absl::Status Reserve(const Checkpoint& checkpoint);
 
-  // The background error so far. Never blocks; cheap enough for every step.
+  // Returns the background error so far. It never blocks, so each step may ask.
   absl::Status status() const;
 
   // Returns once all is on disk, or has failed.
@@ -105,7 +106,7 @@ class CheckpointStore {
   absl::StatusOr<RankedCheckpoints> Best() const;
   absl::StatusOr<std::vector<Path>> Newest() const;
 
-  // FOLDER/step_000000123.
+  // Returns a path such as FOLDER/step_000000123.
   Path PathOf(std::int64_t step) const;
 
  private:
@@ -113,7 +114,7 @@ class CheckpointStore {
   const Path folder_;
   const RetentionPolicy policy_;
   std::optional<std::int64_t> resumed_from_;
-  // For rotation, on the background thread.
+  // The background thread uses these for rotation.
   std::map<std::int64_t, std::optional<double>> known_scores_;
   std::unique_ptr<BackgroundSaver> saver_;
 };

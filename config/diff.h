@@ -9,12 +9,13 @@
 namespace sconce {
 
 struct ConfigChange {
-  // As an override writes it: "trainer.max_epochs", "callbacks[0].patience".
+  // It is written as in an override: "trainer.max_epochs",
+  // "callbacks[0].patience".
   std::string path;
-  // One line of text format, a component's full name, or "unset".
+  // Each is one line of text format, a component's full name, or "unset".
   std::string before;
   std::string after;
-  // The fields that lead to it, outermost first, with the components' own.
+  // These fields lead to it, outermost first, with the components' own.
   std::vector<const google::protobuf::FieldDescriptor*> fields;
 
   friend bool operator==(const ConfigChange& a, const ConfigChange& b) {
@@ -22,10 +23,10 @@ struct ConfigChange {
   }
 };
 
-// What differs between two configs of one type. An unset field that declares a
-// default is compared and shown as that default. Each of these is one change:
-// a slot's component (at the slot's path), a list of scalars, and a list of
-// messages whose length differs.
+// Returns what differs between two configs of one type. An unset field that
+// declares a default is compared and shown as that default. Each of these is
+// one change: a slot's component (at the slot's path), a list of scalars, and a
+// list of messages whose length differs.
 std::vector<ConfigChange> DiffConfigs(const google::protobuf::Message& before,
                                       const google::protobuf::Message& after);
 

@@ -1,4 +1,5 @@
-// Builds a config from files and overrides. docs/config.md gives the language.
+// LoadConfig builds a config from files and overrides. docs/config.md gives the
+// language.
 
 #ifndef SCONCE_CONFIG_LOAD_H_
 #define SCONCE_CONFIG_LOAD_H_
@@ -14,21 +15,21 @@
 
 namespace sconce {
 
-// A config in text format or JSON that is not in a file.
+// This is a config in text format or JSON that is not in a file.
 struct ConfigSource {
   // Stands for the file's name in errors.
   std::string name;
   std::string text;
 };
 
-// What to merge, in this order.
+// These are merged in this order.
 struct ConfigRequest {
   std::vector<ConfigSource> texts;
   std::vector<std::filesystem::path> files;
   // Each is "path=value".
   std::vector<std::string> overrides;
-  // Where the relative paths in all three, and those that are a field's
-  // default, start. Empty means the process's current folder.
+  // The relative paths in all three, and those that are a field's default,
+  // start here. Empty means the process's current folder.
   std::filesystem::path working_folder;
 };
 
@@ -38,7 +39,7 @@ struct ConfigRequest {
 absl::Status LoadConfig(const ConfigRequest& request,
                         google::protobuf::Message* config);
 
-// LoadConfig for one text.
+// Calls LoadConfig for one text.
 template <typename Config>
 absl::StatusOr<Config> ParseConfig(std::string_view text) {
   Config config;

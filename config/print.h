@@ -7,8 +7,9 @@
 
 namespace sconce {
 
-// The fields that are set, in text format and in the order of their numbers.
-// Equal configs give the same text, which loads back to an equal config.
+// Returns the fields that are set, in text format and in the order of their
+// numbers. Equal configs give the same text, which loads back to an equal
+// config.
 std::string PrintConfig(const google::protobuf::Message& config);
 
 }  // namespace sconce

@@ -10,7 +10,7 @@ namespace sconce {
 // calls it before `main`, with bytes that live as long as the program.
 bool RegisterProtoComments(std::string_view descriptor_set);
 
-// Every set registered so far.
+// Returns every set registered so far.
 const std::vector<std::string_view>& RegisteredProtoComments();
 
 }  // namespace sconce

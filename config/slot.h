@@ -14,12 +14,12 @@
 
 namespace sconce {
 
-// The one extension that `slot` holds. The error for an empty slot lists the
-// extensions that are linked into the program.
+// Returns the one extension that `slot` holds. The error for an empty slot
+// lists the extensions that are linked into the program.
 absl::StatusOr<const google::protobuf::FieldDescriptor*> SlotChoice(
     const google::protobuf::Message& slot);
 
-// Whether `slot` holds any extension.
+// Returns whether `slot` holds any extension.
 bool HasSlotChoice(const google::protobuf::Message& slot);
 
 }  // namespace sconce

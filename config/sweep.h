@@ -1,4 +1,4 @@
-// Plans a sweep and ranks its results. The caller runs the combinations.
+// These functions plan a sweep and rank its results. The caller runs it.
 
 #ifndef SCONCE_CONFIG_SWEEP_H_
 #define SCONCE_CONFIG_SWEEP_H_
@@ -12,27 +12,29 @@
 
 namespace sconce {
 
-// One combination of a sweep's values.
+// This is one combination of a sweep's values.
 struct SweepRun {
-  // A folder's name, such as "hidden=64_64,lr=0.01-321c3a8e52fe". It depends
-  // only on this combination, so a sweep that gains values finds its earlier
-  // runs.
+  // The folder has a name such as "hidden=64_64,lr=0.01-321c3a8e52fe". It
+  // depends only on this combination, so a sweep that gains values finds its
+  // earlier runs.
   std::string folder;
-  // One "path=value" for each axis, in the axes' order.
+  // There is one "path=value" for each axis, in the axes' order.
   std::vector<std::string> overrides;
 };
 
-// Which end of the metric is best: `sweep.mode()` if that is set, and else what
-// the name of a loss or a built-in metric implies. Any other name is an error.
+// Returns which end of the metric is best: `sweep.mode()` if that is set, and
+// else what the name of a loss or a built-in metric implies. Any other name is
+// an error.
 absl::StatusOr<SweepConfig::Mode> SweepMode(const SweepConfig& sweep);
 
-// Every combination, with the last axis varying fastest. Refuses a repeated
-// path or value, more than 10,000 combinations, and what SweepMode refuses.
+// Returns every combination, with the last axis varying fastest. Refuses a
+// repeated path or value, more than 10,000 combinations, and what SweepMode
+// refuses.
 absl::StatusOr<std::vector<SweepRun>> ExpandSweep(const SweepConfig& sweep);
 
 struct SweepResult {
   SweepRun run;
-  // The metrics of the run's result by name, or why it failed.
+  // This holds the metrics of the run's result by name, or why it failed.
   absl::StatusOr<std::map<std::string, double>> metrics;
 };
 
@@ -41,7 +43,7 @@ struct SweepResult {
 std::vector<SweepResult> RankSweep(const SweepConfig& sweep,
                                    std::vector<SweepResult> results);
 
-// A header and one line for each run, in RankSweep's order.
+// Returns a header and one line for each run, in RankSweep's order.
 std::string RankedSweepTable(const SweepConfig& sweep,
                              const std::vector<SweepResult>& results);
 

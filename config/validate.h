@@ -1,4 +1,4 @@
-// Applies the defaults and rules that a config proto declares.
+// These functions apply the defaults and rules that a config proto declares.
 
 #ifndef SCONCE_CONFIG_VALIDATE_H_
 #define SCONCE_CONFIG_VALIDATE_H_

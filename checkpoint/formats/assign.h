@@ -11,11 +11,11 @@
 namespace sconce {
 
 struct LoadReport {
-  // Targets that now hold the source's values.
+  // These targets now hold the source's values.
   std::vector<std::string> loaded;
-  // Entries of the source that were not used.
+  // These entries of the source were not used.
   std::vector<std::string> skipped;
-  // Targets that were left as they were.
+  // These targets were left as they were.
   std::vector<std::string> missed;
 };
 

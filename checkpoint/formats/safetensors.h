@@ -1,4 +1,4 @@
-// The safetensors format, which Python's `safetensors` and Transformers read.
+// These functions read and write the format of Python's `safetensors`.
 
 #ifndef SCONCE_CHECKPOINT_FORMATS_SAFETENSORS_H_
 #define SCONCE_CHECKPOINT_FORMATS_SAFETENSORS_H_

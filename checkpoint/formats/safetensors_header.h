@@ -12,7 +12,7 @@
 
 namespace sconce {
 
-// The limit that Python's reader has too.
+// Python's reader has the same limit.
 inline constexpr std::uint64_t kMostSafetensorsHeaderBytes = 100'000'000;
 inline constexpr std::string_view kSafetensorsMetadataKey = "__metadata__";
 
@@ -24,12 +24,12 @@ struct TensorPlace {
   std::string name;
   at::ScalarType type = at::kFloat;
   std::vector<std::int64_t> shape;
-  // From the start of the file.
+  // It counts from the start of the file.
   std::uint64_t offset = 0;
   std::uint64_t bytes = 0;
 };
 
-// The same, for a reader that maps the file.
+// Does the same, for a reader that maps the file.
 absl::StatusOr<std::vector<TensorPlace>> PlacesInSafetensors(
     const ReadableFile& file);
 

@@ -12,7 +12,7 @@
 
 namespace sconce {
 
-// What a file of tensors holds, in any format.
+// This is what a file of tensors holds, in any format.
 struct TensorFile {
   TensorDict tensors;
   // "epoch" and "step", where present, hold decimal integers.
@@ -23,9 +23,9 @@ struct ReadOptions {
   // Reads only the tensors whose names start with this, such as "encoder.", and
   // removes it from their names.
   std::string prefix;
-  // Where the tensors go. The CPU if unset, wherever they were saved from.
+  // The tensors go here. If it is unset they go to the CPU, wherever they were.
   std::optional<at::Device> device;
-  // A floating type for the floating tensors. The others keep theirs.
+  // The floating tensors take this type. The others keep theirs.
   std::optional<at::ScalarType> dtype;
   // Makes ReadWeights give every tensor of the file, an optimizer's too, and
   // leave wrappers such as "state_dict." and "module." in the names.

@@ -1,5 +1,5 @@
-// A model's weights, to and from the files that Python uses. docs/weights.md
-// describes the formats and their limits.
+// These functions read and write weights in the files that Python uses.
+// docs/weights.md describes the formats and their limits.
 
 #ifndef SCONCE_CHECKPOINT_FORMATS_WEIGHTS_H_
 #define SCONCE_CHECKPOINT_FORMATS_WEIGHTS_H_

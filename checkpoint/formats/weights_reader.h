@@ -16,7 +16,7 @@ using ShardOpener =
     absl::FunctionRef<absl::StatusOr<std::unique_ptr<ReadableFile>>(
         const std::string& shard)>;
 
-// ReadWeights for a file that is open. Errors do not name it.
+// Acts as ReadWeights for a file that is open. Errors do not name it.
 absl::StatusOr<TensorFile> ReadOpenWeights(const ReadableFile& file,
                                            ShardOpener open_shard,
                                            const ReadOptions& options);

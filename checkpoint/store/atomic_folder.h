@@ -1,6 +1,7 @@
-// Folders that appear, change and vanish in one step, even in a power cut.
-// Beside NAME these use three hidden names: .NAME.partial while it is written,
-// .NAME.replaced for the old one while the new moves in, and .NAME.removed.
+// These functions make a folder appear, change or vanish in one step, even in a
+// power cut. Beside NAME they use three hidden names: .NAME.partial while it is
+// written, .NAME.replaced for the old one while the new moves in, and
+// .NAME.removed.
 
 #ifndef SCONCE_CHECKPOINT_STORE_ATOMIC_FOLDER_H_
 #define SCONCE_CHECKPOINT_STORE_ATOMIC_FOLDER_H_
@@ -16,8 +17,8 @@
 
 namespace sconce {
 
-// Where the content of `folder` is: there, or in .NAME.replaced after a
-// replacement that was cut short. NotFound if in neither.
+// Returns where the content of `folder` is: there, or in .NAME.replaced after a
+// replacement that was cut short. It is NotFound if in neither.
 absl::StatusOr<std::filesystem::path> LocateFolder(
     FileSystem& files, const std::filesystem::path& folder);
 
@@ -33,7 +34,7 @@ absl::Status RemoveFolderAtomically(FileSystem& files,
 absl::Status TidyLeftovers(FileSystem& files,
                            const std::filesystem::path& folder);
 
-// NAME, if `name` is one of its hidden names.
+// Returns NAME, if `name` is one of its hidden names.
 std::optional<std::string_view> OwnerOfLeftover(std::string_view name);
 
 }  // namespace sconce

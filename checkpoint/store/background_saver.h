@@ -28,8 +28,8 @@ class BackgroundSaver {
   // Starts to map the memory for a copy of `live`, unless the thread is in use.
   absl::Status Reserve(const Checkpoint& live);
 
-  // The last write's error, if it has ended with one that `Wait` has yet to
-  // return.
+  // Returns the last write's error, if it has ended with one that `Wait` has
+  // yet to return.
   absl::Status status();
 
   absl::Status Wait();

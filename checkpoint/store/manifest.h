@@ -1,4 +1,4 @@
-// The text of a checkpoint's manifest. docs/checkpoint-format.md specifies it.
+// These functions read and write the manifest of docs/checkpoint-format.md.
 
 #ifndef SCONCE_CHECKPOINT_STORE_MANIFEST_H_
 #define SCONCE_CHECKPOINT_STORE_MANIFEST_H_
@@ -17,16 +17,16 @@ inline constexpr std::string_view kManifestName = "manifest.json";
 inline constexpr std::string_view kPartSuffix = ".safetensors";
 inline constexpr std::size_t kMaxManifestBytes = std::size_t{1} << 20;
 
-// InvalidArgument for what a manifest cannot hold.
+// Returns InvalidArgument for what a manifest cannot hold.
 absl::Status CheckManifest(const CheckpointInfo& info);
 
 // `info` must pass `CheckManifest`.
 std::string PrintManifest(const CheckpointInfo& info);
 
-// DataLoss for damage, and Unimplemented for a newer format version.
+// Returns DataLoss for damage, and Unimplemented for a newer format version.
 absl::StatusOr<CheckpointInfo> ParseManifest(std::string_view text);
 
-// Whether `text` is a manifest or the remains of one, not some other JSON.
+// Returns whether `text` is a manifest or its remains, not some other JSON.
 bool ResemblesManifest(std::string_view text);
 
 // Completes `body`, a JSON object up to the comma after a member, with a last

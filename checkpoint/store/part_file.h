@@ -1,4 +1,4 @@
-// The safetensors files of a checkpoint, checksummed as their bytes pass.
+// These functions checksum a checkpoint's safetensors files as the bytes pass.
 
 #ifndef SCONCE_CHECKPOINT_STORE_PART_FILE_H_
 #define SCONCE_CHECKPOINT_STORE_PART_FILE_H_
@@ -27,7 +27,7 @@ absl::StatusOr<CheckpointInfo::Part> WritePart(
 absl::StatusOr<std::unique_ptr<ReadableFile>> OpenCheckpointFile(
     FileSystem& files, const std::filesystem::path& path);
 
-// Also checks the size.
+// Opens a part's file, and checks its size.
 absl::StatusOr<std::unique_ptr<ReadableFile>> OpenPart(
     FileSystem& files, const std::filesystem::path& folder,
     const CheckpointInfo::Part& part);

@@ -10,8 +10,8 @@
 
 namespace sconce {
 
-// Memory for one copy of a checkpoint, kept from one copy to the next so that
-// only the first pays for its pages.
+// This is memory for one copy of a checkpoint, kept from one copy to the next
+// so that only the first pays for its pages.
 class SnapshotBuffer {
  public:
   SnapshotBuffer() = default;

@@ -1,4 +1,4 @@
-// The folders named step_N in a store's folder.
+// This manages the folders named step_N in a store's folder.
 
 #ifndef SCONCE_CHECKPOINT_STORE_STEP_FOLDERS_H_
 #define SCONCE_CHECKPOINT_STORE_STEP_FOLDERS_H_
@@ -24,25 +24,27 @@ class StepFolders {
  public:
   using Path = std::filesystem::path;
 
-  // The scores of the checkpoints that were whole when they were last examined.
+  // These are the scores of the checkpoints that were whole when they were last
+  // examined.
   using KnownScores = std::map<std::int64_t, std::optional<double>>;
 
   StepFolders(FileSystem& files, Path folder)
       : files_(files), folder_(std::move(folder)) {}
 
-  // Whether a store could take `name` for one of its own.
+  // Returns whether a store could take `name` for one of its own.
   static bool IsReservedName(std::string_view name);
 
   Path PathOf(std::int64_t step) const;
 
-  // Newest first. A folder that does not exist has none. Those in `known` are
-  // taken to be folders.
+  // Returns the steps, newest first. A folder that does not exist has none.
+  // Those in `known` are taken to be folders.
   absl::StatusOr<std::vector<std::int64_t>> Steps(
       const KnownScores& known = {}) const;
   absl::StatusOr<std::vector<Path>> SetAsideEarlier() const;
 
-  // `ReadCheckpointInfo` of a step's folder. One that holds another step is
-  // damaged: under too high a name it would draw every resume back to itself.
+  // Calls `ReadCheckpointInfo` on a step's folder. One that holds another step
+  // is damaged: under too high a name it would draw every resume back to
+  // itself.
   absl::StatusOr<CheckpointInfo> ReadInfo(std::int64_t step) const;
 
   // Clears what earlier saves left, sets aside whatever has the step's name

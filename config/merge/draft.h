@@ -1,4 +1,4 @@
-// What is known of a config while it is merged, beside its values.
+// A draft holds what is known of a config during a merge, beside its values.
 
 #ifndef SCONCE_CONFIG_MERGE_DRAFT_H_
 #define SCONCE_CONFIG_MERGE_DRAFT_H_
@@ -18,7 +18,7 @@
 
 namespace sconce {
 
-// A field of the config, or one item of it.
+// A place is a field of the config, or one item of it.
 struct Place {
   static Place Of(Message& parent, const FieldDescriptor& field,
                   const FieldPath& parent_path) {
@@ -41,18 +41,18 @@ struct Place {
   FieldPath path;
 };
 
-// Where a value was written. The source outlives the draft.
+// An origin says where a value was written. The source outlives the draft.
 struct Origin {
-  // "FILE:LINE: PATH: CAUSE".
+  // Returns the error "FILE:LINE: PATH: CAUSE".
   absl::Status Error(const FieldPath& path, std::string_view cause) const;
 
   const Source* source = nullptr;
   int line = 0;
 };
 
-// A place that will get another's value once everything is merged.
+// A link is a place that will get another's value once everything is merged.
 struct Link {
-  // A change to part of the value, which waits until the value is there.
+  // An edit changes part of the value, and waits until the value is there.
   struct Edit {
     std::vector<PathStep> steps;
     Node value;
@@ -78,12 +78,12 @@ class Draft {
   Link* LinkAt(const FieldPath& path);
   Link* FirstLinkWithin(const FieldPath& path);
 
-  // An error about `path`, at its origin or that of the nearest place around
-  // it.
+  // Returns an error about `path`, at its origin or that of the nearest place
+  // around it.
   absl::Status Blame(const FieldPath& path, const absl::Status& cause) const;
 
  private:
-  // Both by FieldPath::key.
+  // The keys of both are FieldPath::key.
   std::map<std::string, Origin, std::less<>> origins_;
   std::map<std::string, Link> links_;
 };

@@ -15,7 +15,7 @@ namespace sconce {
 absl::Status ResolveLinks(Message& config, Draft& draft,
                           const std::filesystem::path& working_folder);
 
-// How many messages nest inside `message`.
+// Returns how many messages nest inside `message`.
 int NestingDepth(const Message& message);
 
 }  // namespace sconce

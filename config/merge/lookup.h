@@ -1,4 +1,5 @@
-// Finds the fields that users name. Errors give the cause and a suggestion.
+// These functions find the fields that users name. Their errors give the cause
+// and a suggestion.
 
 #ifndef SCONCE_CONFIG_MERGE_LOOKUP_H_
 #define SCONCE_CONFIG_MERGE_LOOKUP_H_
@@ -13,7 +14,7 @@
 namespace sconce {
 
 struct PathStep {
-  // A field's or component's name, or what stands between an item's brackets.
+  // This names a field or a component, or stood between an item's brackets.
   std::string text;
   bool is_item = false;
 };
@@ -21,22 +22,22 @@ struct PathStep {
 // Splits "callbacks[0].patience" or "model.[sconce.mlp].hidden".
 absl::StatusOr<std::vector<PathStep>> ParsePath(std::string_view path);
 
-// The component written "[sconce.sgd]", "sconce.sgd" or, where that is enough,
-// "sgd".
+// Finds the component written "[sconce.sgd]", "sconce.sgd" or, where that is
+// enough, "sgd".
 absl::StatusOr<const FieldDescriptor*> FindComponent(const Descriptor& slot,
                                                      std::string_view name);
 
-// A name in a file: a field of `type`, by its own or its JSON name, or else a
-// component.
+// Finds what a name in a file means: a field of `type`, by its own or its JSON
+// name, or else a component.
 absl::StatusOr<const FieldDescriptor*> FindField(const Descriptor& type,
                                                  std::string_view name);
 
-// A name in a path, which looks in the component that `message` holds first.
+// Finds what a name in a path means, first in the component of `message`.
 // Returns the field, after that component if it was found there.
 absl::StatusOr<std::vector<const FieldDescriptor*>> FindPathField(
     const Message& message, const PathStep& step);
 
-// The index of the list's item or the map's entry that `step` names.
+// Returns the index of the list's item or the map's entry that `step` names.
 absl::StatusOr<int> FindItem(const Message& parent, const FieldDescriptor& list,
                              const PathStep& step);
 

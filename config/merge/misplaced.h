@@ -1,4 +1,4 @@
-// Recognises configs and overrides that are written as other tools take them.
+// These functions recognise configs and overrides written for other tools.
 
 #ifndef SCONCE_CONFIG_MERGE_MISPLACED_H_
 #define SCONCE_CONFIG_MERGE_MISPLACED_H_
@@ -17,7 +17,7 @@ namespace sconce {
 std::string DescribeMisplacedField(const Message& root,
                                    std::span<const PathStep> steps);
 
-// Whether a config that does not parse was meant as YAML.
+// Returns whether a config that does not parse was meant as YAML.
 bool LooksLikeYaml(std::string_view file_name, std::string_view text);
 
 }  // namespace sconce

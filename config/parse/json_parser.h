@@ -8,7 +8,7 @@
 
 namespace sconce {
 
-// Whether `text` starts with '{', which text format never does.
+// Returns whether `text` starts with '{', which text format never does.
 bool LooksLikeJson(std::string_view text);
 
 // Parses a JSON object, which may have comments, into a message node.

@@ -1,4 +1,4 @@
-// What the parsers make of a config before its proto gives it a meaning.
+// The parsers turn a config into nodes, before its proto gives them a meaning.
 
 #ifndef SCONCE_CONFIG_PARSE_SYNTAX_H_
 #define SCONCE_CONFIG_PARSE_SYNTAX_H_
@@ -13,15 +13,15 @@
 
 namespace sconce {
 
-// A file, an embedded text or an override.
+// A source is a file, an embedded text or an override.
 struct Source {
   enum class Syntax : std::uint8_t { kText, kJson, kOverride };
 
-  // "NAME:LINE: MESSAGE", or "override NAME: MESSAGE".
+  // Returns the error "NAME:LINE: MESSAGE", or "override NAME: MESSAGE".
   absl::Status Error(int line, std::string_view message) const;
 
   std::string name;
-  // Where its relative paths start.
+  // Its relative paths start here.
   std::filesystem::path folder;
   Syntax syntax = Syntax::kText;
 };
@@ -43,31 +43,31 @@ struct Node {
   bool IsScalar() const { return kind == Kind::kWord || IsString(); }
   bool IsNull() const { return kind == Kind::kWord && text == "null"; }
 
-  // For errors: `1.5`, `"abc"`, `a list`.
+  // Returns text for an error, such as `1.5`, `"abc"` or `a list`.
   std::string Describe() const;
 
   Kind kind = Kind::kWord;
   int line = 0;
-  // In a message, the field's name as written.
+  // In a message, this is the field's name as written.
   std::string name;
   std::string text;
   std::vector<Node> children;
-  // Whether a list has both "1,2" and "1, 2", as decimal commas would give.
+  // It is set if a list has both "1,2" and "1, 2", as decimal commas give.
   bool has_uneven_commas = false;
 };
 
-// A node of `kind` that holds `text`; or a link, if `text` is "${path}".
+// Returns a node of `kind` that holds `text`, or a link if `text` is "${path}".
 Node StringOrLink(Node::Kind kind, std::string text, int line);
 
-// A user's text, short and on one line, for errors.
+// Returns a user's text, short and on one line, for errors.
 std::string Excerpt(std::string_view text);
 
 bool StartsWithCurlyQuote(std::string_view text);
 
-// "; " and advice if `text` has a curly quote or a decimal comma; else empty.
+// Returns "; " and advice for a curly quote or a decimal comma, or else "".
 std::string TypingAdvice(std::string_view text);
 
-// What to say of nesting past the limit.
+// Returns what to say of nesting past the limit.
 std::string TooDeepMessage();
 
 }  // namespace sconce

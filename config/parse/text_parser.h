@@ -1,4 +1,4 @@
-// Parses Protobuf's text format. Protobuf's own parser cannot tell an empty
+// These functions parse text format. Protobuf's own parser cannot tell an empty
 // list from an absent one, reads 1e999 as infinity and knows no links.
 
 #ifndef SCONCE_CONFIG_PARSE_TEXT_PARSER_H_

@@ -9,13 +9,13 @@
 
 namespace sconce {
 
-// The comments of every proto that is linked into the program.
+// This holds the comments of every proto that is linked into the program.
 class CommentIndex {
  public:
   CommentIndex();
 
-  // The comment above, or else beside, the message, field, extension, enum or
-  // enum value with this full name, without its slashes; or empty.
+  // Returns the comment above, or else beside, the message, field, extension,
+  // enum or enum value with this full name, without its slashes; or empty.
   std::string_view Find(std::string_view full_name) const;
 
  private:

@@ -9,24 +9,24 @@
 
 namespace sconce {
 
-// Where a value lies in a config. The default one is the root.
+// A path says where a value lies in a config. The default one is the root.
 class FieldPath {
  public:
   FieldPath Field(const FieldDescriptor& field) const;
   FieldPath Item(int index) const;
   FieldPath Entry(std::string_view map_key) const;
 
-  // The `key` of another field of the message that holds this one.
+  // Returns the `key` of another field of the message that holds this one.
   std::string SiblingKey(const FieldDescriptor& field) const;
 
-  // As an override writes it, without components: "model.hidden[1]".
+  // Returns it as an override writes it, without components: "model.hidden[1]".
   const std::string& text() const { return text_; }
 
   // Names one place, unlike `text`. Each step ends in '/', so the keys of all
   // that lies inside this place start with this key.
   const std::string& key() const { return key_; }
 
-  // The number of messages around and at this place, less the root.
+  // Counts the messages around and at this place, less the root.
   int depth() const { return depth_; }
 
   // Returns `status` with this path before its message.

@@ -1,4 +1,4 @@
-// What a config proto declares about itself: slots, rules and defaults.
+// These functions read the slots, rules and defaults that a proto declares.
 
 #ifndef SCONCE_CONFIG_SCHEMA_SCHEMA_H_
 #define SCONCE_CONFIG_SCHEMA_SCHEMA_H_
@@ -36,32 +36,32 @@ bool IsInteger(const FieldDescriptor& field);
 const FieldRules& RulesOf(const FieldDescriptor& field);
 bool IsRequired(const FieldDescriptor& field);
 
-// The field that MessageRules.shorthand names, or null.
+// Returns the field that MessageRules.shorthand names, or null.
 const FieldDescriptor* ShorthandOf(const Descriptor& type);
 
-// The components of `slot` that are linked into the program, sorted by name.
+// Returns the components of `slot` that are linked in, sorted by name.
 std::vector<const FieldDescriptor*> LinkedComponents(const Descriptor& slot);
 
-// The components that `slot` holds: one at most, in a valid config.
+// Returns the components that `slot` holds: one at most, in a valid config.
 std::vector<const FieldDescriptor*> ChosenComponents(const Message& slot);
 
-// "the linked components are [sconce.cnn], [sconce.mlp]", for errors.
+// Returns "the linked components are [sconce.cnn], [sconce.mlp]", for errors.
 std::string DescribeComponents(const Descriptor& slot);
 
-// As a config file writes it: "hidden" or "[sconce.mlp]".
+// Returns the name as a config file writes it: "hidden" or "[sconce.mlp]".
 std::string FieldName(const FieldDescriptor& field);
 
-// "int32", "MlpConfig", "list of double" or "map from string to bool". With
-// `one_item`, the type of a list's items.
+// Returns "int32", "MlpConfig", "list of double" or "map from string to bool".
+// With `one_item`, it returns the type of a list's items.
 std::string TypeName(const FieldDescriptor& field, bool one_item = false);
 
-// The field's rules on numbers, such as "at least 0 and less than 1"; or empty.
+// Returns the field's bounds, such as "at least 0 and less than 1", or "".
 std::string DescribeBounds(const FieldDescriptor& field);
 
-// Whether FillDefaults makes the message `field` when it is absent.
+// Returns whether FillDefaults makes the message `field` when it is absent.
 bool IsFilledWhenAbsent(const FieldDescriptor& field);
 
-// Whether an unset `field` stands for its declared default.
+// Returns whether an unset `field` stands for its declared default.
 inline bool HasUsableDefault(const FieldDescriptor& field) {
   return field.has_default_value() && field.real_containing_oneof() == nullptr;
 }

@@ -7,7 +7,8 @@
 
 namespace sconce {
 
-// "; did you mean NAME?" for the name nearest to `word`; empty if none is near.
+// Returns "; did you mean NAME?" for the name nearest to `word`, if one is
+// near.
 std::string SuggestSpelling(std::string_view word,
                             const std::vector<std::string>& names);
 

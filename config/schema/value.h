@@ -1,4 +1,4 @@
-// Reads and writes a field, or one item of a list, whatever its type.
+// These functions read and write a field or a list's item, whatever its type.
 
 #ifndef SCONCE_CONFIG_SCHEMA_VALUE_H_
 #define SCONCE_CONFIG_SCHEMA_VALUE_H_
@@ -14,7 +14,7 @@
 
 namespace sconce {
 
-// As an index: the field itself, not one of its items.
+// This index means the field itself, not one of its items.
 inline constexpr int kWholeField = -1;
 
 // An enum is held as its number.
@@ -36,24 +36,24 @@ Message& MutableMessage(Message& parent, const FieldDescriptor& field,
 // Adds a zero, empty or default item to a list, and returns its index.
 int AppendItem(Message& parent, const FieldDescriptor& field);
 
-// As a config file writes it. A number has the fewest digits that read back to
-// the same value.
+// Returns it as a config file writes it. A number has the fewest digits that
+// read back to the same value.
 std::string ScalarText(const Scalar& value, const FieldDescriptor& field);
 
-// A map's key as a path writes it, without quotes.
+// Returns a map's key as a path writes it, without quotes.
 std::string KeyText(const Message& entry);
 
-// The index of each of a map's entries, by KeyText.
+// Returns the index of each of a map's entries, by KeyText.
 std::map<std::string, int> IndexByKey(const Message& parent,
                                       const FieldDescriptor& map);
 
-// The index of each value: kWholeField alone unless the field is a list or a
-// map, whose entries come in the order of their keys.
+// Returns the index of each value: kWholeField alone unless the field is a list
+// or a map, whose entries come in the order of their keys.
 std::vector<int> ValueIndices(const Message& parent,
                               const FieldDescriptor& field);
 
-// For a string of the form "${...}", "$${...}" and so on, the number of dollar
-// signs; otherwise 0. One makes a link, and more escape it.
+// For a string of the form "${...}", "$${...}" and so on, returns the number of
+// dollar signs, and otherwise 0. One makes a link, and more escape it.
 int LeadingLinkDollars(std::string_view text);
 
 }  // namespace sconce

@@ -1,4 +1,4 @@
-// Finds where a config breaks its proto's rules.
+// These functions find where a config breaks its proto's rules.
 
 #ifndef SCONCE_CONFIG_SCHEMA_VIOLATION_H_
 #define SCONCE_CONFIG_SCHEMA_VIOLATION_H_
@@ -14,11 +14,11 @@ namespace sconce {
 
 struct Violation {
   FieldPath path;
-  // Does not name the path.
+  // It does not name the path.
   absl::Status cause;
 };
 
-// The first one. A message's fields are checked before the message's own rules.
+// Returns the first one. A message's fields are checked before its own rules.
 std::optional<Violation> FindViolation(const Message& config);
 
 // Adds a rule for each message whose generated class is that of `prototype()`.

@@ -1,4 +1,4 @@
-// What a file holds, known before any of its tensors is read.
+// A catalog says what a file holds, before any of its tensors is read.
 
 #ifndef SCONCE_CHECKPOINT_FORMATS_TENSORS_CATALOG_H_
 #define SCONCE_CHECKPOINT_FORMATS_TENSORS_CATALOG_H_
@@ -29,7 +29,7 @@ struct StoredTensor {
 struct Catalog {
   std::vector<StoredTensor> tensors;
   std::map<std::string, std::string> metadata;
-  // What the weights' names start with, if the file holds other state too.
+  // The weights' names start with this, if the file holds other state too.
   std::string weights_prefix;
 };
 

@@ -8,18 +8,18 @@
 
 namespace sconce {
 
-// A type of element and its name in each format. A name is empty where the
-// format has none.
+// This holds a type of element and its name in each format. A name is empty
+// where the format has none.
 struct ElementType {
   at::ScalarType type;
-  // The attribute of Python's `torch`, such as "float32".
+  // This is the attribute of Python's `torch`, such as "float32".
   std::string_view python;
   std::string_view safetensors;
   // `torch.save` keeps types without a storage class in an UntypedStorage.
   std::string_view storage_class;
 };
 
-// All the types that files can hold.
+// Returns all the types that files can hold.
 std::span<const ElementType> ElementTypes();
 
 // Both return null for an unknown type.
@@ -27,7 +27,7 @@ const ElementType* FindElementType(at::ScalarType type);
 const ElementType* FindElementType(std::string_view ElementType::* format,
                                    std::string_view name);
 
-// Python's name for `type`, or LibTorch's if no file can hold it.
+// Returns Python's name for `type`, or LibTorch's if no file can hold it.
 std::string_view TypeName(at::ScalarType type);
 
 }  // namespace sconce

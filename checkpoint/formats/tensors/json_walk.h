@@ -1,5 +1,6 @@
-// JSON as a stream of values. Unlike a tree it keeps the order of keys, shows
-// repeated ones, and takes no memory for what the caller ignores.
+// WalkJson reads JSON as a stream of values. Unlike a tree it keeps the order
+// of keys, shows repeated ones, and takes no memory for what the caller
+// ignores.
 
 #ifndef SCONCE_CHECKPOINT_FORMATS_TENSORS_JSON_WALK_H_
 #define SCONCE_CHECKPOINT_FORMATS_TENSORS_JSON_WALK_H_
@@ -25,7 +26,7 @@ struct JsonValue {
     kOther,
   };
 
-  // The keys that lead to the value. An array's elements have an empty key.
+  // These keys lead to the value. An array's elements have an empty key.
   std::span<const std::string> path;
   Kind kind = Kind::kOther;
   std::string_view text;
@@ -37,7 +38,7 @@ struct JsonValue {
 absl::Status WalkJson(std::string_view json,
                       absl::FunctionRef<absl::Status(const JsonValue&)> visit);
 
-// `text` as a JSON string. Refuses what is not UTF-8.
+// Returns `text` as a JSON string. Refuses what is not UTF-8.
 absl::StatusOr<std::string> JsonString(std::string_view text);
 
 }  // namespace sconce

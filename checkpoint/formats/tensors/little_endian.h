@@ -6,7 +6,7 @@
 
 namespace sconce {
 
-// The lowest `width` bytes of `value`, the least significant first.
+// Returns the lowest `width` bytes of `value`, the least significant first.
 inline std::string LittleEndian(std::uint64_t value, int width) {
   std::string bytes;
   for (int i = 0; i < width; ++i, value >>= 8) {

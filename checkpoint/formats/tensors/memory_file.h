@@ -13,7 +13,7 @@
 
 namespace sconce {
 
-// A string as a file.
+// This file keeps its bytes in a string.
 class MemoryFile final : public ReadableFile, public WritableFile {
  public:
   MemoryFile() = default;

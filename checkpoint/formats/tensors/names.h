@@ -1,4 +1,4 @@
-// Tensors' names, and how messages show them.
+// These functions tidy tensors' names, and show them in messages.
 
 #ifndef SCONCE_CHECKPOINT_FORMATS_TENSORS_NAMES_H_
 #define SCONCE_CHECKPOINT_FORMATS_TENSORS_NAMES_H_
@@ -12,16 +12,16 @@
 
 namespace sconce {
 
-// Text from a file made fit for a message: quoted, escaped and cut short.
+// Makes text from a file fit for a message: quoted, escaped and cut short.
 std::string Quoted(std::string_view text);
 
-// Such as `"a", "b", "c" and 7 more`.
+// Returns text such as `"a", "b", "c" and 7 more`.
 std::string FirstFew(std::span<const std::string> names, std::size_t few = 4);
 
 // Puts the file's name before an error that does not start with it yet.
 absl::Status InFile(const absl::Status& status, std::string_view file_name);
 
-// The length of the run of "module." with which all of `names` start.
+// Returns the length of the run of "module." with which all of `names` start.
 std::size_t ParallelWrapperLength(std::span<const std::string> names);
 
 // Removes what torch.compile and DistributedDataParallel add to names.

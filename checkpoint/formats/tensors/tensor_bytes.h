@@ -1,5 +1,5 @@
-// Between tensors and the bytes that files hold. Whatever makes a tensor may
-// throw.
+// These functions convert between tensors and the bytes that files hold.
+// Whatever makes a tensor may throw.
 
 #ifndef SCONCE_CHECKPOINT_FORMATS_TENSORS_TENSOR_BYTES_H_
 #define SCONCE_CHECKPOINT_FORMATS_TENSORS_TENSOR_BYTES_H_
@@ -23,11 +23,11 @@ namespace sconce {
 
 inline constexpr std::size_t kMostDimensions = 64;
 
-// The bytes of a dense tensor. Nothing for a shape that no tensor can have.
+// Returns a dense tensor's size, or nothing for a shape that none can have.
 std::optional<std::uint64_t> ByteCount(at::IntArrayRef shape,
                                        at::ScalarType type);
 
-// Such as "[3, 4]".
+// Returns text such as "[3, 4]".
 std::string ShapeText(at::IntArrayRef shape);
 
 // Makes a contiguous CPU tensor, calling `fill` for each piece of its memory in
@@ -36,7 +36,7 @@ absl::StatusOr<at::Tensor> FillTensor(
     at::IntArrayRef shape, at::ScalarType type, std::size_t piece_bytes,
     absl::FunctionRef<absl::Status(std::span<char>)> fill);
 
-// FillTensor with the bytes that start at `offset`.
+// Calls FillTensor with the bytes that start at `offset`.
 absl::StatusOr<at::Tensor> ReadTensorAt(const ReadableFile& file,
                                         std::uint64_t offset,
                                         at::IntArrayRef shape,
@@ -48,13 +48,14 @@ at::Tensor Converted(const at::Tensor& tensor, const ReadOptions& options);
 // Refuses a tensor that is not a plain array of values.
 absl::Status CheckDense(std::string_view name, const at::Tensor& tensor);
 
-// The values in row-major order on the CPU. Copies only if it must.
+// Returns the values in row-major order on the CPU. Copies only if it must.
 at::Tensor Packed(const at::Tensor& tensor);
 
-// The memory of a Packed tensor.
+// Returns the memory of a Packed tensor.
 std::string_view BytesOf(const at::Tensor& packed);
 
-// Equal for two dense tensors just when they are the same view of one memory.
+// Returns a key that dense tensors share just if they are one view of one
+// memory.
 std::string ViewIdentity(const at::Tensor& tensor);
 
 }  // namespace sconce

@@ -1,5 +1,5 @@
-// Python's pickle format, read as data. Nothing is imported or called: a call
-// becomes a value that records what would have been called.
+// ReadPickle reads Python's pickle format as data. Nothing is imported or
+// called: a call becomes a value that records what would have been called.
 
 #ifndef SCONCE_CHECKPOINT_FORMATS_TORCH_PICKLE_H_
 #define SCONCE_CHECKPOINT_FORMATS_TORCH_PICKLE_H_
@@ -20,7 +20,7 @@ namespace sconce {
 // Values may be shared, form cycles and be nested to any depth.
 struct PickleValue {
   enum class Kind : std::uint8_t {
-    // What nothing here needs: floats, bytes, huge integers and huge strings.
+    // Nothing here needs these: floats, bytes, huge integers and huge strings.
     kOpaque,
     kNone,
     kBoolean,       // `integer`
@@ -33,11 +33,11 @@ struct PickleValue {
     kPersistentId,  // `arguments`
   };
 
-  // The value under a string key, or null.
+  // Returns the value under a string key, or null.
   const PickleValue* Find(std::string_view key) const;
 
   Kind kind = Kind::kOpaque;
-  // Whether `items` holds keys and values in turn.
+  // It is set if `items` holds keys and values in turn.
   bool has_keys = false;
   std::int64_t integer = 0;
   std::string text;
@@ -49,7 +49,8 @@ struct PickleValue {
 
 struct Pickle {
   const PickleValue* root = nullptr;
-  // The offsets in the file of its first byte, and of the one after its last.
+  // These are the file's offsets of its first byte, and of the one after it
+  // ends.
   std::uint64_t begin = 0;
   std::uint64_t end = 0;
   // Owns all values, so that freeing them needs no recursion.

@@ -1,5 +1,5 @@
-// What the two containers of `torch.save` share: a pickle whose tensors are
-// views of records stored beside it.
+// Both containers of `torch.save` hold a pickle whose tensors are views of
+// records stored beside it.
 
 #ifndef SCONCE_CHECKPOINT_FORMATS_TORCH_PICKLE_CATALOG_H_
 #define SCONCE_CHECKPOINT_FORMATS_TORCH_PICKLE_CATALOG_H_
@@ -17,7 +17,7 @@
 
 namespace sconce {
 
-// The bytes of one storage.
+// A record holds the bytes of one storage.
 struct StorageRecord {
   std::uint64_t position = 0;
   std::uint64_t bytes = 0;
@@ -25,14 +25,14 @@ struct StorageRecord {
   std::function<absl::StatusOr<at::Tensor>(std::int64_t count,
                                            at::ScalarType type)>
       read;
-  // Set by CatalogPickle if a tensor views it.
+  // CatalogPickle sets this if a tensor views it.
   bool is_viewed = false;
 };
 
 using StorageRecords = absl::flat_hash_map<std::string, StorageRecord>;
 
-// The most bytes that a file may stand for through compression, expanded
-// tensors, or tensors that share their storage.
+// Returns the most bytes that a file may stand for through compression,
+// expanded tensors, or tensors that share their storage.
 std::uint64_t MostExpandedBytes(std::uint64_t file_bytes);
 
 // Tensors that share a storage in the file share one when read.

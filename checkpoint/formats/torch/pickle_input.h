@@ -24,9 +24,9 @@ class PickleInput {
 
   // The view lasts until the next call.
   absl::StatusOr<std::string_view> Bytes(std::size_t count);
-  // Up to a newline, which it consumes.
+  // Reads up to a newline, which it consumes.
   absl::StatusOr<std::string> Line();
-  // A little-endian number of up to 8 bytes.
+  // Each reads a little-endian number of up to 8 bytes.
   absl::StatusOr<std::uint64_t> Unsigned(std::size_t width);
   absl::StatusOr<std::int64_t> Signed(std::size_t width);
   absl::Status Skip(std::uint64_t count);

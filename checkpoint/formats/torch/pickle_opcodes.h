@@ -3,7 +3,7 @@
 
 namespace sconce {
 
-// The instructions that pickle protocols 2 to 5 use, named as in Python's
+// Pickle protocols 2 to 5 use these instructions, named as in Python's
 // `pickletools`.
 enum class PickleOpcode : char {
   kAddItems = '\x90',

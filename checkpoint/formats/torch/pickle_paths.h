@@ -11,15 +11,16 @@
 namespace sconce {
 
 struct PicklePath {
-  // The keys and indices that lead to the value, joined by dots.
+  // The name is the keys and indices that lead to the value, joined by dots.
   std::string name;
   const PickleValue* value;
 };
 
-// Every path, in order and without cycles, to a value that `is_wanted`. It goes
-// through dictionaries and lists, and through a pickled torch.nn.Module as its
-// `state_dict` would. Other objects are left closed. Refuses a pickle that
-// shares its parts so much that the paths are out of proportion to its size.
+// Returns every path, in order and without cycles, to a value that `is_wanted`.
+// It goes through dictionaries and lists, and through a pickled torch.nn.Module
+// as its `state_dict` would. Other objects are left closed. Refuses a pickle
+// that shares its parts so much that the paths are out of proportion to its
+// size.
 absl::StatusOr<std::vector<PicklePath>> FindPaths(
     const Pickle& pickle,
     absl::FunctionRef<bool(const PickleValue&)> is_wanted);

@@ -1,4 +1,4 @@
-// Pieces of a protocol 2 pickle. Each result pushes one value.
+// These functions return pieces of a protocol 2 pickle. Each pushes one value.
 
 #ifndef SCONCE_CHECKPOINT_FORMATS_TORCH_PICKLE_WRITER_H_
 #define SCONCE_CHECKPOINT_FORMATS_TORCH_PICKLE_WRITER_H_
@@ -12,7 +12,7 @@
 
 namespace sconce {
 
-// The instruction's one byte.
+// Returns the instruction's one byte.
 inline std::string Op(PickleOpcode opcode) {
   return {static_cast<char>(opcode)};
 }
@@ -29,7 +29,7 @@ std::string PickleOrderedDict(std::string_view items);
 std::string PickleCall(std::string_view module, std::string_view name,
                        std::string_view arguments);
 
-// A whole pickle of one value.
+// Returns a whole pickle of one value.
 std::string WholePickle(std::string_view value);
 
 }  // namespace sconce

@@ -1,4 +1,4 @@
-// How `torch.save` describes tensors and their storage in a pickle.
+// These functions read how `torch.save` pickles tensors and their storage.
 
 #ifndef SCONCE_CHECKPOINT_FORMATS_TORCH_PICKLED_TENSOR_H_
 #define SCONCE_CHECKPOINT_FORMATS_TORCH_PICKLED_TENSOR_H_
@@ -15,8 +15,8 @@
 
 namespace sconce {
 
-// The attribute of the saved OrderedDict in which Sconce keeps metadata, so
-// that `load_state_dict` does not see it.
+// Sconce keeps metadata in this attribute of the saved OrderedDict, so that
+// `load_state_dict` does not see it.
 inline constexpr std::string_view kPickledMetadataAttribute = "sconce_metadata";
 
 struct PickledStorage {
@@ -27,7 +27,7 @@ struct PickledStorage {
   std::int64_t view_offset = 0;
 };
 
-// A view that has been checked to lie within its storage.
+// This view has been checked to lie within its storage.
 struct PickledTensor {
   PickledStorage storage;
   at::ScalarType type = at::kByte;
@@ -42,7 +42,7 @@ bool IsPickledStorage(const PickleValue& value);
 // `value` must be IsPickledStorage.
 absl::StatusOr<PickledStorage> ParseStorage(const PickleValue& value);
 
-// Whether it stands for a tensor of any kind, a Parameter or subclass too.
+// Returns whether it is a tensor of any kind, a Parameter or subclass too.
 bool IsPickledTensor(const PickleValue& value);
 // Gives Unimplemented for a kind that is not a plain array, such as sparse.
 absl::StatusOr<PickledTensor> ParseTensor(const PickleValue& value);

@@ -7,9 +7,10 @@
 
 namespace sconce {
 
-// The format of `torch.save` before PyTorch 1.6. Five pickles come first: a
-// magic number, a version, notes on the machine, the content, and the storages'
-// keys. Each storage follows, as its number of elements and then the elements.
+// Reads the format of `torch.save` before PyTorch 1.6. Five pickles come first:
+// a magic number, a version, notes on the machine, the content, and the
+// storages' keys. Each storage follows, as its number of elements and then the
+// elements.
 absl::StatusOr<Catalog> CatalogTorchLegacy(const ReadableFile& file);
 
 }  // namespace sconce

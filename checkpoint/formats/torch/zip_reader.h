@@ -13,15 +13,15 @@
 
 namespace sconce {
 
-// A zip archive, read through libzip. For one thread at a time.
+// This reads a zip archive through libzip, for one thread at a time.
 class ZipReader {
  public:
   struct Entry {
     std::string name;
     std::uint64_t index = 0;
-    // What the archive's directory claims.
+    // The archive's directory claims this size.
     std::uint64_t bytes = 0;
-    // Rather than compressed.
+    // A stored entry is not compressed.
     bool stored = false;
   };
 
@@ -38,11 +38,13 @@ class ZipReader {
   absl::Status Read(std::span<char> out);
   absl::Status Finish();
 
-  // The whole entry. Memory grows with what is read, not with what is claimed.
+  // Returns the whole entry. Memory grows with what is read, not with its
+  // claim.
   absl::StatusOr<std::string> ReadAll(const Entry& entry);
   // Checks the entry, keeping none of it.
   absl::Status Check(const Entry& entry);
-  // Where in the file the bytes of a stored entry start. It may not be empty.
+  // Returns the offset in the file of the bytes of a stored entry, which may
+  // not be empty.
   absl::StatusOr<std::uint64_t> OffsetOf(const Entry& entry);
 
  private:
