@@ -17,13 +17,13 @@ enum class Command : std::uint8_t { kFit, kValidate, kTest, kPredict };
 
 struct CommandLine {
   Command command = Command::kFit;
-  std::vector<std::filesystem::path> configs;
+  std::vector<std::string> configs;
   std::vector<std::string> overrides;
   std::filesystem::path run_dir;
   std::string checkpoint;
   std::filesystem::path output;
   bool print_config = false;
-  // Empty for a plain --help.
+  // It is empty for a plain --help.
   std::optional<std::string> help;
 };
 
