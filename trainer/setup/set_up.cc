@@ -177,8 +177,9 @@ std::unique_ptr<PreparedRun> SetUpRun(ExperimentConfig config,
   const absl::Status status = CatchAsStatus([&] {
     run = absl::WrapUnique(new PreparedRun{
         .strategy = strategy,
-        .outputs = {RunFiles(*options.files, checked.trainer()),
-                    Console(strategy->is_rank_zero() ? options.out : nullptr)},
+        .outputs = {.files = RunFiles(*options.files, checked.trainer()),
+                    .console = Console(strategy->is_rank_zero() ? options.out
+                                                                : nullptr)},
         .interrupts = options.interrupts});
     Prepare(checked, options, own_loop, *run);
   });
