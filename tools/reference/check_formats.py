@@ -213,7 +213,7 @@ def safetensors_cases() -> Iterator[Case]:
     yield Case("sharded_safetensors", partial(save_shards, weights, True), weights)
 
 
-def lightning_cases(scratch: Path) -> Iterator[Case]:
+def lightning_cases(scratch: Path, **options: Any) -> Iterator[Case]:
     module = Classifier(0.01, np.arange(2), argparse.Namespace(folder=scratch))
     trainer = lightning.Trainer(
         max_epochs=2,
@@ -222,6 +222,7 @@ def lightning_cases(scratch: Path) -> Iterator[Case]:
         logger=False,
         enable_progress_bar=False,
         enable_model_summary=False,
+        **options,
     )
     trainer.fit(module, torch.utils.data.DataLoader(torch.randn(12, 3), batch_size=4))
     for weights_only in [False, True]:

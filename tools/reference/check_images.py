@@ -125,9 +125,10 @@ def write_every_kind(root: Path, size: Callable[[], tuple[int, int]]) -> None:
         picture(mode).save(png / f"{mode}.png")
     picture("RGB").quantize(4).save(png / "two_bits.png", bits=2)
     picture("P").save(png / "transparent.png", transparency=3)
-    Image.fromarray(noise(1, 2**16)[..., 0].astype(np.uint16)).save(png / "grey16.png")
     write_interlaced_png(png / "rgba16.png", noise(4, 2**16))
     write_webp_and_tiff(root / "other", picture)
+    for path in (png / "grey16.png", root / "other/grey16.tif"):
+        Image.fromarray(noise(1, 2**16)[..., 0].astype(np.uint16)).save(path)
     for orientation in range(1, 9):
         exif = Image.Exif()
         exif.endian = "<>"[orientation % 2]

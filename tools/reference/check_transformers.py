@@ -135,11 +135,17 @@ def compare_outputs(
     return max(used, compare("loss", ours["loss"], loss.detach(), tolerance)), loss
 
 
-def compare_gradients(driver: Driver, model: Any, ours: Tensors) -> float:
+def published_gradients(model: Any, folder: Path) -> Tensors:
+    """Returns them under the names and in the layout of the model's files."""
     holder = copy.deepcopy(model)
     for held, parameter in zip(holder.parameters(), model.parameters(), strict=True):
         held.data = parameter.grad
-    _, theirs = driver.published_form(holder, "gradients")
+    holder.save_pretrained(folder)
+    return dict(load_file(folder / "model.safetensors"))
+
+
+def compare_gradients(driver: Driver, model: Any, ours: Tensors) -> float:
+    theirs = published_gradients(model, driver.folder / "gradients")
     mine = {k.removeprefix("gradients/"): v for k, v in ours.items() if k.startswith("gradients/")}
     if missing := theirs.keys() - mine.keys():
         raise Mismatch(f"no gradients for {sorted(missing)}")

@@ -189,12 +189,14 @@ def random_reference(case: Case) -> Any:
     return model
 
 
-def results_in_python(model: Any, batch: Tensors) -> Tensors:
+def results_in_python(
+    model: Any, batch: Tensors, criterion: Callable[[Any, Any], Any] = functional.cross_entropy
+) -> Tensors:
     model.zero_grad()
     # As in run_model, so that both drop the same units and blocks.
     torch.manual_seed(0)
     logits = model(*(tensor for name, tensor in batch.items() if name != "target"))
-    loss = functional.cross_entropy(logits, batch["target"])
+    loss = criterion(logits, batch["target"])
     loss.backward()
     results = {"outputs/logits": logits, "loss": loss}
     results |= {f"gradients/{name}": value.grad for name, value in model.named_parameters()}

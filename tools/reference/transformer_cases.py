@@ -52,7 +52,7 @@ class Case:
     @property
     def config(self) -> str:
         family = getattr(transformers, self.architecture).config_class.model_type
-        return f"[sconce.{family}] {{ {self.fields} }}"
+        return f"[sconce.{family.replace('mistral', 'llama')}] {{ {self.fields} }}"
 
     def reference(self) -> Any:
         architecture = getattr(transformers, self.architecture)
@@ -94,14 +94,16 @@ def rope(theta: float, factor: float = 0, original: int = 8192) -> dict[str, Any
     }
 
 
-def random_cases() -> list[Case]:
-    tiny = "layers: 2 width: 32 heads: 4"
+def random_cases(width: int = 32) -> list[Case]:
+    tiny = f"layers: 2 width: {width} heads: 4"
     text = f"{tiny} vocabulary_size: 50 context: 40"
     tokens = {"vocab_size": 50, "max_position_embeddings": 40, "bos_token_id": 1, "eos_token_id": 2}
     classifier = "head: SEQUENCE_CLASSIFICATION num_classes: 3"
     labels: dict[str, Any] = {"num_labels": 3, "pad_token_id": 0}
-    gpt2 = Case("gpt2", "GPT2LMHeadModel", {"n_layer": 2, "n_embd": 32, "n_head": 4} | tokens, text)
-    llama = Case("llama", "LlamaForCausalLM", sizes(2, 32, 4, 96) | tokens, text)
+    gpt2 = Case(
+        "gpt2", "GPT2LMHeadModel", {"n_layer": 2, "n_embd": width, "n_head": 4} | tokens, text
+    )
+    llama = Case("llama", "LlamaForCausalLM", sizes(2, width, 4, 3 * width) | tokens, text)
     mixtral = Case(
         "mixtral",
         "MixtralForCausalLM",
@@ -109,18 +111,21 @@ def random_cases() -> list[Case]:
         f"{text} key_value_heads: 2",
     )
     bert = Case(
-        "bert", "BertForMaskedLM", sizes(2, 32, 4, 128) | tokens, f"{text} padding_token: 0"
+        "bert",
+        "BertForMaskedLM",
+        sizes(2, width, 4, 4 * width) | tokens,
+        f"{text} padding_token: 0",
     )
     t5 = Case(
         "t5",
         "T5ForConditionalGeneration",
-        t5_sizes(2, 32, 4, 128) | {"d_kv": 8, "vocab_size": 50},
+        t5_sizes(2, width, 4, 4 * width) | {"d_kv": width // 4, "vocab_size": 50},
         f"{tiny} vocabulary_size: 50",
     )
     vit = Case(
         "vit",
         "ViTForImageClassification",
-        sizes(2, 32, 4, 128, image_size=12, patch_size=4, num_labels=5),
+        sizes(2, width, 4, 4 * width, image_size=12, patch_size=4, num_labels=5),
         f"{tiny} image_size: 12 num_classes: 5",
     )
     return [
@@ -145,6 +150,13 @@ def random_cases() -> list[Case]:
             rope_parameters=rope(100.0, 8.0, 32),
         ),
         llama.but("llama_classifier", classifier, "LlamaForSequenceClassification", **labels),
+        llama.but(
+            "mistral",
+            "key_value_heads: 1 sliding_window: 5",
+            "MistralForCausalLM",
+            num_key_value_heads=1,
+            sliding_window=5,
+        ),
         mixtral.but(
             "mixtral", "balance_weight: 0.5", output_router_logits=True, router_aux_loss_coef=0.5
         ),
