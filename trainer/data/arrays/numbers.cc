@@ -8,6 +8,15 @@
 
 namespace sconce::internal {
 
+void CheckRows(const SourcedArray& array, const at::Tensor& indices,
+               const at::Tensor& fits, const char* cause) {
+  const at::Tensor odd = fits.logical_not().nonzero();
+  if (odd.numel() == 0) return;
+  throw StatusError(array.Fault(
+      "row ", indices[odd[0][0].item<std::int64_t>()].item<std::int64_t>(),
+      cause));
+}
+
 at::Tensor ReadNumbers(const SourcedArray& array, const at::Tensor& indices) {
   const bool is_wide = array.element_bytes > (array.holds_integers() ? 2 : 4);
   const at::Tensor stored = ReadRows(array, indices);
@@ -16,13 +25,12 @@ at::Tensor ReadNumbers(const SourcedArray& array, const at::Tensor& indices) {
   // NaN passes through both extremes, and fails every comparison.
   constexpr double kLargest = std::numeric_limits<float>::max();
   const auto [least, most] = rows.aminmax();
-  if (least.item<double>() >= -kLargest && most.item<double>() <= kLargest) {
-    return rows;
+  if (!(least.item<double>() >= -kLargest && most.item<double>() <= kLargest)) {
+    CheckRows(
+        array, indices, rows.abs().le(kLargest),
+        " holds NaN, or a number too large for 32 bits; replace or remove it");
   }
-  const at::Tensor places = rows.abs().le(kLargest).logical_not().nonzero();
-  throw StatusError(array.Fault(
-      "row ", indices[places[0][0].item<std::int64_t>()].item<std::int64_t>(),
-      " holds NaN, or a number too large for 32 bits; replace or remove it"));
+  return rows;
 }
 
 at::Tensor ReadWholeNumbers(const SourcedArray& array,
@@ -32,11 +40,9 @@ at::Tensor ReadWholeNumbers(const SourcedArray& array,
   const at::Tensor stored = ReadRows(array, indices);
   at::Tensor whole = stored.to(at::kLong);
   if (!stored.is_floating_point()) return whole;
-  const at::Tensor odd = stored.to(at::kDouble).ne(whole).nonzero();
-  if (odd.numel() == 0) return whole;
-  throw StatusError(array.Fault(
-      "row ", indices[odd[0][0].item<std::int64_t>()].item<std::int64_t>(),
-      " is not a whole number, as a class or a token must be"));
+  CheckRows(array, indices, stored.to(at::kDouble).eq(whole),
+            " is not a whole number, as a class or a token must be");
+  return whole;
 }
 
 bool ForEachPart(const SourcedArray& array, const at::Tensor& indices,

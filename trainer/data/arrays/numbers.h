@@ -8,6 +8,10 @@
 
 namespace sconce::internal {
 
+// Throws, naming the row, unless `fits` holds throughout each of `indices`.
+void CheckRows(const SourcedArray& array, const at::Tensor& indices,
+               const at::Tensor& fits, const char* cause);
+
 // Rows in float32, or in float64 if that could lose digits. Throws, naming the
 // row, for a value that is not finite in float32.
 at::Tensor ReadNumbers(const SourcedArray& array, const at::Tensor& indices);

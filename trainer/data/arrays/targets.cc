@@ -71,16 +71,6 @@ std::vector<std::string> Numbered(std::int64_t count) {
   return names;
 }
 
-// Throws, naming the row, unless `fits` holds for each of `indices`.
-void CheckRows(const SourcedArray& array, const at::Tensor& indices,
-               const at::Tensor& fits, const char* cause) {
-  const at::Tensor odd = fits.logical_not().nonzero();
-  if (odd.numel() == 0) return;
-  throw StatusError(array.Fault(
-      "row ", indices[odd[0][0].item<std::int64_t>()].item<std::int64_t>(),
-      cause));
-}
-
 Labels OneHotLabels(const SourcedArray& array) {
   std::vector<at::Tensor> places;
   ForEachPart(array, at::arange(array.rows()), [&](const at::Tensor& rows) {

@@ -164,19 +164,22 @@ void ForEachFile(
   }
 }
 
-at::Tensor GatherImages(const std::vector<std::string>& paths,
-                        const ImageTransform& transform,
-                        const BatchRequest& request) {
-  std::vector<std::int64_t> shape = transform.shape();
+TensorDict ImageFiles::Gather(const BatchRequest& request) {
+  std::vector<std::int64_t> shape = transform_.shape();
   shape.insert(shape.begin(), request.indices.size(0));
   at::Tensor batch = at::empty(shape, at::kFloat);
   float* const values = batch.mutable_data_ptr<float>();
-  ForEachFile(paths, request,
+  ForEachFile(paths_, request,
               [&](std::int64_t i, std::string_view bytes, SplitMix* random) {
-                return transform.Apply(bytes, random,
-                                       values + i * batch.stride(0));
+                return transform_.Apply(bytes, random,
+                                        values + i * batch.stride(0));
               });
-  return batch;
+  return {{"input", batch}};
+}
+
+std::string ImageFiles::SampleName(std::int64_t index) const {
+  const std::filesystem::path path = paths_.at(index);
+  return path == root_ ? path.filename() : path.lexically_relative(root_);
 }
 
 }  // namespace sconce::internal

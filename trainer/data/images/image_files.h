@@ -3,9 +3,11 @@
 
 #include <atomic>
 #include <cstdint>
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -15,6 +17,8 @@
 #include "sconce/trainer/data/images/image.h"
 #include "sconce/trainer/data/images/images.pb.h"
 #include "sconce/trainer/data/images/transform.h"
+#include "sconce/trainer/data/named_samples.h"
+#include "sconce/trainer/data/new_inputs.h"
 
 namespace sconce::internal {
 
@@ -79,10 +83,33 @@ void ForEachFile(
     absl::FunctionRef<absl::Status(std::int64_t, std::string_view, SplitMix*)>
         use);
 
-// Decodes the files that `request` asks for. Throws for a bad one, naming it.
-at::Tensor GatherImages(const std::vector<std::string>& paths,
-                        const ImageTransform& transform,
-                        const BatchRequest& request);
+// Image files without targets, which a subclass may add.
+class ImageFiles : public NewInputs, public NamedSamples {
+ public:
+  ImageFiles(std::filesystem::path root, std::vector<std::string> paths,
+             ImageTransform transform)
+      : transform_(std::move(transform)),
+        root_(std::move(root)),
+        paths_(std::move(paths)) {}
+
+  std::int64_t size() const override { return std::ssize(paths_); }
+  bool worth_prefetching() const override { return true; }
+  // Throws for a bad file, naming it.
+  TensorDict Gather(const BatchRequest& request) override;
+  // Both give the path from the root.
+  std::string SampleName(std::int64_t index) const override;
+  std::string NameOf(std::int64_t index) const override {
+    return SampleName(index);
+  }
+
+ protected:
+  const ImageTransform& transform() const { return transform_; }
+
+ private:
+  ImageTransform transform_;
+  std::filesystem::path root_;
+  std::vector<std::string> paths_;
+};
 
 }  // namespace sconce::internal
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <memory>
-#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -13,7 +12,6 @@
 #include "sconce/base/status.h"
 #include "sconce/registry/registry.h"
 #include "sconce/trainer/data/data_module.h"
-#include "sconce/trainer/data/drawn_splits.h"
 #include "sconce/trainer/data/hash.h"
 #include "sconce/trainer/data/images/folders.h"
 #include "sconce/trainer/data/images/image_files.h"
@@ -21,7 +19,6 @@
 #include "sconce/trainer/data/images/masked_images.h"
 #include "sconce/trainer/data/images/pairs.h"
 #include "sconce/trainer/data/images/scaling.h"
-#include "sconce/trainer/data/named_samples.h"
 #include "sconce/trainer/data/new_inputs.h"
 
 namespace sconce::internal {
@@ -29,13 +26,15 @@ namespace {
 
 constexpr std::int64_t kUsualSide = 64;
 
-class LabelledImages : public Dataset, public NamedSamples {
+class LabelledImages : public ImageFiles {
  public:
+  using ImageFiles::ImageFiles;
+
   // Null if there are no images.
   static absl::StatusOr<std::shared_ptr<LabelledImages>> Create(
       const ClassFolders& folders, const std::vector<std::string>& class_names,
       const ImageTransform& transform) {
-    auto dataset = std::make_shared<LabelledImages>();
+    std::vector<std::string> files;
     std::vector<std::int64_t> labels;
     for (const auto& [name, paths] : folders.images) {
       const auto found = std::ranges::find(class_names, name);
@@ -47,40 +46,30 @@ class LabelledImages : public Dataset, public NamedSamples {
             "and give it to predict");
       }
       labels.insert(labels.end(), paths.size(), found - class_names.begin());
-      dataset->paths_.insert(dataset->paths_.end(), paths.begin(), paths.end());
+      files.insert(files.end(), paths.begin(), paths.end());
     }
     if (labels.empty()) return nullptr;
+    auto dataset = std::make_shared<LabelledImages>(
+        folders.folder, std::move(files), transform);
     dataset->labels_ = at::tensor(labels, at::kLong);
-    dataset->transform_ = transform;
-    dataset->root_ = folders.folder;
     return dataset;
   }
 
-  std::int64_t size() const override { return std::ssize(paths_); }
-  bool worth_prefetching() const override { return true; }
-
   TensorDict Gather(const BatchRequest& request) override {
-    return {{"input", GatherImages(paths_, transform_, request)},
+    return {{"input", ImageFiles::Gather(request).at("input")},
             {"target", labels_.index_select(0, request.indices)}};
   }
 
-  std::string SampleName(std::int64_t index) const override {
-    return std::filesystem::path(paths_.at(index)).lexically_relative(root_);
-  }
-
-  void CountClasses(const at::Tensor& indices, DataSpec& spec) const {
+  std::vector<std::int64_t> CountClasses(const at::Tensor& indices,
+                                         std::int64_t classes) const {
     const at::Tensor counts =
-        labels_.index_select(0, indices).bincount({}, spec.num_classes);
+        labels_.index_select(0, indices).bincount({}, classes);
     const std::int64_t* const first = counts.const_data_ptr<std::int64_t>();
-    spec.class_counts.assign(first, first + spec.num_classes);
-    spec.counted_samples = indices.size(0);
+    return {first, first + classes};
   }
 
  private:
-  std::filesystem::path root_;
-  std::vector<std::string> paths_;
   at::Tensor labels_;
-  ImageTransform transform_;
 };
 
 absl::StatusOr<std::vector<std::string>> ClassNames(const ClassFolders& train,
@@ -135,24 +124,6 @@ absl::StatusOr<SampleIdentities> Survey(const SplitBy& by, ImageSurvey& survey,
   return identities;
 }
 
-absl::StatusOr<DataSpec> Describe(const ImagesConfig& config,
-                                  const SplitPlan& plan,
-                                  const ClassFolders& train,
-                                  std::vector<std::int64_t> shape) {
-  if (plan.fitted != nullptr && !plan.extends_fitted())
-    return plan.fitted->spec;
-  DataSpec spec = {.input_shape = std::move(shape),
-                   .input_kind = InputKind::kImage};
-  ABSL_ASSIGN_OR_RETURN(spec.class_names,
-                        ClassNames(train, config.skip_corrupt()));
-  spec.num_classes = std::ssize(spec.class_names);
-  if (plan.extends_fitted()) {
-    spec.input_shape = plan.fitted->spec.input_shape;
-    InheritTargets(plan.fitted->spec, spec);
-  }
-  return spec;
-}
-
 std::string Abridged(std::vector<std::string> names) {
   constexpr std::size_t kMostShown = 10;
   if (names.size() > kMostShown) {
@@ -196,7 +167,7 @@ absl::StatusOr<LoadedImages> LoadClasses(const Reading& reading,
   ABSL_ASSIGN_OR_RETURN(ImageFolders folders,
                         ListClasses(config.path(), reading.formats));
   ImageSurvey survey(config);
-  ABSL_ASSIGN_OR_RETURN(SampleIdentities train,
+  ABSL_ASSIGN_OR_RETURN(const SampleIdentities train,
                         Survey(plan.by, survey, folders.train));
   const std::vector<std::int64_t> shape = survey.SuitableShape(kUsualSide);
   ABSL_ASSIGN_OR_RETURN(const SampleIdentities val,
@@ -206,7 +177,9 @@ absl::StatusOr<LoadedImages> LoadClasses(const Reading& reading,
   survey.WarnOfSkipped();
   LoadedImages loaded = {.config = survey.WithBitDepth()};
   DataSpec& spec = loaded.spec;
-  ABSL_ASSIGN_OR_RETURN(spec, Describe(config, plan, folders.train, shape));
+  ABSL_RETURN_IF_ERROR(loaded.SetSpec(plan, shape, [&] {
+    return ClassNames(folders.train, config.skip_corrupt());
+  }));
   ABSL_ASSIGN_OR_RETURN(const ImageTransform transform,
                         ImageTransform::Create(loaded.config, spec.input_shape,
                                                reading.shows_alpha));
@@ -216,19 +189,14 @@ absl::StatusOr<LoadedImages> LoadClasses(const Reading& reading,
     return LabelledImages::Create(split, spec.class_names, transform);
   };
   ABSL_ASSIGN_OR_RETURN(const auto samples, dataset(folders.train));
-  DataSplits given = {.train = samples};
-  ABSL_ASSIGN_OR_RETURN(given.val, dataset(folders.val));
-  ABSL_ASSIGN_OR_RETURN(given.test, dataset(folders.test));
-  if (given.train == nullptr) return NoImages(config);
-  given.val = SubsetOf(given.val, val.content);
-  given.test = SubsetOf(given.test, test.content);
-  const DataContent content = std::move(train.content);
-  ABSL_ASSIGN_OR_RETURN(
-      const DrawnSplits drawn,
-      DrawSplits(plan, given.train->size(), std::move(train),
-                 {.val = given.val != nullptr, .test = given.test != nullptr}));
-  if (spec.class_counts.empty()) samples->CountClasses(drawn.train, spec);
-  loaded.splits = TakeSplits(drawn, given, content);
+  ABSL_ASSIGN_OR_RETURN(const auto val_set, dataset(folders.val));
+  ABSL_ASSIGN_OR_RETURN(const auto test_set, dataset(folders.test));
+  if (samples == nullptr) return NoImages(config);
+  ABSL_RETURN_IF_ERROR(loaded.SetSplits(
+      plan, {samples, val_set, test_set}, {train, val, test},
+      [&](const at::Tensor& indices) {
+        return samples->CountClasses(indices, spec.num_classes);
+      }));
   return loaded;
 }
 
@@ -274,52 +242,33 @@ class ImageData : public DataModule {
 
 SCONCE_REGISTER(DataModule, ImageData);
 
-class NewImages : public NewInputs {
- public:
+struct NewImages {
   using Config = ImagesConfig;
 
-  static absl::StatusOr<std::unique_ptr<NewImages>> Create(
+  static absl::StatusOr<std::unique_ptr<NewInputs>> Create(
       const Config& config, const FittedData& fitted) {
-    auto images = std::make_unique<NewImages>();
     const Reading reading = ReadingFor(config, &fitted, /*is_new_run=*/false);
     const std::vector<std::int64_t>& shape = fitted.spec.input_shape;
     ABSL_RETURN_IF_ERROR(
         ImageTransform::Create(reading.config, shape).status());
     const bool segments = !fitted.spec.target_shape.empty();
-    ABSL_ASSIGN_OR_RETURN(
-        images->paths_, segments ? ListImagesWithoutMasks(config)
-                                 : ListImages(config.path(), reading.formats));
+    ABSL_ASSIGN_OR_RETURN(std::vector<std::string> paths,
+                          segments
+                              ? ListImagesWithoutMasks(config)
+                              : ListImages(config.path(), reading.formats));
     ImageSurvey survey(reading.config);
-    ABSL_RETURN_IF_ERROR(survey.Add(images->paths_));
+    ABSL_RETURN_IF_ERROR(survey.Add(paths));
     survey.WarnOfSkipped();
     const ImagesConfig decided = survey.WithBitDepth();
     ABSL_RETURN_IF_ERROR(CheckDepthIsKnown(reading.config, decided));
     ABSL_ASSIGN_OR_RETURN(
-        images->transform_,
+        const ImageTransform transform,
         ImageTransform::Create(segments ? Uncropped(decided, shape) : decided,
                                shape, reading.shows_alpha));
-    if (images->paths_.empty()) return NoImages(config);
-    images->root_ = config.path();
-    return images;
+    if (paths.empty()) return NoImages(config);
+    return std::make_unique<ImageFiles>(config.path(), std::move(paths),
+                                        transform);
   }
-
-  std::int64_t size() const override { return std::ssize(paths_); }
-  bool worth_prefetching() const override { return true; }
-
-  TensorDict Gather(const BatchRequest& request) override {
-    return {{"input", GatherImages(paths_, transform_, request)}};
-  }
-
-  // From the folder that was given.
-  std::string NameOf(std::int64_t index) const override {
-    const std::filesystem::path path = paths_.at(index);
-    return path == root_ ? path.filename() : path.lexically_relative(root_);
-  }
-
- private:
-  std::filesystem::path root_;
-  std::vector<std::string> paths_;
-  ImageTransform transform_;
 };
 SCONCE_REGISTER(NewInputs, NewImages);
 

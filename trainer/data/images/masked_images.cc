@@ -21,7 +21,6 @@
 #include "sconce/trainer/data/images/image_files.h"
 #include "sconce/trainer/data/images/pairs.h"
 #include "sconce/trainer/data/mask_classes.h"
-#include "sconce/trainer/data/named_samples.h"
 
 namespace sconce::internal {
 namespace {
@@ -192,21 +191,16 @@ class MaskSurvey {
   std::map<std::int64_t, std::string> colours_;
 };
 
-class MaskedImages : public Dataset, public NamedSamples {
+class MaskedImages : public ImageFiles {
  public:
-  MaskedImages(const Samples& samples, std::filesystem::path root,
-               ImageTransform transform, MaskClasses classes)
-      : images_(samples.images),
+  MaskedImages(const Samples& samples, const std::string& root,
+               const ImageTransform& transform, MaskClasses classes)
+      : ImageFiles(root, samples.images, transform),
         masks_(samples.masks),
-        root_(std::move(root)),
-        transform_(std::move(transform)),
         classes_(std::move(classes)) {}
 
-  std::int64_t size() const override { return std::ssize(images_); }
-  bool worth_prefetching() const override { return true; }
-
   TensorDict Gather(const BatchRequest& request) override {
-    const at::Tensor input = GatherImages(images_, transform_, request);
+    const at::Tensor input = ImageFiles::Gather(request).at("input");
     const at::Tensor target =
         at::empty({input.size(0), input.size(2), input.size(3)}, at::kLong);
     auto* const values = target.mutable_data_ptr<std::int64_t>();
@@ -215,46 +209,16 @@ class MaskedImages : public Dataset, public NamedSamples {
                 [&](std::int64_t i, std::string_view bytes, SplitMix* random) {
                   std::int64_t* const out = values + i * pixels;
                   const absl::Status read =
-                      transform_.ApplyToMask(bytes, random, out);
+                      transform().ApplyToMask(bytes, random, out);
                   return read.ok() ? classes_.Convert({out, pixels}) : read;
                 });
     return {{"input", input}, {"target", target}};
   }
 
-  std::string SampleName(std::int64_t index) const override {
-    return std::filesystem::path(images_.at(index)).lexically_relative(root_);
-  }
-
  private:
-  std::vector<std::string> images_;
   std::vector<std::string> masks_;
-  std::filesystem::path root_;
-  ImageTransform transform_;
   MaskClasses classes_;
 };
-
-std::optional<std::int64_t> IgnoreIndexOf(const ImagesConfig& config) {
-  return config.has_ignore_index() ? std::optional(config.ignore_index())
-                                   : std::nullopt;
-}
-
-absl::StatusOr<DataSpec> Describe(const ImagesConfig& config,
-                                  const SplitPlan& plan,
-                                  const std::set<std::int64_t>& values,
-                                  std::vector<std::int64_t> shape) {
-  if (plan.fitted != nullptr && !plan.extends_fitted())
-    return plan.fitted->spec;
-  DataSpec spec = {.input_shape = std::move(shape),
-                   .input_kind = InputKind::kImage};
-  ABSL_ASSIGN_OR_RETURN(spec.class_names,
-                        MaskClasses::Names(values, IgnoreIndexOf(config)));
-  spec.num_classes = std::ssize(spec.class_names);
-  if (plan.extends_fitted()) {
-    spec.input_shape = plan.fitted->spec.input_shape;
-    InheritTargets(plan.fitted->spec, spec);
-  }
-  return spec;
-}
 
 // Fails for a mask with a value that has no class.
 absl::StatusOr<std::vector<std::int64_t>> CountPixels(
@@ -274,6 +238,43 @@ absl::StatusOr<std::vector<std::int64_t>> CountPixels(
 }
 
 }  // namespace
+
+absl::Status LoadedImages::SetSpec(
+    const SplitPlan& plan, std::vector<std::int64_t> shape,
+    absl::FunctionRef<absl::StatusOr<std::vector<std::string>>()> class_names) {
+  if (plan.fitted != nullptr && !plan.extends_fitted()) {
+    spec = plan.fitted->spec;
+    return absl::OkStatus();
+  }
+  spec = {.input_shape = std::move(shape), .input_kind = InputKind::kImage};
+  ABSL_ASSIGN_OR_RETURN(spec.class_names, class_names());
+  spec.num_classes = std::ssize(spec.class_names);
+  if (plan.extends_fitted()) {
+    spec.input_shape = plan.fitted->spec.input_shape;
+    InheritTargets(plan.fitted->spec, spec);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status LoadedImages::SetSplits(
+    const SplitPlan& plan, const std::array<std::shared_ptr<Dataset>, 3>& sets,
+    const std::array<SampleIdentities, 3>& identities,
+    absl::FunctionRef<std::vector<std::int64_t>(const at::Tensor&)> count) {
+  ABSL_ASSIGN_OR_RETURN(
+      const DrawnSplits drawn,
+      DrawSplits(plan, sets[0]->size(), identities[0],
+                 {.val = sets[1] != nullptr, .test = sets[2] != nullptr}));
+  if (spec.class_counts.empty()) {
+    spec.class_counts = count(drawn.train);
+    spec.counted_samples = drawn.train.size(0);
+  }
+  splits = TakeSplits(drawn,
+                      {.train = sets[0],
+                       .val = SubsetOf(sets[1], identities[1].content),
+                       .test = SubsetOf(sets[2], identities[2].content)},
+                      identities[0].content);
+  return absl::OkStatus();
+}
 
 ImagesConfig Uncropped(ImagesConfig config,
                        const std::vector<std::int64_t>& shape) {
@@ -306,14 +307,18 @@ absl::StatusOr<LoadedImages> LoadMaskedImages(const ImagesConfig& config,
 
   LoadedImages loaded = {.config = images.WithBitDepth()};
   DataSpec& spec = loaded.spec;
-  ABSL_ASSIGN_OR_RETURN(spec, Describe(config, plan, masks.values(), shape));
+  std::optional<std::int64_t> ignored;
+  if (config.has_ignore_index()) ignored = config.ignore_index();
+  ABSL_RETURN_IF_ERROR(loaded.SetSpec(plan, shape, [&] {
+    return MaskClasses::Names(masks.values(), ignored);
+  }));
   ABSL_ASSIGN_OR_RETURN(
       const ImageTransform transform,
       ImageTransform::Create(Uncropped(loaded.config, spec.input_shape),
                              spec.input_shape));
   spec.input_shape = transform.shape();
   spec.target_shape = {spec.input_shape[1], spec.input_shape[2]};
-  const MaskClasses classes(spec.class_names, IgnoreIndexOf(config));
+  const MaskClasses classes(spec.class_names, ignored);
   std::array<std::shared_ptr<Dataset>, 3> sets;
   for (std::size_t i = 0; i < sets.size(); ++i) {
     if (samples[i].images.empty()) continue;
@@ -324,22 +329,11 @@ absl::StatusOr<LoadedImages> LoadMaskedImages(const ImagesConfig& config,
     sets[i] = std::make_shared<MaskedImages>(samples[i], config.path(),
                                              transform, classes);
   }
-  ABSL_ASSIGN_OR_RETURN(
-      const DrawnSplits drawn,
-      DrawSplits(plan, sets[0]->size(), train.identities,
-                 {.val = sets[1] != nullptr, .test = sets[2] != nullptr}));
-  if (spec.class_counts.empty()) {
-    ABSL_ASSIGN_OR_RETURN(
-        spec.class_counts,
-        CountPixels(train, drawn.train, classes, spec.num_classes));
-    spec.counted_samples = drawn.train.size(0);
-  }
-  loaded.splits =
-      TakeSplits(drawn,
-                 {.train = sets[0],
-                  .val = SubsetOf(sets[1], val.identities.content),
-                  .test = SubsetOf(sets[2], test.identities.content)},
-                 train.identities.content);
+  ABSL_RETURN_IF_ERROR(loaded.SetSplits(
+      plan, sets, {train.identities, val.identities, test.identities},
+      [&](const at::Tensor& indices) {
+        return OrThrow(CountPixels(train, indices, classes, spec.num_classes));
+      }));
   return loaded;
 }
 

@@ -3,13 +3,17 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "sconce/base/tensor_dict.h"
 #include "sconce/modules/data_spec.h"
+#include "sconce/trainer/data/named_samples.h"
+#include "sconce/trainer/data/new_inputs.h"
 #include "sconce/trainer/data/table/fitted_table.pb.h"
 #include "sconce/trainer/data/table/read/read_table.h"
 #include "sconce/trainer/data/table/statistics.h"
@@ -66,6 +70,29 @@ class TableEncoder {
   bool multi_label_;
   at::ScalarType target_type_ = at::kFloat;
   std::int64_t input_size_ = 0;
+};
+
+// All rows of a table, in its order.
+class EncodedRows : public NewInputs, public NamedSamples {
+ public:
+  explicit EncodedRows(std::shared_ptr<const TableEncoder> encoder)
+      : encoder_(std::move(encoder)) {}
+
+  std::int64_t size() const override { return encoder_->cells().rows(); }
+  TensorDict Gather(const BatchRequest& request) override {
+    const auto rows = request.indices.accessor<const std::int64_t, 1>();
+    return encoder_->Encode(rows.size(0), [&](std::int64_t i) {
+      TORCH_CHECK(rows[i] >= 0 && rows[i] < size(), "the table has no row ",
+                  rows[i]);
+      return encoder_->cells().row(rows[i]);
+    });
+  }
+  std::string SampleName(std::int64_t index) const override {
+    return encoder_->NameOf(index);
+  }
+
+ private:
+  std::shared_ptr<const TableEncoder> encoder_;
 };
 
 }  // namespace sconce::internal

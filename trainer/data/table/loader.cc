@@ -9,12 +9,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "google/protobuf/text_format.h"
-#include "sconce/base/logging.h"
 #include "sconce/base/status.h"
 #include "sconce/trainer/data/data_module.h"
 #include "sconce/trainer/data/drawn_splits.h"
-#include "sconce/trainer/data/named_samples.h"
-#include "sconce/trainer/data/new_inputs.h"
 #include "sconce/trainer/data/table/encoder.h"
 #include "sconce/trainer/data/table/fit.h"
 #include "sconce/trainer/data/table/inherit.h"
@@ -29,27 +26,6 @@
 
 namespace sconce::internal {
 namespace {
-
-void Warn(const std::string& path, const std::vector<std::string>& warnings) {
-  for (const std::string& line : warnings) LOG(WARNING) << path << ": " << line;
-}
-
-void Note(const std::string& path, const std::vector<std::string>& notes) {
-  for (const std::string& line : notes) LOG(INFO) << path << ": " << line;
-}
-
-// Calls `work`, which returns a Status, and puts `path` before its error.
-template <typename Work>
-absl::Status InFile(const std::string& path, Work work) {
-  absl::Status status = CatchAsStatus(work);
-  // In other words than those that bring advice on the size of a batch.
-  if (absl::IsResourceExhausted(status)) {
-    status = absl::ResourceExhaustedError(
-        "the table does not fit in memory; in a new run, a lower "
-        "data.max_memory_bytes makes it stream from disk");
-  }
-  return WithContext(status, path);
-}
 
 std::string DescribeTask(const TableConfig& config, const Fit& fit) {
   const auto count = [&](ColumnKind kind) {
@@ -118,28 +94,6 @@ std::vector<std::string> FirstIdentifyingColumns(const Table& table,
   return names;
 }
 
-class EncodedRows : public NewInputs, public NamedSamples {
- public:
-  explicit EncodedRows(std::shared_ptr<const TableEncoder> encoder)
-      : encoder_(std::move(encoder)) {}
-
-  std::int64_t size() const override { return encoder_->cells().rows(); }
-  TensorDict Gather(const BatchRequest& request) override {
-    const auto rows = request.indices.accessor<const std::int64_t, 1>();
-    return encoder_->Encode(rows.size(0), [&](std::int64_t i) {
-      TORCH_CHECK(rows[i] >= 0 && rows[i] < size(), "the table has no row ",
-                  rows[i]);
-      return encoder_->cells().row(rows[i]);
-    });
-  }
-  std::string SampleName(std::int64_t index) const override {
-    return encoder_->NameOf(index);
-  }
-
- private:
-  std::shared_ptr<const TableEncoder> encoder_;
-};
-
 class Loader {
  public:
   Loader(const TableConfig& config, const SplitPlan& plan)
@@ -153,15 +107,12 @@ class Loader {
   absl::StatusOr<std::pair<Fit, DataSplits>> Run() && {
     ABSL_RETURN_IF_ERROR(InFile(config_.path(), [&] { return LoadTable(); }));
     // A class that only a held-out file has must be known before any encoding.
-    for (HeldOutFile& file : files_) {
-      if (!file.path.empty())
+    for (const auto step : {&Loader::ReadHeldOut, &Loader::EncodeHeldOut}) {
+      for (HeldOutFile& file : files_) {
+        if (file.path.empty()) continue;
         ABSL_RETURN_IF_ERROR(
-            InFile(file.path, [&] { return ReadHeldOut(file); }));
-    }
-    for (HeldOutFile& file : files_) {
-      if (!file.path.empty())
-        ABSL_RETURN_IF_ERROR(
-            InFile(file.path, [&] { return EncodeHeldOut(file); }));
+            InFile(file.path, [&] { return (this->*step)(file); }));
+      }
     }
     DataSplits splits;
     ABSL_RETURN_IF_ERROR(
@@ -350,7 +301,7 @@ class Loader {
     return absl::OkStatus();
   }
 
-  absl::Status EncodeHeldOut(HeldOutFile& file) const {
+  absl::Status EncodeHeldOut(HeldOutFile& file) {
     const DataContent content = ContentOf(file.table, fit_.table);
     const auto encoder =
         std::make_shared<const TableEncoder>(std::move(file.table), fit_.table);
@@ -433,23 +384,6 @@ absl::StatusOr<FittedTable> FittedTableOf(const FittedData& data) {
 absl::StatusOr<std::pair<Fit, DataSplits>> LoadSplits(const TableConfig& config,
                                                       const SplitPlan& plan) {
   return Loader(config, plan).Run();
-}
-
-absl::StatusOr<std::unique_ptr<NewInputs>> LoadNewRows(
-    const TableConfig& config, const FittedData& data) {
-  ABSL_ASSIGN_OR_RETURN(const FittedTable fitted, FittedTableOf(data));
-  std::shared_ptr<const TableEncoder> encoder;
-  ABSL_RETURN_IF_ERROR(InFile(config.path(), [&]() -> absl::Status {
-    ABSL_ASSIGN_OR_RETURN(
-        Table table,
-        Read(config,
-             {.path = config.path(), .is_version_1 = data.format_version == 1},
-             LaterRequest(fitted, /*with_targets=*/false)));
-    encoder = std::make_shared<const TableEncoder>(std::move(table), fitted);
-    return absl::OkStatus();
-  }));
-  Warn(config.path(), encoder->UnknownCategories());
-  return std::make_unique<EncodedRows>(std::move(encoder));
 }
 
 }  // namespace sconce::internal

@@ -3,13 +3,11 @@
 #ifndef SCONCE_TRAINER_DATA_TABLE_LOADER_H_
 #define SCONCE_TRAINER_DATA_TABLE_LOADER_H_
 
-#include <memory>
 #include <utility>
 
 #include "absl/status/statusor.h"
 #include "sconce/trainer/data/data_splits.h"
 #include "sconce/trainer/data/fitted_data.h"
-#include "sconce/trainer/data/new_inputs.h"
 #include "sconce/trainer/data/split_plan.h"
 #include "sconce/trainer/data/table/fit.h"
 #include "sconce/trainer/data/table/table.pb.h"
@@ -24,10 +22,6 @@ absl::StatusOr<FittedTable> FittedTableOf(const FittedData& data);
 // Reads, splits and fits the files of a run.
 absl::StatusOr<std::pair<Fit, DataSplits>> LoadSplits(const TableConfig& config,
                                                       const SplitPlan& plan);
-
-// Reads rows to predict for, as the run read those that it trained on.
-absl::StatusOr<std::unique_ptr<NewInputs>> LoadNewRows(
-    const TableConfig& config, const FittedData& data);
 
 }  // namespace sconce::internal
 

@@ -248,11 +248,29 @@ absl::StatusOr<Table> Read(const TableConfig& config, const TableSource& source,
   if (shards.size() > 1)
     LOG(INFO) << source.path << ": " << table.cells.rows() << " rows in "
               << shards.size() << " files";
-  for (const std::string& line : table.notes)
-    LOG(INFO) << source.path << ": " << line;
-  for (const std::string& line : table.warnings)
-    LOG(WARNING) << source.path << ": " << line;
+  Note(source.path, table.notes);
+  Warn(source.path, table.warnings);
   return table;
+}
+
+void Warn(const std::string& path, const std::vector<std::string>& warnings) {
+  for (const std::string& line : warnings) LOG(WARNING) << path << ": " << line;
+}
+
+void Note(const std::string& path, const std::vector<std::string>& notes) {
+  for (const std::string& line : notes) LOG(INFO) << path << ": " << line;
+}
+
+absl::Status InFile(const std::string& path,
+                    absl::FunctionRef<absl::Status()> work) {
+  absl::Status status = CatchAsStatus(work);
+  // In other words than those that bring advice on the size of a batch.
+  if (absl::IsResourceExhausted(status)) {
+    status = absl::ResourceExhaustedError(
+        "the table does not fit in memory; in a new run, a lower "
+        "data.max_memory_bytes makes it stream from disk");
+  }
+  return WithContext(status, path);
 }
 
 }  // namespace sconce::internal

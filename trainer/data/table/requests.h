@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "sconce/trainer/data/split_plan.h"
 #include "sconce/trainer/data/table/fitted_table.pb.h"
@@ -50,6 +51,14 @@ struct TableSource {
 // has to report. Errors leave the path to the caller.
 absl::StatusOr<Table> Read(const TableConfig& config, const TableSource& source,
                            TableRequest request);
+
+// Calls `work`, and puts `path` before the error that it returns or throws.
+absl::Status InFile(const std::string& path,
+                    absl::FunctionRef<absl::Status()> work);
+
+// Both log each line after `path`.
+void Warn(const std::string& path, const std::vector<std::string>& warnings);
+void Note(const std::string& path, const std::vector<std::string>& notes);
 
 }  // namespace sconce::internal
 

@@ -13,6 +13,7 @@
 #include "sconce/trainer/data/table/encoder.h"
 #include "sconce/trainer/data/table/inherit.h"
 #include "sconce/trainer/data/table/loader.h"
+#include "sconce/trainer/data/table/requests.h"
 #include "sconce/trainer/data/table/table.pb.h"
 
 namespace sconce::internal {
@@ -49,12 +50,25 @@ class TableData : public DataModule, public NamedInputs {
 };
 SCONCE_REGISTER(DataModule, TableData);
 
+// Reads rows to predict for, as the run read those that it trained on.
 struct TableInputs {
   using Config = TableConfig;
 
   static absl::StatusOr<std::unique_ptr<NewInputs>> Create(
       const Config& config, const FittedData& data) {
-    return LoadNewRows(config, data);
+    ABSL_ASSIGN_OR_RETURN(const FittedTable fitted, FittedTableOf(data));
+    std::shared_ptr<const TableEncoder> encoder;
+    ABSL_RETURN_IF_ERROR(InFile(config.path(), [&]() -> absl::Status {
+      ABSL_ASSIGN_OR_RETURN(Table table,
+                            Read(config,
+                                 {.path = config.path(),
+                                  .is_version_1 = data.format_version == 1},
+                                 LaterRequest(fitted, /*with_targets=*/false)));
+      encoder = std::make_shared<const TableEncoder>(std::move(table), fitted);
+      return absl::OkStatus();
+    }));
+    Warn(config.path(), encoder->UnknownCategories());
+    return std::make_unique<EncodedRows>(std::move(encoder));
   }
 };
 SCONCE_REGISTER(NewInputs, TableInputs);
