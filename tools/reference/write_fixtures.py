@@ -17,7 +17,8 @@ import shutil
 import tempfile
 import textwrap
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -78,6 +79,38 @@ def summaries(tensors: Tensors) -> Any:
     return torch.stack(rows).float()
 
 
+def steady_batch(
+    model: Any, draw: Callable[[], Tensors], backward: Callable[[Any, Tensors], object]
+) -> Tensors:
+    """Draws until no gradient jumps when the weights are nudged.
+
+    At a ReLU's kink, or a near tie in a pooling or a router, a processor's rounding would decide.
+    """
+
+    def nudged_gradients(batch: Tensors) -> Any:
+        other = copy.deepcopy(model)
+        for parameter in other.parameters():
+            parameter.data *= 1 + 5e-6 * torch.randn_like(parameter)
+            parameter.grad = None
+        # It may seed the generator, and every nudge would then be the same.
+        with torch.random.fork_rng(devices=[]):
+            backward(other, batch)
+        return summaries({name: parameter.grad for name, parameter in other.named_parameters()})
+
+    for _ in range(20):
+        batch = draw()
+        first, *others = (nudged_gradients(batch) for _ in range(12))
+        allowed = 2e-3 * first[:, :1] + 1e-5 * first[:, 0].max()
+        if all(((other - first).abs() < allowed).all() for other in others):
+            return batch
+    raise RuntimeError(f"the gradients of {type(model).__name__} jump in every batch")
+
+
+def transformer_batch(case: transformer_cases.Case, config: Any, padded: bool) -> Tensors:
+    batch = check_transformers.make_batch(case, config, padded)
+    return batch if padded else {name: tensor[:2] for name, tensor in batch.items()}
+
+
 def write_transformer(case: transformer_cases.Case, folder: Path, scratch: Path) -> None:
     model = case.reference().eval()
     with torch.no_grad():
@@ -88,9 +121,11 @@ def write_transformer(case: transformer_cases.Case, folder: Path, scratch: Path)
     (folder / "generation_config.json").unlink(missing_ok=True)
     expected: Tensors = {}
     for run in ["plain"] if case.task == Task.IMAGES else ["plain", "padded"]:
-        batch = check_transformers.make_batch(case, model.config, padded=run == "padded")
-        if run == "plain":
-            batch = {name: tensor[:2] for name, tensor in batch.items()}
+        batch = steady_batch(
+            model,
+            partial(transformer_batch, case, model.config, padded=run == "padded"),
+            lambda other, batch: check_transformers.run_reference(case, other, batch)[1].backward(),
+        )
         model.zero_grad()
         logits, loss = check_transformers.run_reference(case, model, batch)
         loss.backward()
@@ -106,16 +141,16 @@ def write_transformer(case: transformer_cases.Case, folder: Path, scratch: Path)
 
 
 def write_tiny_model(case: tiny_models.Case, folder: Path) -> None:
-    model, batch = check_vision.random_reference(case), case.batch()
+    model = check_vision.random_reference(case)
+    backward = partial(check_vision.results_in_python, criterion=case.criterion)
     folder.mkdir()
     save(shrunk(model).state_dict(), folder / "model.safetensors")
     # Only a model with running statistics computes anything else in training.
     buffers = dict(model.named_buffers())
     expected: Tensors = {}
     for run in ["plain", "training"] if buffers else ["plain"]:
-        found = check_vision.results_in_python(
-            model.train(run == "training"), batch, case.criterion
-        )
+        batch = steady_batch(model.train(run == "training"), case.batch, backward)
+        found = backward(model, batch)
         gradients = {name: parameter.grad for name, parameter in model.named_parameters()}
         results = {"logits": found["outputs/logits"], "loss": found["loss"]}
         results["gradients"] = summaries(gradients)
