@@ -18,9 +18,9 @@
 #include "sconce/base/testing/helpers.h"
 #include "sconce/trainer/logging/csv_table.h"
 #include "sconce/trainer/logging/event_records.h"
+#include "sconce/trainer/logging/file_names.h"
 #include "sconce/trainer/logging/tensorboard.pb.h"
 #include "sconce/trainer/logging/tensorboard_values.h"
-#include "sconce/trainer/run/folder.h"
 
 namespace sconce::internal {
 namespace {
