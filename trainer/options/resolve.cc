@@ -53,7 +53,7 @@ void ApplyFastDevRun(TrainerConfig& config) {
 // Gives each unset field that has a `default_for_new_runs`, at any depth, the
 // value whose text `value_of` returns.
 void FillRunDefaults(
-    Message& config,
+    ExperimentConfig& config,
     absl::FunctionRef<std::string(const FieldDescriptor&, const FieldRules&)>
         value_of) {
   const auto fill = [&](const Message& message) {
@@ -70,6 +70,7 @@ void FillRunDefaults(
           one.full_name(), ": its default for runs is no such value");
     }
   };
+  config.mutable_checkpoint();
   ForEachMessage(config, fill);
 }
 

@@ -1,11 +1,11 @@
 #include "sconce/trainer/run/checkpoint_parts.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "absl/strings/match.h"
 #include "sconce/base/status.h"
 #include "sconce/base/tensor_dict.h"
 #include "sconce/checkpoint/formats/assign.h"
@@ -37,8 +37,13 @@ std::vector<std::string> FrozenInVersion1(const Checkpoint& checkpoint) {
   const auto part = checkpoint.parts.find(kCallbacksPart);
   if (part == checkpoint.parts.end()) return {};
   std::vector<std::string> all;
-  for (const auto& [key, value] : part->second.metadata) {
-    if (absl::StrContains(key, "/frozen_until_thawed[")) all.push_back(value);
+  for (const std::string& name : state_internal::ValueNames(part->second)) {
+    if (!name.ends_with("/frozen_until_thawed")) continue;
+    std::vector<std::string> held;
+    StateRegistry state;
+    state.Add(name, &held);
+    OrThrow(state.Restore(part->second, Strictness::kLenient));
+    all.insert(all.end(), held.begin(), held.end());
   }
   return all;
 }
@@ -109,7 +114,8 @@ TensorFile MigratedTrainerPart(const Checkpoint& checkpoint) {
   added.Add("ended_step", &never);
   added.Add("owed_validation", &none);
   std::vector<std::string> frozen = FrozenInVersion1(checkpoint);
-  if (!part.tensors.contains("frozen")) added.Add("frozen", &frozen);
+  if (std::ranges::count(state_internal::ValueNames(part), "frozen") == 0)
+    added.Add("frozen", &frozen);
   const TensorFile values = OrThrow(added.Capture());
   for (const auto& [name, value] : values.tensors) {
     if (!part.tensors.contains(name)) part.tensors.Set(name, value);

@@ -101,9 +101,7 @@ void AddIdleForOptions(const ExperimentConfig& config, Lines& lines) {
                 std::ranges::any_of(config.taps(), &TapConfig::save),
             "a tap's save"}},
           "trainer.logger is NONE", lines);
-  ExperimentConfig bare;
-  bare.mutable_checkpoint();
-  const ExperimentConfig usual = WithValuesOfRun(bare, nullptr);
+  const ExperimentConfig usual = WithValuesOfRun({}, nullptr);
   if (!c.enable_checkpointing() && c.fast_dev_run() == 0 &&
       !DiffConfigs(usual.checkpoint(), config.checkpoint()).empty()) {
     lines.emplace_back(
