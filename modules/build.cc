@@ -1,11 +1,68 @@
 #include "sconce/modules/build.h"
 
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/strings/cord.h"
+#include "absl/strings/str_cat.h"
+#include "sconce/config/validate.h"
 #include "sconce/modules/loss/criterion.h"
 #include "sconce/modules/tree/module_records.h"
 #include "sconce/modules/tree/skip_weights.h"
 #include "sconce/modules/weights.h"
 
 namespace sconce::internal {
+namespace {
+
+using google::protobuf::Message;
+
+// An error carries the slot that failed, for the slot around it to look for.
+constexpr char kFailedSlot[] = "sconce/failed_slot";
+
+// A constructor may keep a copy of its config, so a slot is known by its
+// content.
+std::string ContentOf(const Message& slot) {
+  return absl::StrCat(slot.GetTypeName(), " ", slot.SerializeAsString());
+}
+
+// Returns the path from `config` to the first such slot in it, or nothing.
+std::string PathOf(const std::string& content, const Message& config) {
+  const google::protobuf::Reflection& reflection = *config.GetReflection();
+  std::vector<const google::protobuf::FieldDescriptor*> fields;
+  reflection.ListFields(config, &fields);
+  for (const auto* const field : fields) {
+    if (field->message_type() == nullptr) continue;
+    const bool is_list = field->is_repeated();
+    for (int i = 0; i < (is_list ? reflection.FieldSize(config, field) : 1);
+         ++i) {
+      const Message& inner =
+          is_list ? reflection.GetRepeatedMessage(config, field, i)
+                  : reflection.GetMessage(config, field);
+      std::string name =
+          absl::StrCat(field->name(), is_list ? absl::StrCat("[", i, "]") : "");
+      if (ContentOf(inner) == content) return name;
+      std::string below = PathOf(content, inner);
+      if (below.empty()) continue;
+      return field->is_extension() ? below : absl::StrCat(name, ".", below);
+    }
+  }
+  return "";
+}
+
+}  // namespace
+
+absl::Status WithPathOfSlot(absl::Status error, const Message& slot) {
+  if (const auto failed = error.GetPayload(kFailedSlot)) {
+    const std::unique_ptr<Message> filled(slot.New());
+    filled->CopyFrom(slot);
+    FillDefaults(filled.get());
+    const std::string path = PathOf(std::string(*failed), *filled);
+    if (!path.empty()) error = WithContext(error, path);
+  }
+  error.SetPayload(kFailedSlot, absl::Cord(ContentOf(slot)));
+  return error;
+}
 
 absl::Status ApplyConfiguredWeights(torch::nn::Module& module,
                                     const std::string& weights) {

@@ -20,6 +20,11 @@ absl::Status ApplyConfiguredWeights(torch::nn::Module& module,
 absl::Status ApplyConfiguredLoss(torch::nn::Module& model,
                                  const ModelConfig& slot, const DataSpec& data);
 
+// Returns the error of building `slot`. If that came from a slot inside it, the
+// message now starts with that slot's field.
+absl::Status WithPathOfSlot(absl::Status error,
+                            const google::protobuf::Message& slot);
+
 }  // namespace internal
 
 // Builds the registered `Base` that `slot` holds, passing it `context`, and
@@ -32,16 +37,18 @@ absl::Status ApplyConfiguredLoss(torch::nn::Module& model,
 template <typename Base, typename Slot>
 absl::StatusOr<std::shared_ptr<Base>> BuildModule(
     const Slot& slot, const typename Registry<Base>::Context& context = {}) {
-  ABSL_ASSIGN_OR_RETURN(std::shared_ptr<Base> module, CatchAsStatus([&] {
-                          return Registry<Base>::Global().Create(slot, context);
-                        }));
-  if constexpr (std::is_same_v<Slot, ModelConfig> &&
-                std::is_same_v<typename Registry<Base>::Context, DataSpec>) {
-    ABSL_RETURN_IF_ERROR(internal::ApplyConfiguredLoss(*module, slot, context));
-  }
-  ABSL_RETURN_IF_ERROR(
-      internal::ApplyConfiguredWeights(*module, slot.weights()));
-  return module;
+  auto built = CatchAsStatus([&]() -> absl::StatusOr<std::shared_ptr<Base>> {
+    const std::shared_ptr<Base> module =
+        OrThrow(Registry<Base>::Global().Create(slot, context));
+    if constexpr (std::is_same_v<Slot, ModelConfig> &&
+                  std::is_same_v<typename Registry<Base>::Context, DataSpec>) {
+      OrThrow(internal::ApplyConfiguredLoss(*module, slot, context));
+    }
+    OrThrow(internal::ApplyConfiguredWeights(*module, slot.weights()));
+    return module;
+  });
+  if (built.ok()) return built;
+  return internal::WithPathOfSlot(built.status(), slot);
 }
 
 }  // namespace sconce

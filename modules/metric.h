@@ -1,7 +1,9 @@
 #ifndef SCONCE_MODULES_METRIC_H_
 #define SCONCE_MODULES_METRIC_H_
 
+#include <cstdint>
 #include <span>
+#include <string>
 
 #include "sconce/base/tensor_dict.h"
 #include "sconce/modules/data_spec.h"
@@ -15,6 +17,10 @@ struct EvaluatedBatch {
   TensorDict outputs;
   // Its weight is always defined.
   Loss loss;
+  // It is "val" or "test". A run tries one batch before it trains, as "val".
+  std::string split = "val";
+  // The batch's place among the split's, from 0.
+  std::int64_t index = 0;
 };
 
 // A measure over many batches, whose result does not depend on how the samples

@@ -3,10 +3,13 @@
 #include <algorithm>
 #include <optional>
 #include <stdexcept>
+#include <string>
+#include <vector>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
+#include "sconce/base/status.h"
 
 namespace sconce {
 
@@ -38,6 +41,27 @@ struct Update {
 
 thread_local std::optional<Update> running_update;
 
+// Returns the dotted path from `from` to `node`, if that lies below it.
+std::optional<std::string> PathTo(TreeNode node, TreeNode from,
+                                  Visited& visited) {
+  if (from.identity() == node.identity()) return "";
+  if (!visited.insert(from.identity()).second) return std::nullopt;
+  std::vector<std::pair<std::string, TreeNode>> members;
+  if (from.module != nullptr) {
+    for (const auto& child : from.module->named_children())
+      members.emplace_back(child.key(), AsTreeNode(child.value()));
+  }
+  if (from.updateable != nullptr) {
+    for (const auto& [name, object] : from.updateable->held())
+      members.emplace_back(name, AsTreeNode(object));
+  }
+  for (const auto& [name, member] : members) {
+    if (const auto below = PathTo(node, member, visited))
+      return below->empty() ? name : absl::StrCat(name, ".", *below);
+  }
+  return std::nullopt;
+}
+
 // Runs twice a step, so it builds no paths. It is not cached, since any module
 // may gain or lose children at any step.
 template <typename Visit>
@@ -53,14 +77,24 @@ void VisitChildrenFirst(TreeNode node, Visited& visited, const Visit& visit) {
   for (const auto& [name, object] : node.updateable->held()) {
     VisitChildrenFirst(AsTreeNode(object), visited, visit);
   }
-  visit(*node.updateable);
+  visit(node);
 }
 
 template <typename Visit>
-void VisitChildrenFirst(TreeNode root, const Visit& visit) {
+void VisitChildrenFirst(TreeNode root, const char* hook, const Visit& visit) {
   constexpr std::size_t kUsualNodes = 28;
   Visited visited(kUsualNodes);
-  VisitChildrenFirst(root, visited, visit);
+  VisitChildrenFirst(root, visited, [&](TreeNode node) {
+    try {
+      visit(*node.updateable);
+    } catch (...) {
+      Visited searched;
+      const std::string path = PathTo(node, root, searched).value_or("");
+      if (path.empty()) throw;
+      OrThrow(WithContext(CurrentExceptionAsStatus(),
+                          absl::StrCat(path, ": ", hook)));
+    }
+  });
 }
 
 }  // namespace
@@ -71,7 +105,7 @@ void UpdateNodes(TreeNode root, std::int64_t epoch, std::int64_t global_step,
     running_update = outer;
   };
   running_update = {epoch, global_step, on_load_weights};
-  VisitChildrenFirst(root, [&](Updateable& node) {
+  VisitChildrenFirst(root, "UpdateStep", [&](Updateable& node) {
     node.UpdateStep(epoch, global_step, on_load_weights);
   });
 }
@@ -85,8 +119,9 @@ void JoinRunningUpdate(TreeNode newcomer) {
 
 void UpdateNodesEnd(TreeNode root, std::int64_t epoch,
                     std::int64_t global_step) {
-  VisitChildrenFirst(
-      root, [&](Updateable& node) { node.UpdateStepEnd(epoch, global_step); });
+  VisitChildrenFirst(root, "UpdateStepEnd", [&](Updateable& node) {
+    node.UpdateStepEnd(epoch, global_step);
+  });
 }
 
 }  // namespace internal

@@ -13,6 +13,7 @@
 #ifndef SCONCE_REGISTRY_REGISTRY_H_
 #define SCONCE_REGISTRY_REGISTRY_H_
 
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <type_traits>
@@ -37,6 +38,41 @@ template <typename Base>
 struct ContextOf<Base> {
   using Type = Base::Context;
 };
+
+// Says why a class cannot be registered, if it cannot.
+enum class Misfit : std::uint8_t {
+  kNone,
+  kNotDerived,
+  kNoConfig,
+  kAbstract,
+  kNoConstructor
+};
+
+template <typename Base, typename Derived>
+constexpr Misfit MisfitOf() {
+  using Context = typename ContextOf<Base>::Type;
+  if constexpr (!std::is_convertible_v<Derived*, Base*>) {
+    return Misfit::kNotDerived;
+  } else if constexpr (!requires { typename Derived::Config; }) {
+    return Misfit::kNoConfig;
+  } else if constexpr (
+      requires(const typename Derived::Config& config, const Context& context) {
+        Derived::Create(config, context);
+      } ||
+      requires(const typename Derived::Config& config) {
+        Derived::Create(config);
+      }) {
+    return Misfit::kNone;
+  } else if constexpr (std::is_abstract_v<Derived>) {
+    return Misfit::kAbstract;
+  } else {
+    using Config = const typename Derived::Config&;
+    return std::is_constructible_v<Derived, Config, const Context&> ||
+                   std::is_constructible_v<Derived, Config>
+               ? Misfit::kNone
+               : Misfit::kNoConstructor;
+  }
+}
 
 }  // namespace internal
 
@@ -73,7 +109,31 @@ class Registry {
   // Either takes the config and, if it wants, the context.
   template <typename Derived>
   absl::Status Add() {
-    return AddFactory<typename Derived::Config>(&Construct<Derived>);
+    using internal::Misfit;
+    constexpr Misfit kMisfit = internal::MisfitOf<Base, Derived>();
+    static_assert(
+        kMisfit != Misfit::kNotDerived,
+        "A registered class must derive publicly from the base that it is "
+        "registered for. "
+        "To train a plain torch::nn::Module, see sconce/trainer/fit.h.");
+    static_assert(
+        kMisfit != Misfit::kNoConfig,
+        "A registered class needs a public `using Config = ItsProtoMessage;`.");
+    static_assert(kMisfit != Misfit::kAbstract,
+                  "A registered class must override every pure virtual method, "
+                  "with its exact signature. "
+                  "A Model's are `TensorDict forward(const TensorDict&)` and "
+                  "`Loss ComputeLoss(const TensorDict&, const TensorDict&)`.");
+    static_assert(kMisfit != Misfit::kNoConstructor,
+                  "A registered class needs a public constructor, or a static "
+                  "Create, that takes "
+                  "(const Config&) or (const Config&, const Base::Context&). A "
+                  "Model's Context is DataSpec.");
+    if constexpr (kMisfit == Misfit::kNone) {
+      return AddFactory<typename Derived::Config>(&Construct<Derived>);
+    } else {
+      return absl::OkStatus();
+    }
   }
 
   // Builds the one component in `slot` from its defaulted, validated config.

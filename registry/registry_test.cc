@@ -104,5 +104,33 @@ TEST(RegistryTest, ADuplicateIsRefusedAndSpoilsTheName) {
   EXPECT_THAT(registry.Create(slot), FailsWith(HasSubstr("two classes")));
 }
 
+TEST(RegistryTest, EachWayOfNotFittingHasItsOwnAssertion) {
+  struct Base {
+    using Context = double;
+    virtual ~Base() = default;
+    virtual int Size() = 0;
+  };
+  struct Plain {
+    using Config = int;
+  };
+  struct Unconfigured : Base {};
+  struct Unfinished : Base {
+    using Config = int;
+  };
+  struct Sized : Unfinished {
+    int Size() override { return 1; }
+  };
+  struct Whole : Sized {
+    Whole(int /*config*/, double /*context*/) {}
+  };
+  using internal::Misfit;
+  using internal::MisfitOf;
+  EXPECT_EQ((MisfitOf<Base, Plain>()), Misfit::kNotDerived);
+  EXPECT_EQ((MisfitOf<Base, Unconfigured>()), Misfit::kNoConfig);
+  EXPECT_EQ((MisfitOf<Base, Unfinished>()), Misfit::kAbstract);
+  EXPECT_EQ((MisfitOf<Base, Sized>()), Misfit::kNoConstructor);
+  EXPECT_EQ((MisfitOf<Base, Whole>()), Misfit::kNone);
+}
+
 }  // namespace
 }  // namespace sconce::registry_test

@@ -18,9 +18,9 @@
 #include "sconce/trainer/distributed/distributed.h"
 #include "sconce/trainer/distributed/launch/cluster.h"
 #include "sconce/trainer/engine.h"
+#include "sconce/trainer/load/trained_model.h"
 #include "sconce/trainer/logging/console.h"
 #include "sconce/trainer/run/folder.h"
-#include "sconce/trainer/load/trained_model.h"
 
 namespace sconce {
 
@@ -43,7 +43,8 @@ Path RunToEvaluate(const CommandLine& line) {
   return is_path ? internal::RunHolding(line.checkpoint) : Path();
 }
 
-absl::StatusOr<ConfigRequest> RequestOf(const CommandLine& line) {
+absl::StatusOr<ConfigRequest> RequestOf(const CommandLine& line,
+                                        const Defaults& defaults) {
   ConfigRequest request = {.files = {line.configs.begin(), line.configs.end()},
                            .overrides = line.overrides};
   if (line.command != Command::kFit && request.files.empty()) {
@@ -56,7 +57,10 @@ absl::StatusOr<ConfigRequest> RequestOf(const CommandLine& line) {
     }
   }
   if (request.files.empty() && request.texts.empty()) {
-    request.texts = {{"digits.txtpb", std::string(DefaultConfigText())}};
+    request.texts = {
+        defaults.config.empty()
+            ? ConfigSource{"digits.txtpb", std::string(DefaultConfigText())}
+            : ConfigSource{"experiment", defaults.config}};
   }
   return request;
 }
@@ -76,6 +80,7 @@ int Fit(Engine& engine, const ExperimentConfig& config, const Path& run_dir,
   if (*launches) return FitOnRanks(config, run_dir, surroundings);
   const absl::Status prepared =
       engine.PrepareFit(config, {.run_dir = run_dir,
+                                 .callbacks = surroundings.defaults.callbacks,
                                  .interrupts = surroundings.interrupts(),
                                  .out = &surroundings.out});
   if (!prepared.ok()) return FailAsRank(surroundings, prepared, kBadInput);
@@ -147,7 +152,8 @@ int RunCommand(std::span<const std::string> arguments,
     surroundings.out << Usage();
     return kDone;
   }
-  const auto request = CatchAsStatus([&] { return RequestOf(*line); });
+  const auto request =
+      CatchAsStatus([&] { return RequestOf(*line, surroundings.defaults); });
   if (!request.ok()) return surroundings.Fail(request.status(), kBadInput);
   ExperimentConfig config;
   const absl::Status loaded = LoadConfig(*request, &config);
@@ -187,6 +193,13 @@ int RunCommand(std::span<const std::string> arguments,
         << '\n';
     return Evaluate(**engine, config, *line, {out, surroundings.errors});
   }
+  if (config.has_sweep() && !surroundings.defaults.callbacks.empty()) {
+    return surroundings.Fail(
+        absl::InvalidArgumentError(
+            "sweep: the program's own callbacks would carry their state from "
+            "run to run; use trainer.callbacks"),
+        kBadInput);
+  }
   if (config.has_sweep()) {
     return RunSweep(*request, config, line->run_dir, surroundings);
   }
@@ -198,8 +211,9 @@ int RunCommand(std::span<const std::string> arguments,
 int Run(std::span<const std::string> arguments,
         const Surroundings& surroundings) {
   internal::EscapingStream errors(surroundings.errors);
-  const int status =
-      RunCommand(arguments, {surroundings.out, errors, surroundings.listen});
+  const int status = RunCommand(
+      arguments,
+      {surroundings.out, errors, surroundings.listen, surroundings.defaults});
   return internal::FailIfOutputWasLost(status, surroundings.out, errors);
 }
 

@@ -1,6 +1,7 @@
 #include "sconce/trainer/evaluate/evaluation.h"
 
 #include <algorithm>
+#include <cstring>
 #include <map>
 #include <memory>
 #include <set>
@@ -8,7 +9,10 @@
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/match.h"
+#include "sconce/base/status.h"
 #include "sconce/modules/device/autocast.h"
+#include "sconce/modules/evaluation_gradients.h"
 #include "sconce/modules/kernels/mode.h"
 #include "sconce/modules/loss/criterion.h"
 #include "sconce/modules/metrics/metric_set.h"
@@ -78,15 +82,11 @@ void KeepAllButScalars(const LogRecord& from, const std::string& prefix,
   for (const auto& [name, text] : from.texts) to.texts[prefix + name] = text;
 }
 
-std::int64_t JoinedBatchSize(const ExperimentConfig& config) {
-  return config.data().batch_size() * ShareCount(config.trainer());
-}
-
 // This rank's samples: whole batches, so that they are those of one process.
 std::pair<std::int64_t, std::int64_t> OwnRange(const Phase& phase,
                                                const ExperimentConfig& config) {
   if (ShareCount(config.trainer()) == 1) return {0, phase.count};
-  const std::int64_t size = config.data().batch_size();
+  const std::int64_t size = EvalBatchSize(config.data());
   const std::int64_t batches = (phase.count + size - 1) / size;
   const int ranks = phase.strategy->size();
   const auto start = [&](std::int64_t rank) {
@@ -111,8 +111,9 @@ void MergeRanks(Strategy& strategy, at::Device device, WeightedMeans& means,
 
 Phase Limited(const char* prefix, Dataset* dataset, std::int64_t size,
               const ExperimentConfig& config, const BatchAmountConfig& limit,
-              const char* field) {
-  const std::int64_t batch_size = JoinedBatchSize(config);
+              const char* field, std::int64_t rank_batch_size) {
+  const std::int64_t batch_size =
+      rank_batch_size * ShareCount(config.trainer());
   const std::int64_t batches =
       LimitBatches((size + batch_size - 1) / batch_size, limit, field);
   return {.prefix = prefix,
@@ -144,20 +145,23 @@ Phase ValidationPhase(const DataModule& data, const ExperimentConfig& config,
   if (instead != nullptr || !Overfits(trainer)) {
     Dataset* const val = instead != nullptr ? instead : data.splits().val.get();
     return Limited("val/", val, SizeOf(val), config,
-                   trainer.limit_val_batches(), "limit_val_batches");
+                   trainer.limit_val_batches(), "limit_val_batches",
+                   EvalBatchSize(config.data()));
   }
   Dataset* const train = data.splits().train.get();
   std::int64_t size = SizeOf(train);
-  if (config.data().drop_last()) size -= size % JoinedBatchSize(config);
+  if (config.data().drop_last())
+    size -= size % (config.data().batch_size() * ShareCount(trainer));
   return Limited("val/", train, size, config, trainer.overfit_batches(),
-                 "overfit_batches");
+                 "overfit_batches", config.data().batch_size());
 }
 
 Phase TestPhase(const DataModule& data, const ExperimentConfig& config,
                 Dataset* instead) {
   Dataset* const test = instead != nullptr ? instead : data.splits().test.get();
   return Limited("test/", test, SizeOf(test), config,
-                 config.trainer().limit_test_batches(), "limit_test_batches");
+                 config.trainer().limit_test_batches(), "limit_test_batches",
+                 EvalBatchSize(config.data()));
 }
 
 bool ValidatesOnAHandful(const DataModule& data,
@@ -176,6 +180,33 @@ void CheckMetrics(const ExperimentConfig& config, const DataSpec& spec) {
   MetricsOf(config, spec);
 }
 
+void InEvaluation(Model& model, const TrainerConfig& config,
+                  absl::FunctionRef<void()> passes) {
+  const bool needs_gradients =
+      dynamic_cast<NeedsGradientsInEvaluation*>(&model) != nullptr;
+  const at::AutoGradMode grad_mode(needs_gradients);
+  const FastKernels kernels(!config.stock_kernels());
+  const Autocast autocast(model.device().type(),
+                          ComputeType(config.precision()));
+  try {
+    passes();
+  } catch (const c10::Error& error) {
+    TORCH_CHECK(needs_gradients ||
+                    !absl::StrContains(error.msg(), "does not require grad"),
+                "it takes a gradient, and autograd is off in evaluation; to "
+                "keep it on, derive the "
+                "model from sconce::NeedsGradientsInEvaluation too");
+    throw;
+  }
+}
+
+void Detach(TensorDict& tensors) {
+  tensors.Transform([](const std::string& /*name*/, const at::Tensor& tensor) {
+    return tensor.defined() && tensor.requires_grad() ? tensor.detach()
+                                                      : tensor;
+  });
+}
+
 Evaluated Evaluate(Model& model, const Phase& phase,
                    const ExperimentConfig& config, const DataSpec& spec,
                    LogRecord* record) {
@@ -191,17 +222,18 @@ Evaluated Evaluate(Model& model, const Phase& phase,
   const auto evaluate = [&](const TensorDict& batch, std::int64_t begin,
                             std::int64_t samples) {
     LogRecord logged;
-    EvaluatedBatch evaluated = {.batch = batch};
+    EvaluatedBatch evaluated = {
+        .batch = batch,
+        .split = std::string(phase.prefix, std::strlen(phase.prefix) - 1),
+        .index = begin / EvalBatchSize(config.data())};
     TensorDict values;
-    {
+    InEvaluation(model, config.trainer(), [&] {
       const LogCapture capture(&logged);
-      const FastKernels kernels(!config.trainer().stock_kernels());
-      const Autocast autocast(model.device().type(),
-                              ComputeType(config.trainer().precision()));
       evaluated.outputs = model.forward(batch);
       evaluated.loss = model.ComputeLoss(batch, evaluated.outputs);
       values = model.ComputeMetrics(batch, evaluated.outputs);
-    }
+    });
+    Detach(evaluated.outputs);
     CheckLossSettingsWereUsed(model);
     at::Tensor& weight = evaluated.loss.weight;
     weight = Beside(

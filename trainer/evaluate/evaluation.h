@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 
+#include "absl/functional/function_ref.h"
 #include "sconce/modules/logger.h"
 #include "sconce/modules/metric.h"
 #include "sconce/modules/model.h"
@@ -39,6 +40,12 @@ bool ValidatesOnAHandful(const DataModule& data,
 
 // Throws for a metric that cannot be built for this data.
 void CheckMetrics(const ExperimentConfig& config, const DataSpec& spec);
+
+// Runs the model's `passes` with the config's kernels and precision. Autograd
+// is on only for a model that asks for it, whose results then need Detach.
+void InEvaluation(Model& model, const TrainerConfig& config,
+                  absl::FunctionRef<void()> passes);
+void Detach(TensorDict& tensors);
 
 struct Evaluated {
   Metrics metrics;

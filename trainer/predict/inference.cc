@@ -8,18 +8,16 @@
 #include "sconce/base/files.h"
 #include "sconce/base/status.h"
 #include "sconce/modules/custom_prediction.h"
-#include "sconce/modules/device/autocast.h"
-#include "sconce/modules/kernels/mode.h"
 #include "sconce/registry/registry.h"
 #include "sconce/trainer/data/loader/batches.h"
 #include "sconce/trainer/data/text/text.pb.h"
-#include "sconce/trainer/device/precision.h"
 #include "sconce/trainer/device/random_state.h"
 #include "sconce/trainer/device/threads.h"
+#include "sconce/trainer/evaluate/evaluation.h"
+#include "sconce/trainer/load/build.h"
 #include "sconce/trainer/options/option_checks.h"
 #include "sconce/trainer/predict/encoding.h"
 #include "sconce/trainer/predict/output_file.h"
-#include "sconce/trainer/load/build.h"
 
 namespace sconce::internal {
 namespace {
@@ -106,14 +104,11 @@ TensorDict Inference::Forward(const TensorDict& given) {
   const TensorDict batch = Placed(*model_, given);
   auto* const custom = dynamic_cast<CustomPrediction*>(model_.get());
   TensorDict outputs;
-  {
-    const FastKernels kernels(!trained_.config().trainer().stock_kernels());
-    const Autocast autocast(
-        model_->device().type(),
-        ComputeType(trained_.config().trainer().precision()));
+  InEvaluation(*model_, trained_.config().trainer(), [&] {
     outputs =
         custom != nullptr ? custom->Predict(batch) : model_->forward(batch);
-  }
+  });
+  Detach(outputs);
   outputs.Transform([&](const std::string& name, const at::Tensor& output) {
     // Quantities with a large offset need their 64 bits.
     const bool is_wide = name == "prediction" && !spec().float32_targets &&
@@ -154,7 +149,7 @@ void Inference::Predict(const PredictionInputs& inputs,
   NewInputs& samples = *inputs.samples;
   const TrainerConfig& options = trained_.config().trainer();
   const std::int64_t batch_size =
-      samples.ragged() ? 1 : inputs.config.batch_size();
+      samples.ragged() ? 1 : EvalBatchSize(inputs.config);
   const std::int64_t batches =
       LimitBatches((samples.size() + batch_size - 1) / batch_size,
                    options.limit_predict_batches(), "limit_predict_batches");

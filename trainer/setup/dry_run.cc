@@ -68,20 +68,39 @@ Trial TryOneBatch(Model& model, DataModule& data,
     }
     return trial;
   }
-  std::unique_ptr<FixedBatch> batch;
-  InContext("data", [&] {
-    batch = std::make_unique<FixedBatch>(*source, config.data().batch_size());
-  });
   // First, so that a mistake in them is not blamed on the model.
   CheckMetrics(config, data.spec());
-  InContext("model: does not fit the data", [&] {
-    trial.largest_operation = LargestOperation([&] {
-      trial.metrics =
-          Evaluate(model, {.dataset = batch.get(), .count = batch->size()},
-                   config, data.spec())
-              .metrics;
+  const auto evaluate = [&](Dataset& samples, std::int64_t size,
+                            ExperimentConfig with) {
+    std::unique_ptr<FixedBatch> batch;
+    InContext("data",
+              [&] { batch = std::make_unique<FixedBatch>(samples, size); });
+    with.mutable_data()->set_eval_batch_size(static_cast<std::int32_t>(size));
+    std::int64_t largest = 0;
+    InContext("model: does not fit the data", [&] {
+      largest = LargestOperation([&] {
+        trial.metrics =
+            Evaluate(model, {.dataset = batch.get(), .count = batch->size()},
+                     with, data.spec())
+                .metrics;
+      });
     });
-  });
+    return largest;
+  };
+  const DataSplits& splits = data.splits();
+  const std::int64_t size = source == splits.train.get()
+                                ? config.data().batch_size()
+                                : EvalBatchSize(config.data());
+  // With a batch size of their own, held-out samples may be of another kind,
+  // which alone suits the metrics.
+  Dataset* const held_out =
+      splits.val != nullptr ? splits.val.get() : splits.test.get();
+  const bool differs = config.data().has_eval_batch_size() &&
+                       held_out != nullptr && held_out != source;
+  ExperimentConfig first = config;
+  if (differs) first.clear_metrics();
+  trial.largest_operation = evaluate(*source, size, first);
+  if (differs) evaluate(*held_out, EvalBatchSize(config.data()), config);
   return trial;
 }
 
@@ -90,7 +109,7 @@ void CheckSanity(Model& model, DataModule& data,
   const std::int64_t batches = config.trainer().num_sanity_val_steps();
   Phase phase = ValidationPhase(data, config);
   if (batches >= 0 && batches < phase.count)
-    phase.count = std::min(phase.count, batches * config.data().batch_size());
+    phase.count = std::min(phase.count, batches * EvalBatchSize(config.data()));
   if (phase.count == 0) return;
   InContext("the sanity validation failed",
             [&] { Evaluate(model, phase, config, data.spec()); });

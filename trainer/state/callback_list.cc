@@ -24,10 +24,17 @@ bool HasState(Callback& callback) {
 }  // namespace
 
 void CallbackList::ForEach(absl::FunctionRef<void(Callback&)> call) {
-  is_calling_configured_ = true;
-  for (const auto& callback : configured_) call(*callback);
-  is_calling_configured_ = false;
-  for (const auto& callback : given_) call(*callback);
+  for (const List* const list : {&configured_, &given_}) {
+    is_calling_configured_ = list == &configured_;
+    for (std::size_t i = 0; i < list->size(); ++i) {
+      const absl::Status status = CatchAsStatus([&] { call(*(*list)[i]); });
+      if (status.ok()) continue;
+      OrThrow(WithContext(
+          status,
+          absl::StrCat(is_calling_configured_ ? "trainer." : "RunOptions::",
+                       "callbacks[", i, "]")));
+    }
+  }
 }
 
 std::vector<std::string> CallbackList::Freeze(

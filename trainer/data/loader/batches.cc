@@ -66,7 +66,7 @@ void ForEachBatch(
     const DataConfig& config,
     absl::FunctionRef<void(const TensorDict&, std::int64_t, std::int64_t)>
         visit) {
-  const std::int64_t batch_size = config.batch_size();
+  const std::int64_t batch_size = EvalBatchSize(config);
   const auto prefetcher =
       dataset.worth_prefetching() ? NewPrefetcher(dataset, config) : nullptr;
   std::int64_t ahead = first;

@@ -24,6 +24,11 @@ TensorDict GatherPlaced(Dataset& dataset, const BatchRequest& request);
 TensorDict GatherRange(Dataset& dataset, std::int64_t begin,
                        std::int64_t count);
 
+inline std::int64_t EvalBatchSize(const DataConfig& config) {
+  return config.has_eval_batch_size() ? config.eval_batch_size()
+                                      : config.batch_size();
+}
+
 // Passes the samples from `first` up to `end` to `visit` in that way, a batch
 // at a time, with the index of its first sample and their number.
 void ForEachBatch(
