@@ -28,6 +28,6 @@ expect 'Resuming at step 25' --run_dir=parts "${two[@]}" trainer.max_steps=60
 cmp {whole,parts}/model.safetensors
 
 # Each run of a sweep starts from the module's first weights.
-expect 'val/loss' --run_dir=sweep trainer.max_steps=9 'sweep.axes=[{path: "name" values: ["a", "b"]}]'
+expect 'val/loss' --run_dir=sweep trainer.max_steps=9 'sweep.axis=[{path: "name" values: ["a", "b"]}]'
 cmp sweep/*/model.safetensors
 expect 'error: .*max_epoch' trainer.max_epoch=3
