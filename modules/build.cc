@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/strings/cord.h"
@@ -60,7 +61,7 @@ absl::Status WithPathOfSlot(absl::Status error, const Message& slot) {
     const std::string path = PathOf(std::string(*failed), *filled);
     if (!path.empty()) error = WithContext(error, path);
   }
-  error.SetPayload(kFailedSlot, absl::Cord(ContentOf(slot)));
+  error.SetPayload(kFailedSlot, absl::Cord(std::string_view(ContentOf(slot))));
   return error;
 }
 

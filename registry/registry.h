@@ -51,11 +51,7 @@ enum class Misfit : std::uint8_t {
 template <typename Base, typename Derived>
 constexpr Misfit MisfitOf() {
   using Context = typename ContextOf<Base>::Type;
-  if constexpr (!std::is_convertible_v<Derived*, Base*>) {
-    return Misfit::kNotDerived;
-  } else if constexpr (!requires { typename Derived::Config; }) {
-    return Misfit::kNoConfig;
-  } else if constexpr (
+  if constexpr (
       requires(const typename Derived::Config& config, const Context& context) {
         Derived::Create(config, context);
       } ||
@@ -63,6 +59,10 @@ constexpr Misfit MisfitOf() {
         Derived::Create(config);
       }) {
     return Misfit::kNone;
+  } else if constexpr (!std::is_convertible_v<Derived*, Base*>) {
+    return Misfit::kNotDerived;
+  } else if constexpr (!requires { typename Derived::Config; }) {
+    return Misfit::kNoConfig;
   } else if constexpr (std::is_abstract_v<Derived>) {
     return Misfit::kAbstract;
   } else {
