@@ -38,15 +38,20 @@ bool MayChange(const ConfigChange& change, Continuation continuation) {
       change.fields.size() == 1)
     return false;
   // The data's fingerprint tells whether its files have only moved.
+  const auto* const last = change.fields.back();
   if (section == ExperimentConfig::kDataFieldNumber &&
-      rules(change.fields.back()).path())
+      (rules(last).path() || last->name() == "path"))
+    return true;
+  // BuildModule finds the `weights` of any slot by that name.
+  if (last->name() == "weights" &&
+      last->type() == google::protobuf::FieldDescriptor::TYPE_STRING &&
+      FileMovedOrWent(change))
     return true;
   return std::ranges::any_of(change.fields, [&](const auto* around) {
     const FieldRules::MayChange rule = rules(around).may_change();
     return rule == FieldRules::ON_RESUME ||
            (rule == FieldRules::ON_BRANCH &&
-            continuation == Continuation::kBranch) ||
-           (rule == FieldRules::IF_FILE_MOVED && FileMovedOrWent(change));
+            continuation == Continuation::kBranch);
   });
 }
 

@@ -1,5 +1,5 @@
-// Names the parts of a run's checkpoint, which docs/resume.md lists, and reads
-// one without its run. Errors are thrown as StatusError.
+// Names the parts of a run's checkpoint, which docs/checkpoint-format.md lists,
+// and reads one without its run. Errors are thrown as StatusError.
 
 #ifndef SCONCE_TRAINER_RUN_CHECKPOINT_PARTS_H_
 #define SCONCE_TRAINER_RUN_CHECKPOINT_PARTS_H_

@@ -12,7 +12,7 @@
 
 namespace sconce::internal {
 
-// What a run's folder holds; docs/resume.md describes each.
+// What a run's folder holds; docs/training.md describes each.
 inline constexpr char kConfigName[] = "config.txtpb";
 inline constexpr char kReportName[] = "report.html";
 inline constexpr char kSummaryName[] = "summary.json";
