@@ -1,5 +1,6 @@
 #include "sconce/modules/build.h"
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -21,10 +22,11 @@ using google::protobuf::Message;
 // An error carries the slot that failed, for the slot around it to look for.
 constexpr char kFailedSlot[] = "sconce/failed_slot";
 
-// A constructor may keep a copy of its config, so a slot is known by its
-// content.
+// A constructor may keep a copy of its config, so a slot is known by a hash of
+// its content.
 std::string ContentOf(const Message& slot) {
-  return absl::StrCat(slot.GetTypeName(), " ", slot.SerializeAsString());
+  return absl::StrCat(absl::Hex(std::hash<std::string>()(
+      absl::StrCat(slot.GetTypeName(), " ", slot.SerializeAsString()))));
 }
 
 // Returns the path from `config` to the first such slot in it, or nothing.

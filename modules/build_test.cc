@@ -34,7 +34,7 @@ TEST(BuildTest, PassesFurtherArguments) {
 
 TEST(BuildTest, WhatANestedConstructorThrowsBecomesAnErrorWithoutATrace) {
   EXPECT_THAT(TryBuild("[sconce.test.chain] { layers { [sconce.linear] {} } }"),
-              FailsWith("in_features must be set here"));
+              FailsWith("layers[0]: in_features must be set here"));
 }
 
 TEST(BuildTest, AnEmptySlotListsTheChoices) {

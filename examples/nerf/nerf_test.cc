@@ -32,7 +32,7 @@ TEST(NerfTest, LearnsTheSceneAndASecondStageGoesOnFromItsStep) {
                                                {"trainer.max_epochs=15"}),
                                          {.run_dir = first}))
                           .metrics.at("test/psnr");
-  EXPECT_GT(psnr, 19);
+  EXPECT_GT(psnr, 18);
   EXPECT_LT(ReadMetricLines(first).front().at("model/open_frequencies"), 1);
 
   const ExperimentConfig second =

@@ -204,7 +204,9 @@ TEST(FailureTest, ARankThatFailsIsNamedToAll) {
   const auto results =
       FitWith(3, BusyConfig({"data.batch_size=2"}), NewTestFolder() / "run", 1,
               [](RunHandle&) { TORCH_CHECK(false, "the simulator broke"); });
-  EXPECT_THAT(results, Each(FailsWith("rank 1: the simulator broke")));
+  EXPECT_THAT(
+      results,
+      Each(FailsWith("rank 1: RunOptions::callbacks[0]: the simulator broke")));
   EXPECT_THAT(results, Contains(testing::Truly(absl::IsCancelled)).Times(2));
 }
 

@@ -96,7 +96,7 @@ TEST_F(ResumeTest, StepsLoggedAfterTheCheckpointAppearOnce) {
     EXPECT_THAT(
         FitQuietly(TestConfig(tapped),
                    {.run_dir = run_dir, .callbacks = {AfterStep(step, crash)}}),
-        FailsWith("crash"));
+        FailsWith("RunOptions::callbacks[0]: crash"));
     const fs::path log = run_dir / "metrics.jsonl";
     WriteTestFile(log, ReadTestFile(log) + R"({"step":1)");
   }
@@ -268,7 +268,7 @@ TEST_F(ResumeTest, GoesOnFromACheckpointOnDemandAndKeepsEditsOfItsLog) {
       FitQuietly(TestConfig(rarely),
                  {.run_dir = run_dir,
                   .callbacks = {AfterStep(5, save), AfterStep(8, crash)}}),
-      FailsWith("crash"));
+      FailsWith("RunOptions::callbacks[1]: crash"));
   const fs::path log = run_dir / "metrics.jsonl";
   WriteTestFile(log, "# a note\n" + ReadTestFile(log));
   ASSERT_OK(Fit(rarely));
