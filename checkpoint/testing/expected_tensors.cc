@@ -40,7 +40,7 @@ std::map<std::filesystem::path, TensorDict> ExpectedTensors(
   for (const std::filesystem::path path :
        std::filesystem::directory_iterator(folder)) {
     EXPECT_TRUE(files.contains(path) || path.filename() == "expected.tsv" ||
-                path.filename() == "README.md")
+                path.filename() == "README.md" || path.filename() == "refused")
         << path << " has no expected tensors";
   }
   return files;

@@ -36,6 +36,23 @@ TEST(PythonFiles, KeepTiedTensorsTied) {
   }
 }
 
+TEST(PythonFiles, KeepAScriptModulesTies) {
+  for (const char* name : {"scripted.pt", "traced.pt"}) {
+    const TensorDict tensors = Read(name).tensors;
+    EXPECT_TRUE(
+        tensors.at("head.weight").is_alias_of(tensors.at("model.0.weight")))
+        << name;
+  }
+}
+
+TEST(PythonFiles, FrozenAndQuantizedModulesAreRefusedByName) {
+  const std::filesystem::path folder =
+      std::filesystem::path(kFolder) / "refused";
+  ExpectFileRefused(folder / "frozen.pt", "is a frozen TorchScript module");
+  ExpectFileRefused(folder / "quantized.pt",
+                    "\"0._packed_params._packed_params\": it is quantized");
+}
+
 TEST(PythonFiles, GiveTheirMetadata) {
   EXPECT_THAT(Read("lightning.ckpt").metadata,
               IsSupersetOf({Pair("epoch", "2"), Pair("step", "6")}));

@@ -33,8 +33,9 @@ std::string_view CheckpointUsage() {
        checkpoint diff PATH PATH      compares names, types, shapes and values
        checkpoint convert PATH OUT    writes OUT: .safetensors, or .pt, .pth or .bin
 
-A PATH is a safetensors or torch.save file, an index of shards, or the folder of a model,
-a checkpoint or a run. Except in verify, PATH:NAME takes only the tensors under NAME.
+A PATH is a file of safetensors, torch.save, torch.jit.save or C++'s torch::save, an index
+of shards, or the folder of a model, a checkpoint or a run. Except in verify, PATH:NAME
+takes only the tensors under NAME.
 
   --prefix=NAME       take only the tensors under NAME, and drop it from their names
   --all               not just the weights: all state, under its stored names

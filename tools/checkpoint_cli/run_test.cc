@@ -1,5 +1,8 @@
 #include "sconce/tools/checkpoint_cli/run.h"
 
+#include <torch/nn.h>
+#include <torch/serialize.h>
+
 #include <cmath>
 #include <cstdint>
 #include <filesystem>
@@ -80,6 +83,18 @@ class CheckpointToolTest : public ::testing::Test {
   std::string out_;
   std::string err_;
 };
+
+TEST_F(CheckpointToolTest, TakesAModuleThatCppSaved) {
+  const torch::nn::Linear layer(2, 3);
+  torch::save(torch::nn::Sequential(torch::nn::ReLU(), layer),
+              (folder_ / "net.pt").string());
+  Write("layer.pt", {{{"weight", layer->weight}, {"bias", layer->bias}}});
+  EXPECT_EQ(Run("inspect net.pt"), 0) << err_;
+  EXPECT_THAT(out_, HasSubstr("1.weight"));
+  EXPECT_EQ(Run("diff net.pt:1 layer.pt"), 0) << out_ << err_;
+  EXPECT_EQ(Run("convert net.pt net.safetensors"), 0) << err_;
+  EXPECT_TRUE(Read("net.safetensors").tensors.at("1.bias").equal(layer->bias));
+}
 
 TEST_F(CheckpointToolTest, ExplainsItsUsage) {
   for (const char* line : {"--help", "help", "diff -h"}) {

@@ -10,6 +10,7 @@ reads those and compares every bit. Needs torch, lightning, safetensors, numpy a
 
 import argparse
 import collections
+import enum
 import json
 import logging
 import os
@@ -32,6 +33,11 @@ import safetensors
 import safetensors.torch
 import torch
 from torch import nn
+
+# Recent versions no longer export these from torch.jit.
+from torch.jit._freeze import freeze
+from torch.jit._script import script
+from torch.jit._trace import trace
 
 Tensors = Mapping[str, torch.Tensor]
 
@@ -78,6 +84,35 @@ class Classifier(lightning.LightningModule):
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return torch.optim.AdamW(self.parameters(), lr=self.hparams.rate)
+
+
+class Mode(enum.Enum):
+    FAST = 1
+
+
+class Holder:
+    def __init__(self, tensor: torch.Tensor) -> None:
+        self.tensor = tensor
+
+
+class Scriptable(nn.Module):
+    """It has a tie, a shared and an empty submodule, a None, and attributes that are no weights."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.model = nn.Sequential(nn.Linear(3, 3, bias=False), nn.ReLU())
+        self.head = nn.Linear(3, 3)
+        self.head.weight = self.model[0].weight
+        self.again = self.head
+        self.scales = nn.ParameterList([nn.Parameter(torch.randn(1))])
+        self.register_buffer("counts", torch.tensor([3, 4], dtype=torch.uint16))
+        self.plain = torch.randn(3)
+        self.others = ([torch.randn(1)], {"rate": 0.5}, "text", torch.device("cpu"), 1j)
+        self.holder = Holder(torch.randn(1))
+        self.mode = Mode.FAST
+
+    def forward(self, batch: torch.Tensor) -> torch.Tensor:
+        return self.again(self.head(self.model(batch))) + self.plain
 
 
 def small_model() -> nn.Module:
@@ -204,6 +239,27 @@ def torch_save_cases(scratch: Path) -> Iterator[Case]:
     yield Case("sharded_bin", partial(save_shards, weights, False), weights)
 
 
+def torchscript_cases() -> Iterator[Case]:
+    batch = torch.randn(2, 3)
+    for name, model in {
+        "attributes": Scriptable(),
+        "norm": small_model().eval(),
+        "lstm": nn.LSTM(3, 2),
+        "attention": nn.TransformerEncoderLayer(3, 1, 4).eval(),
+    }.items():
+        yield Case(f"scripted_{name}", script(model).save, model.state_dict())
+        yield Case(f"traced_{name}", trace(model, batch, check_trace=False).save, model.state_dict())
+
+    linear = nn.Sequential(nn.Linear(3, 2)).eval()
+    yield Case("frozen", freeze(script(linear)).save, error="is a frozen")
+    yield Case("partly_frozen", freeze(script(linear), ["0.bias"]).save, error="is a frozen")
+    for name, model in {"linear": linear, "lstm": nn.Sequential(nn.LSTM(3, 2))}.items():
+        quantized = trace(torch.ao.quantization.quantize_dynamic(model), batch[None])
+        yield Case(f"packed_{name}", quantized.save, error="it is quantized")
+    convolution = nn.Sequential(torch.ao.nn.quantized.Conv1d(1, 1, 1))
+    yield Case("packed_convolution", script(convolution).save, error="it is quantized")
+
+
 def safetensors_cases() -> Iterator[Case]:
     types = {k: v for k, v in every_type().items() if v.dtype not in NOT_IN_SAFETENSORS}
     metadata = {"epoch": "3", "step": "70", "note": 'a "b"\n'}
@@ -236,7 +292,6 @@ def refused_cases() -> Iterator[Case]:
     altered = partial(save_damaged, ones, lambda data: data.replace(b"\0\0\x80?", b"\1\0\x80?", 1))
     yield Case("altered", altered, error="CRC")
     yield Case("truncated", partial(save_damaged, ones, lambda data: data[:-40]), error="truncated")
-    yield Case("torchscript", torch.jit.script(small_model()).save, error="TorchScript")
     for error, tensor in {
         "sparse": torch.eye(3).to_sparse(),
         "quantized": torch.quantize_per_tensor(torch.ones(3), 0.1, 0, torch.qint8),
@@ -334,6 +389,7 @@ def main() -> int:
         scratch = Path(name)
         groups = [
             torch_save_cases(scratch),
+            torchscript_cases(),
             safetensors_cases(),
             lightning_cases(scratch),
             refused_cases(),

@@ -17,6 +17,7 @@ import shutil
 import tempfile
 import textwrap
 import warnings
+import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
@@ -48,6 +49,10 @@ WEIGHTS_FILES = {
     "lightning_weights_only_False": "lightning.ckpt",
     "safetensors": "types.safetensors",
     "sharded_safetensors": "sharded",
+    "scripted_attributes": "scripted.pt",
+    "traced_attributes": "traced.pt",
+    "frozen": "refused/frozen.pt",
+    "packed_linear": "refused/quantized.pt",
 }
 IMAGE_FILES = """
     jpeg/CMYK_0_False.JPG jpeg/L_0_False.JPG jpeg/RGB_1_True.JPG jpeg/turned2.jpg jpeg/turned5.jpg
@@ -193,18 +198,35 @@ def listing(file: str, tensors: Mapping[str, Any]) -> Iterator[str]:
         yield "\t".join([file, escaped, dtype, shape, values]) + "\n"
 
 
+def drop_debug_records(path: Path) -> None:
+    """A TorchScript archive quotes its Python source with absolute paths, and loads without it."""
+    if not zipfile.is_zipfile(path):
+        return
+    with zipfile.ZipFile(path) as archive:
+        records = [(entry, archive.read(entry)) for entry in archive.infolist()]
+    kept = [record for record in records if not record[0].filename.endswith(".debug_pkl")]
+    if len(kept) < len(records):
+        with zipfile.ZipFile(path, "w") as archive:
+            for entry, content in kept:
+                archive.writestr(entry, content)
+
+
 def write_weights(folder: Path, scratch: Path) -> None:
-    """These are files of weights, and `expected.tsv` lists the tensors that Python put in each."""
+    """These are files of weights, and `expected.tsv` lists the tensors that Python put in each.
+    Those in `refused/` are TorchScript modules whose weights cannot be read."""
     torch.manual_seed(0)
+    (folder / "refused").mkdir()
     lines: list[str] = []
     for case in itertools.chain(
         check_formats.torch_save_cases(scratch),
         check_formats.safetensors_cases(),
         # Its checkpoint callback would store an absolute path.
         check_formats.lightning_cases(Path("logs"), enable_checkpointing=False),
+        check_formats.torchscript_cases(),
     ):
         if file := WEIGHTS_FILES.get(case.name):
             case.write(folder / file)
+            drop_debug_records(folder / file)
             lines += listing(file, case.tensors)
     (folder / "expected.tsv").write_text("".join(lines))
 

@@ -249,6 +249,14 @@ class Machine {
     ABSL_RETURN_IF_ERROR(call.status());
     const PickleValue* callable = (*call)[0];
     const PickleValue* arguments = (*call)[1];
+    // LibTorch's pickler wraps each list and dictionary to note its type.
+    if (callable->text.starts_with("torch.jit._pickle.") &&
+        !arguments->items.empty()) {
+      const PickleValue& wrapped = *arguments->items[0];
+      copied_bytes_ +=
+          std::span(wrapped.items).size_bytes() + wrapped.text.size();
+      return Push(New(wrapped));
+    }
     if (callable->kind != Kind::kGlobal ||
         callable->text != "collections.OrderedDict") {
       return Push(New({.kind = Kind::kObject,

@@ -76,6 +76,20 @@ absl::Status UnknownType(std::string_view name) {
       absl::StrCat("its type ", Quoted(name), " is not supported"));
 }
 
+absl::Status MetaTensor() {
+  return absl::UnimplementedError("it is a meta tensor, and has no values");
+}
+
+// LibTorch's pickler names a storage class even for types that Python has none
+// for.
+const ElementType* TypeOfStorage(std::string_view name) {
+  if (!absl::ConsumeSuffix(&name, "Storage")) return nullptr;
+  for (const ElementType& type : ElementTypes()) {
+    if (name == c10::toString(type.type)) return &type;
+  }
+  return nullptr;
+}
+
 absl::Status UnsupportedKind(std::string_view function) {
   const std::string_view kind = absl::StripPrefix(function, kRebuild);
   if (kind == "sparse_tensor") {
@@ -84,9 +98,7 @@ absl::Status UnsupportedKind(std::string_view function) {
   if (kind == "qtensor") {
     return absl::UnimplementedError("it is quantized; save its dequantize()");
   }
-  if (kind == "meta_tensor_no_storage") {
-    return absl::UnimplementedError("it is a meta tensor, and has no values");
-  }
+  if (kind == "meta_tensor_no_storage") return MetaTensor();
   return absl::UnimplementedError(absl::StrCat(
       "it is made by ", Quoted(function), "; save it as a plain tensor"));
 }
@@ -169,9 +181,10 @@ bool IsPickledStorage(const PickleValue& value) {
 absl::StatusOr<PickledStorage> ParseStorage(const PickleValue& value) {
   const Arguments fields = value.arguments->items;
   if (fields.size() < 5 || fields[2]->kind != Kind::kString) return Malformed();
+  if (fields[3]->text == "meta") return MetaTensor();
   PickledStorage storage = {.key = fields[2]->text};
   const std::string_view name = LastPart(GlobalName(fields[1]));
-  if (const auto* type = FindElementType(&ElementType::storage_class, name)) {
+  if (const ElementType* type = TypeOfStorage(name)) {
     storage.type = type->type;
   } else if (name == "QInt32Storage") {
     // No tensor of this is read, but a legacy file needs its width.

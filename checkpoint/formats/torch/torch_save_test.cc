@@ -316,7 +316,6 @@ TEST_F(TorchZipTest, NoticesAChangeInAnyRecord) {
 TEST_F(TorchZipTest, RefusesOtherArchivesAndNewerVersions) {
   ExpectRefused(ArchiveWith({{"m/version", "11\n"}}), "\"11\", newer than 10");
   ExpectRefused(ArchiveWith({{"m/byteorder", "big"}}), "byte order \"big\"");
-  ExpectRefused(ArchiveWith({{"m/constants.pkl", ""}}), "TorchScript");
   ExpectRefused(ArchiveWith({{"n/data.pkl", ""}}), "comes twice");
   ExpectRefused(TestPickler::Zip({{"w.npy", ""}}), "it has no data.pkl");
   ExpectRefused(Patched(ArchiveWith({}), kMethod, LittleEndian(12, 2)),

@@ -1,5 +1,6 @@
 #include "sconce/checkpoint/formats/torch/torch_zip.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -17,6 +18,8 @@
 #include "sconce/checkpoint/formats/tensors/tensor_bytes.h"
 #include "sconce/checkpoint/formats/torch/pickle.h"
 #include "sconce/checkpoint/formats/torch/pickle_catalog.h"
+#include "sconce/checkpoint/formats/torch/script_classes.h"
+#include "sconce/checkpoint/formats/torch/torch_script.h"
 #include "sconce/checkpoint/formats/torch/zip_reader.h"
 
 namespace sconce {
@@ -53,11 +56,6 @@ absl::StatusOr<Records> ListRecords(const ZipReader& zip,
       return absl::DataLossError(
           absl::StrCat("the record ", Quoted(entry.name), " comes twice"));
     }
-  }
-  if (records.contains("constants.pkl")) {
-    return absl::InvalidArgumentError(
-        "is a TorchScript archive, from torch.jit.save or C++'s torch::save; "
-        "in Python, torch.save its torch.jit.load(...).state_dict()");
   }
   if (!records.contains(kPickleName)) {
     return absl::InvalidArgumentError(
@@ -114,15 +112,28 @@ absl::StatusOr<Catalog> CatalogTorchZip(const ReadableFile& file) {
   ABSL_RETURN_IF_ERROR(CheckSupported(*zip, records));
   ABSL_ASSIGN_OR_RETURN(std::string pickled,
                         zip->ReadAll(*records.at(kPickleName)));
-  ABSL_ASSIGN_OR_RETURN(const Pickle pickle,
+  ABSL_ASSIGN_OR_RETURN(Pickle pickle,
                         ReadPickle(MemoryFile(std::move(pickled))));
   StorageRecords storages;
   for (auto [name, entry] : records) {
     if (!name.starts_with(kStorageFolder)) continue;
     storages.emplace(WithoutFolder(name), StorageIn(zip, *entry));
   }
-  ABSL_ASSIGN_OR_RETURN(Catalog catalog,
-                        CatalogPickle(pickle, storages, file.size()));
+  Catalog catalog;
+  if (records.contains("constants.pkl")) {
+    ABSL_ASSIGN_OR_RETURN(ScriptClasses classes, ReadScriptClasses(*zip));
+    ScriptArchive archive = {
+        .pickle = std::move(pickle),
+        .classes = std::move(classes),
+        .has_constant_tensors = std::ranges::any_of(records, [](auto record) {
+          return record.first.starts_with("constants/");
+        })};
+    ABSL_ASSIGN_OR_RETURN(
+        catalog, CatalogTorchScript(std::move(archive), storages, file.size()));
+  } else {
+    ABSL_ASSIGN_OR_RETURN(catalog,
+                          CatalogPickle(pickle, storages, file.size()));
+  }
 
   for (const Entry& entry : zip->entries()) {
     const std::string_view name = WithoutFolder(entry.name);

@@ -10,6 +10,7 @@ namespace sconce {
 // Reads the format of `torch.save` since PyTorch 1.6: a zip archive whose one
 // folder holds `data.pkl`, and a record under `data/` for each storage. A
 // storage's CRC is checked when it is read, and every other record's at once.
+// A TorchScript archive is such a file with `constants.pkl` and `code/` too.
 absl::StatusOr<Catalog> CatalogTorchZip(const ReadableFile& file);
 
 }  // namespace sconce
