@@ -8,19 +8,20 @@
 #include <utility>
 
 #include "absl/status/status_macros.h"
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "sconce/base/files.h"
 #include "sconce/checkpoint/formats/safetensors.h"
 #include "sconce/trainer/logging/file_names.h"
+#include "sconce/trainer/logging/image_files.h"
+#include "sconce/trainer/logging/step_files.h"
 
 namespace sconce::internal {
 namespace {
 
 using Json = nlohmann::ordered_json;
 using Path = std::filesystem::path;
+
+constexpr std::string_view kTensorsSuffix = ".safetensors";
 
 std::optional<double> StepOf(std::string_view line) {
   const Json object = Json::parse(line, nullptr, /*allow_exceptions=*/false);
@@ -51,41 +52,25 @@ absl::Status TrimLines(FileSystem& files, const Path& path, std::int64_t step) {
   return WriteFileAtomically(files, path, kept);
 }
 
-absl::Status TrimTensors(FileSystem& files, const Path& folder,
-                         std::int64_t step) {
-  const auto names = files.List(folder);
-  if (absl::IsNotFound(names.status())) return absl::OkStatus();
-  ABSL_RETURN_IF_ERROR(names.status());
-  for (const std::string& name : *names) {
-    std::string_view digits = name;
-    absl::ConsumeSuffix(&digits, ".partial");
-    std::int64_t its_step = 0;
-    if (absl::ConsumePrefix(&digits, "step_") &&
-        absl::ConsumeSuffix(&digits, ".safetensors") &&
-        absl::SimpleAtoi(digits, &its_step) && its_step > step) {
-      ABSL_RETURN_IF_ERROR(files.Remove(folder / name));
-    }
-  }
-  return absl::OkStatus();
-}
-
 }  // namespace
 
 absl::StatusOr<MetricsLog> MetricsLog::Open(FileSystem& files,
                                             const Path& run_dir,
                                             std::int64_t step,
                                             bool with_lines) {
-  ABSL_RETURN_IF_ERROR(TrimTensors(files, run_dir / kLoggedName, step));
-  if (!with_lines) return MetricsLog(files, run_dir / kLoggedName, nullptr);
+  ABSL_RETURN_IF_ERROR(
+      RemoveStepFilesAfter(files, run_dir / kLoggedName, kTensorsSuffix, step));
+  ABSL_RETURN_IF_ERROR(RemoveImageFilesAfter(files, run_dir, step));
+  if (!with_lines) return MetricsLog(files, run_dir, nullptr);
   ABSL_RETURN_IF_ERROR(TrimLines(files, run_dir / kMetricsName, step));
   ABSL_ASSIGN_OR_RETURN(auto lines,
                         files.OpenForAppending(run_dir / kMetricsName));
-  return MetricsLog(files, run_dir / kLoggedName, std::move(lines));
+  return MetricsLog(files, run_dir, std::move(lines));
 }
 
-MetricsLog::MetricsLog(FileSystem& files, Path logged,
+MetricsLog::MetricsLog(FileSystem& files, Path run_dir,
                        std::unique_ptr<WritableFile> lines)
-    : files_(&files), logged_(std::move(logged)), lines_(std::move(lines)) {}
+    : files_(&files), run_dir_(std::move(run_dir)), lines_(std::move(lines)) {}
 
 absl::Status MetricsLog::Write(const Progress& progress, const Metrics& metrics,
                                const LogRecord& record) {
@@ -109,10 +94,12 @@ absl::Status MetricsLog::WriteTensors(std::int64_t step,
     file.metadata["texts/" + name] = text;
   }
   if (file.tensors.empty() && file.metadata.empty()) return absl::OkStatus();
-  ABSL_RETURN_IF_ERROR(MakeFolders(*files_, logged_));
-  return WriteFileAtomically(
-      *files_, logged_ / absl::StrFormat("step_%09d.safetensors", step),
-      [&](WritableFile& out) { return WriteSafetensors(file, out); });
+  const Path logged = run_dir_ / kLoggedName;
+  ABSL_RETURN_IF_ERROR(MakeFolders(*files_, logged));
+  ABSL_RETURN_IF_ERROR(WriteFileAtomically(
+      *files_, logged / StepFileName(step, kTensorsSuffix),
+      [&](WritableFile& out) { return WriteSafetensors(file, out); }));
+  return WriteImageFiles(*files_, run_dir_, step, record.images);
 }
 
 }  // namespace sconce::internal

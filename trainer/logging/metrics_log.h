@@ -33,13 +33,13 @@ class MetricsLog {
   }
 
  private:
-  MetricsLog(FileSystem& files, std::filesystem::path logged,
+  MetricsLog(FileSystem& files, std::filesystem::path run_dir,
              std::unique_ptr<WritableFile> lines);
 
   absl::Status WriteTensors(std::int64_t step, const LogRecord& record);
 
   FileSystem* files_;
-  std::filesystem::path logged_;
+  std::filesystem::path run_dir_;
   std::unique_ptr<WritableFile> lines_;
 };
 

@@ -1,7 +1,5 @@
 #include "sconce/trainer/logging/tensorboard_values.h"
 
-#include <png.h>
-
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
@@ -17,6 +15,7 @@
 #include "sconce/config/schema/schema.h"
 #include "sconce/config/schema/value.h"
 #include "sconce/config/validate.h"
+#include "sconce/trainer/logging/png_codec.h"
 
 namespace sconce::internal::tensorboard {
 namespace {
@@ -105,30 +104,11 @@ std::optional<Histogram> HistogramOf(const at::Tensor& values) {
 }
 
 Image ImageOf(const at::Tensor& image) {
-  at::Tensor pixels = image.cpu();
-  if (pixels.is_floating_point()) {
-    pixels = pixels.to(at::kFloat).nan_to_num().clamp(0, 1).mul(255).round();
-  }
-  pixels = pixels.to(at::kByte).permute({1, 2, 0}).contiguous();
   Image encoded;
-  encoded.set_height(pixels.size(0));
-  encoded.set_width(pixels.size(1));
-  encoded.set_channels(pixels.size(2));
-
-  png_image png = {};
-  png.version = PNG_IMAGE_VERSION;
-  png.height = encoded.height();
-  png.width = encoded.width();
-  png.format = encoded.channels() == 1 ? PNG_FORMAT_GRAY : PNG_FORMAT_RGB;
-  if (encoded.channels() == 4) png.format = PNG_FORMAT_RGBA;
-  png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(png);
-  std::string& bytes = *encoded.mutable_png();
-  bytes.resize(size);
-  TORCH_CHECK(png_image_write_to_memory(&png, bytes.data(), &size, 0,
-                                        pixels.const_data_ptr(), 0, nullptr),
-              "cannot encode an image of shape ", image.sizes(), ": ",
-              png.message);
-  bytes.resize(size);
+  encoded.set_channels(image.size(0));
+  encoded.set_height(image.size(1));
+  encoded.set_width(image.size(2));
+  encoded.set_png(EncodePng(image));
   return encoded;
 }
 

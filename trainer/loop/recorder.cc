@@ -40,7 +40,10 @@ Recorder::Recorder(PreparedRun& prepared) : state_(prepared.built.state) {
 }
 
 absl::Status Recorder::Write(const Metrics& logged, const LogRecord& record) {
-  if (report_.has_value()) report_->Add(state_.progress, logged);
+  if (report_.has_value()) {
+    report_->AddImages(state_.progress.step, record.images);
+    report_->Add(state_.progress, logged);
+  }
   return log_ == nullptr ? absl::OkStatus()
                          : log_->Write(state_.progress, logged, record);
 }

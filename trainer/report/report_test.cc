@@ -7,12 +7,15 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "sconce/base/logging.h"
 #include "sconce/base/status.h"
 #include "sconce/base/testing/faulty_file_system.h"
 #include "sconce/base/testing/helpers.h"
 #include "sconce/trainer/data/tensor_dataset.h"
+#include "sconce/trainer/logging/image_files.h"
+#include "sconce/trainer/logging/png_codec.h"
 #include "sconce/trainer/report/chart.h"
 #include "sconce/trainer/report/confusion.h"
 #include "sconce/trainer/report/curve.h"
@@ -176,11 +179,54 @@ TEST_F(ReportTest, UsersTextStaysText) {
       Start({.rows = {{kMarkup, kMarkup, kMarkup}}}, {kMarkup, "\xff"});
   report.Add({.step = 1}, {{kMarkup, 1}, {absl::StrCat("val/", kMarkup), 1}});
   report.SetConfusionMatrix(kMarkup, at::eye(2));
+  report.AddImages(
+      1, {{kMarkup, at::ones({1, 1, 1})}, {"\xff", at::ones({1, 1, 1})}});
   report.Finish({.stop_reason = kMarkup, .metrics = {{kMarkup, 1}}});
   EXPECT_THAT(Html(), AllOf(HasSubstr(kEscaped), Not(HasSubstr("<em")),
                             Not(HasSubstr("a=\"b")), Not(HasSubstr("\xff"))));
   report.Fail(kMarkup);
   EXPECT_THAT(Html(), AllOf(HasSubstr(">Failed<"), Not(HasSubstr("<em"))));
+}
+
+std::string Embedded(const at::Tensor& image) {
+  return absl::StrCat("base64,", absl::Base64Escape(EncodePng(image)), "\"");
+}
+
+TEST_F(ReportTest, ShowsTheLatestImageOfEachNameAlsoFromBeforeResuming) {
+  const at::Tensor images = at::rand({4, 3, 2, 5});
+  ASSERT_OK(WriteImageFiles(files, folder, 1, {{"val/a", images[0]}}));
+  ASSERT_OK(WriteImageFiles(files, folder, 2,
+                            {{"val/a", images[1]}, {"b", images[2]}}));
+  WriteTestFile(folder / "logged/images/cut/step_000000002.png", "\x89PNG");
+  RunReport report = Start();
+  EXPECT_THAT(out.str(), HasSubstr("cut/step_000000002.png: is a damaged PNG"));
+  report.Add({.step = 3}, {{"train/loss", 1}});
+  EXPECT_THAT(Html(), HasSubstr(Embedded(images[2])));
+  report.AddImages(4, {{"b", images[3]}});
+  report.Finish({});
+  EXPECT_THAT(Html(), AllOf(HasSubstr(">val/a<"), HasSubstr("step 2 · 5 × 2"),
+                            HasSubstr(Embedded(images[1])),
+                            HasSubstr(Embedded(images[3])),
+                            Not(HasSubstr(Embedded(images[0]))),
+                            Not(HasSubstr(Embedded(images[2])))));
+}
+
+TEST_F(ReportTest, ImagesTakeABoundedPartOfThePage) {
+  RunReport report = Start();
+  report.AddImages(1, {{"noise", at::rand({4, 600, 700})}});
+  report.Finish({});
+  EXPECT_THAT(Html(), HasSubstr("700 × 600"));
+  EXPECT_LT(Html().size(), 280 << 10);
+
+  for (int step = 2; step <= 100; ++step) {
+    report.AddImages(step, {{absl::StrCat("view", step, std::string(9000, '<')),
+                             at::ones({1, 1, 1})}});
+  }
+  report.Finish({});
+  EXPECT_THAT(Html(),
+              AllOf(HasSubstr(">view77&"), HasSubstr(">view100&"),
+                    Not(HasSubstr(">view76&")), HasSubstr("Further images")));
+  EXPECT_LT(Html().size(), 64 << 10);
 }
 
 TEST_F(ReportTest, TakesUpTheLongerLog) {

@@ -56,6 +56,10 @@ RunReport::RunReport(FileSystem& files, const std::filesystem::path& run_dir,
     console.Warn(
         absl::StrCat("The report may lack earlier curves: ", read.message()));
   }
+  if (const absl::Status read = images_.Read(files, run_dir); !read.ok()) {
+    console.Warn(
+        absl::StrCat("The report may lack earlier images: ", read.message()));
+  }
 }
 
 void RunReport::Add(const Progress& progress, const Metrics& line) {
@@ -95,7 +99,7 @@ void RunReport::Write() {
   next_write_ = Clock::now() + kWritePeriod;
 }
 
-Page RunReport::MakePage() const {
+Page RunReport::MakePage() {
   std::string matrices;
   for (const auto& [split, matrix] :
        confusion_matrices_ | std::views::reverse) {
@@ -103,18 +107,18 @@ Page RunReport::MakePage() const {
       matrices += ConfusionCard(split, matrix, class_names_);
   }
   if (!matrices.empty()) matrices = Element("div", matrices, R"(class="pair")");
-  return {
-      .title = name_,
-      .subtitle = subtitle_,
-      .state = State(),
-      .html = absl::StrCat(
-          error_ ? Element("pre", Escaped(*error_), R"(class="card error")")
-                 : "",
-          Headline(), WarningsSection(console_.warnings()),
-          CurveSections(curves_,
-                        summary_ ? summary_->result_step : std::nullopt),
-          MetricsSection(), Section("Confusion matrix", matrices), worst_html_,
-          ModelSection(model_), Section("Config", Code(config_text_)))};
+  return {.title = name_,
+          .subtitle = subtitle_,
+          .state = State(),
+          .html = absl::StrCat(
+              error_ ? Element("pre", Escaped(*error_), R"(class="card error")")
+                     : "",
+              Headline(), WarningsSection(console_.warnings()),
+              CurveSections(curves_,
+                            summary_ ? summary_->result_step : std::nullopt),
+              images_.Section(), MetricsSection(),
+              Section("Confusion matrix", matrices), worst_html_,
+              ModelSection(model_), Section("Config", Code(config_text_)))};
 }
 
 PageState RunReport::State() const {

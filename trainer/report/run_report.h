@@ -2,6 +2,7 @@
 #define SCONCE_TRAINER_REPORT_RUN_REPORT_H_
 
 #include <chrono>
+#include <cstdint>
 #include <filesystem>
 #include <map>
 #include <optional>
@@ -11,12 +12,14 @@
 #include <vector>
 
 #include "sconce/base/file_system.h"
+#include "sconce/base/tensor_dict.h"
 #include "sconce/trainer/experiment.pb.h"
 #include "sconce/trainer/logging/console.h"
 #include "sconce/trainer/logging/model_summary.h"
 #include "sconce/trainer/progress.h"
 #include "sconce/trainer/report/curve.h"
 #include "sconce/trainer/report/html.h"
+#include "sconce/trainer/report/images.h"
 #include "sconce/trainer/run_summary.h"
 
 namespace sconce::internal {
@@ -24,14 +27,21 @@ namespace sconce::internal {
 // A run's report.html. Its failures only warn.
 class RunReport {
  public:
-  // Takes up the curves in metrics.jsonl or metrics.csv, so make it after
-  // RunLog::Open has trimmed them. `files` and `console` must outlive it.
+  // Takes up the curves in metrics.jsonl or metrics.csv, and the images, so
+  // make it after RunLog::Open has trimmed them. `files` and `console` must
+  // outlive it.
   RunReport(FileSystem& files, const std::filesystem::path& run_dir,
             const ExperimentConfig& config, ModelSummary model,
             std::vector<std::string> class_names, Console& console);
 
   // Writes the page at the first line, and then at most every ten seconds.
   void Add(const Progress& progress, const Metrics& line);
+
+  // Shows them, in place of earlier ones of their names, from the next writing
+  // on.
+  void AddImages(std::int64_t step, const TensorDict& images) {
+    images_.Add(step, images);
+  }
 
   // Shows square counts, with a row for each target, from the next writing on.
   // `split` is such as "val".
@@ -50,7 +60,7 @@ class RunReport {
   using Clock = std::chrono::steady_clock;
 
   void Write();
-  Page MakePage() const;
+  Page MakePage();
   PageState State() const;
   std::string Headline() const;
   std::string MetricsSection() const;
@@ -64,6 +74,7 @@ class RunReport {
   std::vector<std::string> class_names_;
 
   Curves curves_;
+  LatestImages images_;
   Progress progress_;
   std::map<std::string, at::Tensor> confusion_matrices_;
   std::string worst_html_;

@@ -7,7 +7,6 @@
 #include <cmath>
 #include <limits>
 
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -15,8 +14,8 @@
 #include "sconce/modules/device/placement.h"
 #include "sconce/trainer/data/named_samples.h"
 #include "sconce/trainer/logging/model_summary.h"
-#include "sconce/trainer/logging/tensorboard_values.h"
 #include "sconce/trainer/report/html.h"
+#include "sconce/trainer/report/images.h"
 
 namespace sconce::internal {
 namespace {
@@ -71,21 +70,6 @@ Comparison Compare(const DataSpec& spec, const EvaluatedBatch& evaluated) {
 bool IsPicture(const at::Tensor& input) {
   return input.dim() == 3 && input.numel() > 0 &&
          (input.size(0) == 1 || input.size(0) == 3);
-}
-
-// `pixels` is [channels, height, width], from 0 to 1.
-std::string Picture(at::Tensor pixels, std::string_view label) {
-  const std::int64_t side = std::max(pixels.size(1), pixels.size(2));
-  if (side > kLongestSide) {
-    const auto shrunk = [&](std::int64_t size) {
-      return std::max<std::int64_t>(size * kLongestSide / side, 1);
-    };
-    pixels = at::adaptive_avg_pool2d(
-        pixels, {shrunk(pixels.size(1)), shrunk(pixels.size(2))});
-  }
-  return absl::StrFormat(
-      R"(<img alt="%1$s" title="%1$s" src="data:image/png;base64,%2$s">)",
-      label, absl::Base64Escape(tensorboard::ImageOf(pixels).png()));
 }
 
 // Normalised values are stretched back to what a screen shows.
@@ -224,10 +208,11 @@ std::string WorstSamples::Section(std::string_view split,
                                 NumberCell(FormatValue(sample.badness)));
       continue;
     }
-    std::string pictures = Picture(Shown(sample.input), "input");
+    std::string pictures = Picture(Shown(sample.input), "input", kLongestSide);
     if (has_masks) {
-      pictures += Picture(Coloured(sample.target), "target") +
-                  Picture(Coloured(sample.output.argmax(0)), "predicted");
+      pictures +=
+          Picture(Coloured(sample.target), "target", kLongestSide) +
+          Picture(Coloured(sample.output.argmax(0)), "predicted", kLongestSide);
     }
     const auto line = [](const char* label, const std::string& text) {
       return Element("p",
