@@ -19,6 +19,8 @@ constexpr std::string_view kUsage = R"(Usage: smoke [FLAG]...
 
 Builds, trains, saves and reloads each model of the zoo, in a process of its own.
 
+  --model=FILE...    Tries these .pt2 files in place of the zoo, each on the example
+                     that it holds, and with NAME.eval.pt2 if that lies beside it.
   --filter=WORD      Takes the entries whose names contain WORD. May be repeated.
   --exclude=WORD     Leaves out those whose names contain WORD. May be repeated.
   --device=DEVICE    cpu, cuda, cuda:N, or auto (the default): a GPU if any.
@@ -71,15 +73,21 @@ absl::StatusOr<CommandLine> ParseCommandLine(
   auto& [device, precision, seconds] = line.settings;
   std::string timeout = absl::StrCat(seconds);
   std::string jobs = absl::StrCat(line.jobs);
-  const std::vector<Flag> flags = {
-      {"--filter", &line.filters}, {"--exclude", &line.excludes},
-      {"--device", &device},       {"--precision", &precision},
-      {"--timeout", &timeout},     {"--jobs", &jobs},
-      {"--json", &line.json},      {"--junit", &line.junit},
-      {"--list", &line.list},      {"--help", &line.help}};
+  const std::vector<Flag> flags = {{"--model", &line.models},
+                                   {"--filter", &line.filters},
+                                   {"--exclude", &line.excludes},
+                                   {"--device", &device},
+                                   {"--precision", &precision},
+                                   {"--timeout", &timeout},
+                                   {"--jobs", &jobs},
+                                   {"--json", &line.json},
+                                   {"--junit", &line.junit},
+                                   {"--list", &line.list},
+                                   {"--help", &line.help}};
   ABSL_ASSIGN_OR_RETURN(const auto words, ParseFlags(arguments, flags));
-  if (!words.empty())
+  if (!words.empty() && line.models.empty())
     return UsageError("to choose entries, write --filter=", words.front());
+  line.models.insert(line.models.end(), words.begin(), words.end());
   ABSL_ASSIGN_OR_RETURN(device, ParseDevice(device));
   ABSL_ASSIGN_OR_RETURN(precision, ParsePrecision(precision));
   if (!absl::SimpleAtod(timeout, &seconds) || std::isnan(seconds) ||

@@ -12,6 +12,7 @@
 namespace sconce::internal::smoke {
 
 struct CommandLine {
+  std::vector<std::string> models;
   std::vector<std::string> filters;
   std::vector<std::string> excludes;
   Settings settings;

@@ -22,6 +22,7 @@
 #include "absl/time/clock.h"
 #include "sconce/base/files.h"
 #include "sconce/base/status.h"
+#include "sconce/modules/exported/sample_entry.h"
 #include "sconce/tools/smoke_cli/checks.h"
 #include "sconce/tools/smoke_cli/command_line.h"
 #include "sconce/tools/smoke_cli/process.h"
@@ -87,6 +88,21 @@ absl::StatusOr<std::set<std::string>> Choose(const Zoo& zoo,
   }
   if (names.empty()) return absl::NotFoundError("--exclude leaves no entry");
   return names;
+}
+
+absl::StatusOr<Zoo> ZooOfFiles(const std::vector<std::string>& models,
+                               const fs::path& typed_in) {
+  Zoo zoo;
+  for (const std::string& model : models) {
+    ABSL_RETURN_IF_ERROR(
+        LocalFileSystem().OpenForReading(typed_in / model).status());
+    if (!model.ends_with(exported::kEvalExtension))
+      ABSL_RETURN_IF_ERROR(zoo.Add(exported::SampleEntry(typed_in / model)));
+  }
+  if (zoo.names().empty())
+    return absl::InvalidArgumentError(
+        "--model: names only graphs for evaluation");
+  return zoo;
 }
 
 // Written in place, so that /dev/stdout serves too.
@@ -207,7 +223,11 @@ int Run(const Zoo& zoo, std::span<const std::string> arguments,
       CatchAsStatus([&]() -> absl::StatusOr<int> {
         ABSL_ASSIGN_OR_RETURN(const CommandLine line,
                               ParseCommandLine(arguments));
-        return RunCommand(zoo, line, typed_in, out, errors);
+        if (line.models.empty())
+          return RunCommand(zoo, line, typed_in, out, errors);
+        ABSL_ASSIGN_OR_RETURN(const Zoo files,
+                              ZooOfFiles(line.models, typed_in));
+        return RunCommand(files, line, typed_in, out, errors);
       });
   if (!status.ok()) errors << "error: " << status.status().message() << '\n';
   return status.value_or(kBadInput);

@@ -258,5 +258,18 @@ TEST(ForkServerTest, AnswersFromTheProcessAsItWas) {
   EXPECT_EQ(server.Ask(std::string(1 << 20, 'x')).size(), (1 << 20) + 6);
 }
 
+TEST(SmokeModelTest, TriesExportedFilesInPlaceOfTheZoo) {
+  const std::vector<std::string> arguments = {
+      "--device=cpu", "--model=features.pt2", "noisy.pt2", "noisy.eval.pt2",
+      "functional.pt2"};
+  std::ostringstream out;
+  EXPECT_EQ(smoke::Run(Zoo(), arguments, "modules/exported/testdata", out, out),
+            0)
+      << out.str();
+  EXPECT_THAT(out.str(), AllOf(HasSubstr("features"), HasSubstr("noisy"),
+                               HasSubstr("3 passed")));
+  EXPECT_EQ(smoke::Run(Zoo(), arguments, "nowhere", out, out), 2);
+}
+
 }  // namespace
 }  // namespace sconce::internal::smoke

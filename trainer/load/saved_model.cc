@@ -18,6 +18,7 @@
 #include "sconce/trainer/load/build.h"
 #include "sconce/trainer/run/checkpoint_parts.h"
 #include "sconce/trainer/run/folder.h"
+#include "sconce/trainer/run/model_files.h"
 #include "sconce/trainer/run/non_modules.h"
 
 namespace sconce::internal {
@@ -52,7 +53,7 @@ std::shared_ptr<Model> BuildModelAround(const ExperimentConfig& config,
     {
       std::optional<SkipWeights> skip;
       if (skip_weights) skip.emplace();
-      model = BuildModel(config, spec);
+      model = BuildModel(WithModelFilesOf(files, run_dir, config), spec);
     }
     // First, since the model's replay may use them.
     LoadNonModules(files, run_dir / kNonModulesName, *model);

@@ -13,6 +13,7 @@
 #include "sconce/trainer/logging/model_summary.h"
 #include "sconce/trainer/run/fitted_file.h"
 #include "sconce/trainer/run/folder.h"
+#include "sconce/trainer/run/model_files.h"
 #include "sconce/trainer/run/non_modules.h"
 #include "sconce/trainer/run/outputs.h"
 #include "sconce/trainer/run/samples_file.h"
@@ -57,7 +58,10 @@ void WriteFirstFiles(const BuiltRun& built, bool is_resumed,
   OrThrow(outputs.folder->UpgradeVersion(files));
   outputs.WriteFile(kConfigName, PrintConfig(built.notes.stored_config));
   LinkCheckpoints(files, dir, run.config.trainer());
-  if (!is_resumed) SaveNonModules(files, dir / kNonModulesName, *run.model);
+  if (!is_resumed) {
+    SaveNonModules(files, dir / kNonModulesName, *run.model);
+    SaveModelFiles(files, dir, run.config, built.notes.former_run);
+  }
   WriteFittedData(files, dir, run.data->fitted());
   WriteSamples(files, dir, run.data->samples());
   if (!built.notes.lr_curve.empty())

@@ -47,6 +47,8 @@ bool MayChange(const ConfigChange& change, Continuation continuation) {
       last->type() == google::protobuf::FieldDescriptor::TYPE_STRING &&
       FileMovedOrWent(change))
     return true;
+  if (rules(last).kept() && change.after != "unset" && FileMovedOrWent(change))
+    return true;
   return std::ranges::any_of(change.fields, [&](const auto* around) {
     const FieldRules::MayChange rule = rules(around).may_change();
     return rule == FieldRules::ON_RESUME ||

@@ -31,9 +31,9 @@ constexpr char kVersionName[] = "format_version";
 // What a run writes in its folder, less the lock, which it leaves empty.
 constexpr auto kRunNames = std::to_array<std::string_view>(
     {kVersionName, kConfigName, kSummaryName, kWeightsName, kCheckpointsName,
-     kNonModulesName, kMetricsName, kLoggedName, kPreprocessingName,
-     kSamplesName, kSweepName, kCsvName, kTensorBoardName, kReportName,
-     kLogName, kRateCurveName, kProfileName, kTraceName});
+     kNonModulesName, kModelFilesName, kMetricsName, kLoggedName,
+     kPreprocessingName, kSamplesName, kSweepName, kCsvName, kTensorBoardName,
+     kReportName, kLogName, kRateCurveName, kProfileName, kTraceName});
 constexpr auto kSweepNames =
     std::to_array<std::string_view>({kSweepName, kReportName, kRankingName});
 

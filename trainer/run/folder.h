@@ -21,6 +21,7 @@ inline constexpr char kPreprocessingName[] = "preprocessing.safetensors";
 inline constexpr char kSamplesName[] = "samples.safetensors";
 inline constexpr char kCheckpointsName[] = "checkpoints";
 inline constexpr char kNonModulesName[] = "non_modules";
+inline constexpr char kModelFilesName[] = "model_files";
 inline constexpr char kRateCurveName[] = "lr_find.csv";
 inline constexpr char kProfileName[] = "profile.txt";
 inline constexpr char kTraceName[] = "trace.json";

@@ -204,7 +204,8 @@ BuiltRun BuildRun(const Start& start, const RunOptions& options, bool own_loop,
   strategy->FollowParameters(*run->model);
   return {std::move(run),
           std::move(state),
-          {stored, dry_run.summary, found.lr_curve}};
+          {stored, dry_run.summary, found.lr_curve,
+           is_branch ? RunDirOf(resume->path) : ""}};
 }
 
 }  // namespace sconce::internal

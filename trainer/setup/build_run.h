@@ -1,6 +1,7 @@
 #ifndef SCONCE_TRAINER_SETUP_BUILD_RUN_H_
 #define SCONCE_TRAINER_SETUP_BUILD_RUN_H_
 
+#include <filesystem>
 #include <memory>
 #include <string>
 
@@ -21,6 +22,8 @@ struct StartNotes {
   ExperimentConfig stored_config;
   ModelSummary model_summary;
   std::string lr_curve;
+  // The folder of the run whose checkpoint it starts from, if any.
+  std::filesystem::path former_run;
 };
 
 struct BuiltRun {

@@ -64,18 +64,22 @@ class Builder {
                       const ReadOptions&) { return error; }};
     }
     ABSL_RETURN_IF_ERROR(view.status());
-    bytes_ += ByteCount(view->shape, view->type).value_or(0);
+    return Describe(*std::move(view));
+  }
+
+  absl::StatusOr<StoredTensor> Describe(PickledTensor view) {
+    bytes_ += ByteCount(view.shape, view.type).value_or(0);
     if (bytes_ > most_bytes_) {
       return absl::InvalidArgumentError(absl::StrCat(
-          "with its shape ", ShapeText(view->shape), " the tensors claim ",
+          "with its shape ", ShapeText(view.shape), " the tensors claim ",
           bytes_, " bytes, more than the limit of ", most_bytes_,
           " for a file of this size"));
     }
-    ABSL_ASSIGN_OR_RETURN(auto storage, StorageOf(*view));
-    view->storage = {};
+    ABSL_ASSIGN_OR_RETURN(auto storage, StorageOf(view));
+    view.storage = {};
     return StoredTensor{
         .position = storage->record.position,
-        .read = [view = *std::move(view), storage](const ReadOptions& options) {
+        .read = [view = std::move(view), storage](const ReadOptions& options) {
           return ReadView(view, *storage, options);
         }};
   }
@@ -177,6 +181,22 @@ std::string WeightsPrefix(const PickleValue& root,
 
 std::uint64_t MostExpandedBytes(std::uint64_t file_bytes) {
   return (std::uint64_t{256} << 20) + (128 * file_bytes);
+}
+
+absl::StatusOr<Catalog> CatalogViews(std::vector<NamedView> views,
+                                     StorageRecords& records,
+                                     std::uint64_t file_bytes) {
+  Catalog catalog;
+  Builder builder(records, file_bytes);
+  for (NamedView& named : views) {
+    absl::StatusOr<StoredTensor> tensor =
+        builder.Describe(std::move(named.view));
+    if (!tensor.ok())
+      return WithContext(tensor.status(), "tensor " + Quoted(named.name));
+    tensor->name = std::move(named.name);
+    catalog.tensors.push_back(*std::move(tensor));
+  }
+  return catalog;
 }
 
 absl::StatusOr<Catalog> CatalogPickle(const Pickle& pickle,

@@ -9,11 +9,13 @@
 #include <cstdint>
 #include <functional>
 #include <string>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "sconce/checkpoint/formats/tensors/catalog.h"
 #include "sconce/checkpoint/formats/torch/pickle.h"
+#include "sconce/checkpoint/formats/torch/pickled_tensor.h"
 
 namespace sconce {
 
@@ -39,6 +41,16 @@ std::uint64_t MostExpandedBytes(std::uint64_t file_bytes);
 absl::StatusOr<Catalog> CatalogPickle(const Pickle& pickle,
                                       StorageRecords& records,
                                       std::uint64_t file_bytes);
+
+struct NamedView {
+  std::string name;
+  PickledTensor view;
+};
+
+// Does the same for views that no pickle describes.
+absl::StatusOr<Catalog> CatalogViews(std::vector<NamedView> views,
+                                     StorageRecords& records,
+                                     std::uint64_t file_bytes);
 
 }  // namespace sconce
 

@@ -103,24 +103,6 @@ absl::Status UnsupportedKind(std::string_view function) {
       "it is made by ", Quoted(function), "; save it as a plain tensor"));
 }
 
-bool LiesWithinStorage(const PickledTensor& tensor) {
-  const std::optional<std::uint64_t> bytes =
-      ByteCount(tensor.shape, tensor.type);
-  if (!bytes) return false;
-  if (*bytes == 0) return true;
-  std::int64_t last = tensor.offset;
-  for (std::size_t i = 0; i < tensor.shape.size(); ++i) {
-    std::int64_t reach = 0;
-    if (__builtin_mul_overflow(tensor.shape[i] - 1, tensor.strides[i],
-                               &reach) ||
-        __builtin_add_overflow(last, reach, &last)) {
-      return false;
-    }
-  }
-  return last < tensor.storage.bytes /
-                    static_cast<std::int64_t>(c10::elementSize(tensor.type));
-}
-
 bool HasFlag(const PickleValue& flags, std::string_view name) {
   // Bounds the search, since many tensors could share one huge dictionary.
   constexpr std::size_t kMostItems = 16;
@@ -170,6 +152,24 @@ absl::StatusOr<PickledTensor> ParseView(Arguments arguments, bool has_type) {
 }
 
 }  // namespace
+
+bool LiesWithinStorage(const PickledTensor& tensor) {
+  const std::optional<std::uint64_t> bytes =
+      ByteCount(tensor.shape, tensor.type);
+  if (!bytes) return false;
+  if (*bytes == 0) return true;
+  std::int64_t last = tensor.offset;
+  for (std::size_t i = 0; i < tensor.shape.size(); ++i) {
+    std::int64_t reach = 0;
+    if (__builtin_mul_overflow(tensor.shape[i] - 1, tensor.strides[i],
+                               &reach) ||
+        __builtin_add_overflow(last, reach, &last)) {
+      return false;
+    }
+  }
+  return last < tensor.storage.bytes /
+                    static_cast<std::int64_t>(c10::elementSize(tensor.type));
+}
 
 bool IsPickledStorage(const PickleValue& value) {
   return value.kind == Kind::kPersistentId && !value.arguments->items.empty() &&

@@ -38,6 +38,9 @@ struct PickledTensor {
   bool is_negated = false;
 };
 
+// No size, stride or offset may be negative.
+bool LiesWithinStorage(const PickledTensor& tensor);
+
 bool IsPickledStorage(const PickleValue& value);
 // `value` must be IsPickledStorage.
 absl::StatusOr<PickledStorage> ParseStorage(const PickleValue& value);

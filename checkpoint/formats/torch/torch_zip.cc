@@ -16,6 +16,7 @@
 #include "sconce/checkpoint/formats/tensors/memory_file.h"
 #include "sconce/checkpoint/formats/tensors/names.h"
 #include "sconce/checkpoint/formats/tensors/tensor_bytes.h"
+#include "sconce/checkpoint/formats/torch/exported_tensors.h"
 #include "sconce/checkpoint/formats/torch/pickle.h"
 #include "sconce/checkpoint/formats/torch/pickle_catalog.h"
 #include "sconce/checkpoint/formats/torch/script_classes.h"
@@ -56,10 +57,6 @@ absl::StatusOr<Records> ListRecords(const ZipReader& zip,
       return absl::DataLossError(
           absl::StrCat("the record ", Quoted(entry.name), " comes twice"));
     }
-  }
-  if (!records.contains(kPickleName)) {
-    return absl::InvalidArgumentError(
-        "is a zip archive that torch.save did not write: it has no data.pkl");
   }
   return records;
 }
@@ -103,13 +100,82 @@ StorageRecord StorageIn(std::shared_ptr<ZipReader> zip, const Entry& entry) {
   };
 }
 
+bool IsExported(const Records& records) {
+  return records.contains("archive_format") ||
+         records.contains("serialized_exported_program.json");
+}
+
+absl::StatusOr<std::string> ExportedJson(ZipReader& zip, const Records& records,
+                                         std::string_view name) {
+  constexpr std::uint64_t kMostBytes = std::uint64_t{128} << 20;
+  const auto record = records.find(name);
+  if (record == records.end()) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "has no ", name,
+        "; write it with torch.export.save of PyTorch 2.11 or later"));
+  }
+  if (record->second->bytes > kMostBytes) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "its ", name, " has more than the limit of ", kMostBytes, " bytes"));
+  }
+  return zip.ReadAll(*record->second);
+}
+
+// `kind` is "weights" or "constants".
+absl::StatusOr<Catalog> ExportedTensors(const std::shared_ptr<ZipReader>& zip,
+                                        const Records& records,
+                                        std::string_view kind,
+                                        std::uint64_t file_bytes) {
+  const std::string folder = absl::StrCat(kStorageFolder, kind, "/");
+  ABSL_ASSIGN_OR_RETURN(
+      const std::string table,
+      ExportedJson(*zip, records,
+                   absl::StrCat(folder, "model_", kind, "_config.json")));
+  StorageRecords storages;
+  for (auto [name, entry] : records)
+    storages.emplace(name, StorageIn(zip, *entry));
+  return CatalogExportedTensors(table, folder, storages, file_bytes);
+}
+
 }  // namespace
+
+absl::StatusOr<ExportedArchive> OpenExportedArchive(const ReadableFile& file,
+                                                    bool with_sample_inputs) {
+  ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<ZipReader> zip,
+                        ZipReader::Open(file));
+  ABSL_ASSIGN_OR_RETURN(const Records records, ListRecords(*zip, file.size()));
+  ABSL_RETURN_IF_ERROR(CheckSupported(*zip, records));
+  if (records.contains(kPickleName)) {
+    return absl::InvalidArgumentError(
+        "is from torch.save or torch.jit.save, and so holds no graph of "
+        "torch.export");
+  }
+  ExportedArchive archive;
+  ABSL_ASSIGN_OR_RETURN(archive.program,
+                        ExportedJson(*zip, records, "models/model.json"));
+  ABSL_ASSIGN_OR_RETURN(archive.weights,
+                        ExportedTensors(zip, records, "weights", file.size()));
+  ABSL_ASSIGN_OR_RETURN(
+      archive.constants,
+      ExportedTensors(zip, records, "constants", file.size()));
+  const auto sample = records.find("data/sample_inputs/model.pt");
+  if (with_sample_inputs && sample != records.end()) {
+    ABSL_ASSIGN_OR_RETURN(archive.sample_inputs, zip->ReadAll(*sample->second));
+  }
+  return archive;
+}
 
 absl::StatusOr<Catalog> CatalogTorchZip(const ReadableFile& file) {
   ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<ZipReader> zip,
                         ZipReader::Open(file));
   ABSL_ASSIGN_OR_RETURN(const Records records, ListRecords(*zip, file.size()));
   ABSL_RETURN_IF_ERROR(CheckSupported(*zip, records));
+  if (IsExported(records))
+    return ExportedTensors(zip, records, "weights", file.size());
+  if (!records.contains(kPickleName)) {
+    return absl::InvalidArgumentError(
+        "is a zip archive that torch.save did not write: it has no data.pkl");
+  }
   ABSL_ASSIGN_OR_RETURN(std::string pickled,
                         zip->ReadAll(*records.at(kPickleName)));
   ABSL_ASSIGN_OR_RETURN(Pickle pickle,
