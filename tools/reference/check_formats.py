@@ -248,7 +248,9 @@ def torchscript_cases() -> Iterator[Case]:
         "attention": nn.TransformerEncoderLayer(3, 1, 4).eval(),
     }.items():
         yield Case(f"scripted_{name}", script(model).save, model.state_dict())
-        yield Case(f"traced_{name}", trace(model, batch, check_trace=False).save, model.state_dict())
+        yield Case(
+            f"traced_{name}", trace(model, batch, check_trace=False).save, model.state_dict()
+        )
 
     linear = nn.Sequential(nn.Linear(3, 2)).eval()
     yield Case("frozen", freeze(script(linear)).save, error="is a frozen")
