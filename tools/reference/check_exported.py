@@ -24,6 +24,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from torch.utils import _pytree
 
+Build = Callable[[], exported_cases.Built]
 TOLERANCE = 1e-4
 
 
@@ -31,7 +32,7 @@ def named(result: Any) -> dict[str, Tensor]:
     """Names the tensors in a model's result as Sconce does."""
     leaves = _pytree.tree_flatten_with_path(result)[0]
     return {
-        ".".join(str(*vars(key).values()) for key in path) or "output": leaf
+        ".".join(str(key).strip("[]'.") for key in path) or "output": leaf
         for path, leaf in leaves
         if isinstance(leaf, Tensor)
     }
@@ -69,7 +70,7 @@ def export(model: nn.Module, inputs: dict[str, Any], path: Path) -> Any:
     return program
 
 
-def write(build: Callable[[], exported_cases.Built], stem: Path) -> None:
+def prepare(build: Build) -> exported_cases.Built:
     torch.manual_seed(1)
     model, inputs = build()
     for module in model.modules():
@@ -80,6 +81,11 @@ def write(build: Callable[[], exported_cases.Built], stem: Path) -> None:
         for parameter in module.parameters(recurse=False):
             if not parameter.any():
                 nn.init.normal_(parameter, std=0.02)
+    return model, inputs
+
+
+def write(build: Build, stem: Path) -> None:
+    model, inputs = prepare(build)
     results = reference(copy.deepcopy(model), inputs)
     graph = str(export(model.train(), inputs, stem.with_suffix(".pt2")).graph)
     if any(word in graph for word in ("aten.bernoulli", "aten.rand", "aten.uniform")):
@@ -99,19 +105,35 @@ def gap(expected: dict[str, Tensor], actual: dict[str, Tensor], prefix: str) -> 
     return max(gaps, default=0) / (largest or 1)
 
 
-def check(tools: Path, stem: Path) -> tuple[bool, str]:
-    archive, ours = stem.with_suffix(".pt2"), stem.with_suffix(".sconce.safetensors")
-    for command in (
-        [tools / "reference/run_exported", archive, ours],
-        [tools / "smoke", "--device=cpu", "--timeout=300", f"--model={archive}"],
-    ):
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
-        if done.returncode != 0:
-            return False, " ".join((done.stdout + done.stderr).split())[-400:]
-    expected, actual = load_file(stem.with_suffix(".safetensors")), load_file(ours)
+def run(*command: str | Path) -> None:
+    subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=True)
+
+
+def compare(tools: Path, stem: Path, expected: dict[str, Tensor], *more: str) -> dict[str, float]:
+    ours = stem.with_suffix(".sconce.safetensors")
+    run(tools / "reference/run_exported", stem.with_suffix(".pt2"), ours, *more)
+    actual = load_file(ours)
     ours.unlink()
-    gaps = {part: gap(expected, actual, part) for part in ("loss", "gradients", "outputs")}
-    return max(gaps.values()) <= TOLERANCE, ", ".join(f"{k} {v:.1e}" for k, v in gaps.items())
+    return {part: gap(expected, actual, part) for part in ("loss", "gradients", "outputs")}
+
+
+def check(tools: Path, stem: Path, build: Build) -> tuple[str, str]:
+    run(tools / "smoke", "--device=cpu", "--timeout=300", f"--model={stem}.pt2")
+    narrow = load_file(stem.with_suffix(".safetensors"))
+    gaps = compare(tools, stem, narrow)
+    detail = ", ".join(f"{part} {value:.1e}" for part, value in gaps.items())
+    if max(gaps.values()) <= TOLERANCE:
+        return "passed", detail
+    # Rounding can flip a ReLU or a maximum in a deep network, which 64 bits rule out.
+    model, inputs = prepare(build)
+    for name, value in inputs.items():
+        if isinstance(value, Tensor) and value.is_floating_point():
+            inputs[name] = value.double()
+    wide = reference(model.double(), inputs)
+    worst = max(compare(tools, stem, wide, "float64").values())
+    own = gap(wide, narrow, "gradients")
+    detail += f"; in float64 {worst:.1e}; PyTorch's float32 from its float64 {own:.1e}"
+    return "passed in float64" if worst <= TOLERANCE else "FAILED", detail
 
 
 def main() -> int:
@@ -123,7 +145,7 @@ def main() -> int:
     flags.folder.mkdir(parents=True, exist_ok=True)
     warnings.simplefilter("ignore")
     logging.disable(logging.CRITICAL)
-    counts = dict.fromkeys(("passed", "FAILED", "not exported"), 0)
+    counts = dict.fromkeys(("passed", "passed in float64", "FAILED", "not exported"), 0)
     for name, build in exported_cases.cases():
         if flags.only and not any(word in name for word in flags.only):
             continue
@@ -134,8 +156,10 @@ def main() -> int:
         except Exception as error:  # Each library fails in its own way.
             verdict, detail = "not exported", f"{type(error).__name__}: {error}"
         else:
-            passed, detail = check(flags.tools, stem)
-            verdict = "passed" if passed else "FAILED"
+            try:
+                verdict, detail = check(flags.tools, stem, build)
+            except subprocess.CalledProcessError as failure:
+                verdict, detail = "FAILED", failure.stdout
         counts[verdict] += 1
         print(f"{name}: {verdict}: {' '.join(detail.split())[:400]}", flush=True)
     print(", ".join(f"{count} {verdict}" for verdict, count in counts.items()))

@@ -92,12 +92,11 @@ def timm() -> Iterator[Case]:
         return getattr(family, function)(changed, num_classes=10), {"x": images(64)}
 
     vit = {"img_size": 32, "embed_dim": 32, "depth": 2, "num_heads": 2}
-    mixer = {"img_size": 32, "embed_dim": 32, "num_blocks": 2}
+    mixer = {"img_size": 32}
     table: dict[str, tuple[str, int, dict[str, Any]]] = {
         "resnet": ("resnest50d", 64, {"layers": [1, 1, 1, 1]}),
         "beit": ("beit_base_patch16_224", 32, vit),
         "cait": ("cait_s24_224", 32, vit),
-        "convmixer": ("convmixer_768_32", 28, {"dim": 32, "depth": 2}),
         "efficientnetv2": ("efficientnetv2_rw_t", 64, {}),
         "resmlp": ("resmlp_12_224", 32, mixer),
         "vision_transformer": ("vit_base_patch16_224", 32, vit),
@@ -108,11 +107,11 @@ def timm() -> Iterator[Case]:
         "efficientformer": ("efficientformer_l1", 224, {"depths": (1, 1, 1, 2)}),
         "ese_vovnet19b_dw": ("ese_vovnet19b_dw", 64, {}),
         "gmixer_12_224": ("gmixer_12_224", 32, mixer),
-        "gmlp_b16_224": ("gmlp_b16_224", 32, mixer),
+        "gmlp_b16_224": ("gmlp_ti16_224", 32, mixer),
         "hardcorenas_a": ("hardcorenas_a", 64, {}),
         "hrnet_w18_small": ("hrnet_w18_small", 64, {}),
         "inception_v3": ("inception_v3", 107, {}),
-        "mixer_b16_224": ("mixer_b16_224", 32, mixer),
+        "mixer_b16_224": ("mixer_s16_224", 32, mixer),
         "skresnet18": ("skresnet18", 64, {"layers": [1, 1, 1, 1]}),
         "tnt_b_patch16_224": ("tnt_b_patch16_224", 32, {"img_size": 32, "depth": 2}),
         "wide_resnet50_2": ("wide_resnet50_2", 64, {"layers": (1, 1, 1, 1)}),
@@ -128,6 +127,7 @@ def timm() -> Iterator[Case]:
             {"img_size": 56, "embed_dim": 16, "depths": (2, 2), "num_heads": (2, 4)},
         ),
     }
+    yield "convmixer", lambda: (find("timm.models.ConvMixer")(32, 2), {"x": images(28)})
     for name, (model, side, sizes) in table.items():
         yield name, partial(build, model, side, **sizes)
     for name, config in (

@@ -279,6 +279,8 @@ TEST_F(TrainerTest, CollectsWhatIsLoggedOnLoggedStepsOnly) {
               testing::UnorderedElementsAre("histograms/model/values",
                                             "images/model/picture"));
   EXPECT_EQ(file.metadata.at("texts/model/note"), "hello");
+  EXPECT_THAT(ReadTestFile(run_dir / "report.html"),
+              HasSubstr(">model/picture<"));
 }
 
 TEST_F(TrainerTest, TapsLogAndSaveWithoutChangingTheRun) {
