@@ -12,9 +12,11 @@
 #include "sconce/checkpoint/any_weights.h"
 #include "sconce/modules/find.h"
 #include "sconce/modules/pretrained/published_files.h"
+#include "sconce/modules/tree/complex_pairs.h"
 #include "sconce/modules/tree/history.h"
 #include "sconce/modules/tree/modes.h"
 #include "sconce/modules/tree/rollback.h"
+#include "sconce/modules/tree/row_changes.h"
 #include "sconce/modules/tree/tree.h"
 #include "sconce/modules/updateable.h"
 
@@ -81,14 +83,30 @@ StepPoint LastStepOf(const TensorFile& file) {
           .step = std::max<std::int64_t>(point.step - 1, 0)};
 }
 
+// Returns the file's tensors as `targets` take them, after giving the growable
+// ones among those the file's number of rows.
+TensorDict PrepareToAssign(const TensorFile& file, const TensorDict& targets) {
+  TensorDict sources = internal::PairsAsComplex(file.tensors, targets);
+  for (const auto& [name, target] : targets) {
+    const at::Tensor* const source = sources.Find(name);
+    if (source != nullptr && source->defined() &&
+        internal::IsGrowable(target) && source->dim() == target.dim() &&
+        source->size(0) != target.size(0) &&
+        source->sizes().slice(1) == target.sizes().slice(1)) {
+      internal::ReplaceData(target, target.new_zeros(source->sizes()));
+    }
+  }
+  return sources;
+}
+
 absl::StatusOr<LoadReport> Assign(torch::nn::Module& module,
                                   const TensorFile& file,
                                   Strictness strictness) {
+  const TensorDict targets = StateDict(module);
+  const TensorDict sources = PrepareToAssign(file, targets);
   const auto* const published = dynamic_cast<const PublishedWeights*>(&module);
-  if (published == nullptr) {
-    return AssignTensors(file.tensors, StateDict(module), strictness);
-  }
-  return internal::AssignPublished(file.tensors, StateDict(module),
+  if (published == nullptr) return AssignTensors(sources, targets, strictness);
+  return internal::AssignPublished(sources, targets,
                                    published->published_layout(), strictness);
 }
 
@@ -158,7 +176,7 @@ absl::StatusOr<LoadReport> internal::LoadWeightsFrom(torch::nn::Module& module,
 
 TensorFile WeightsOf(torch::nn::Module& module, std::int64_t epoch,
                      std::int64_t step) {
-  TensorFile file = {.tensors = StateDict(module),
+  TensorFile file = {.tensors = internal::Complex128AsPairs(StateDict(module)),
                      .metadata = {{"epoch", absl::StrCat(epoch)},
                                   {"step", absl::StrCat(step)}}};
   SetHistory(internal::HistoryOf(module), file);
@@ -190,8 +208,9 @@ absl::Status internal::RestoreWeights(torch::nn::Module& module,
     const StepPoint last = LastStepOf(file);
     ABSL_RETURN_IF_ERROR(ReplayHistory(module, history, last));
     ABSL_RETURN_IF_ERROR(LoadSkippedNonModules(module));
+    const TensorDict targets = StateDict(module);
     ABSL_RETURN_IF_ERROR(
-        AssignTensors(file.tensors, StateDict(module)).status());
+        AssignTensors(PrepareToAssign(file, targets), targets).status());
     UpdateTree(module, last.epoch, last.step, /*on_load_weights=*/true);
     const std::set<std::string> frozen(history.frozen().begin(),
                                        history.frozen().end());

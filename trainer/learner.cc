@@ -1,5 +1,6 @@
 #include "sconce/trainer/learner.h"
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -12,6 +13,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/memory/memory.h"
 #include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
 #include "sconce/modules/device/autocast.h"
 #include "sconce/modules/kernels/mode.h"
 #include "sconce/modules/kernels/step/backward.h"
@@ -19,6 +21,7 @@
 #include "sconce/modules/tree/frozen_batch_norms.h"
 #include "sconce/modules/updateable.h"
 #include "sconce/trainer/device/precision.h"
+#include "sconce/trainer/device/random_state.h"
 #include "sconce/trainer/device/skips_on_device.h"
 #include "sconce/trainer/profiling/sections.h"
 
@@ -33,14 +36,21 @@ TensorDict ParametersOf(Members members) {
   return all;
 }
 
+// Taps see dense gradients. One that they leave alone stays sparse, so that
+// looking changes no result.
 void PassGradients(const TapPoint& point, const TensorDict& parameters) {
   TensorDict gradients;
   for (const auto& [name, parameter] : parameters) {
-    if (parameter.grad().defined()) gradients.Set(name, parameter.grad());
+    if (parameter.grad().defined())
+      gradients.Set(name, parameter.grad().to_dense());
   }
   point.Pass(gradients);
-  for (const auto& [name, gradient] : gradients)
-    parameters.at(name).mutable_grad() = gradient;
+  for (const auto& [name, gradient] : gradients) {
+    at::Tensor& own = parameters.at(name).mutable_grad();
+    const bool stays = own.defined() && own.is_sparse() && gradient.defined() &&
+                       !gradient.is_sparse() && own.to_dense().equal(gradient);
+    if (!stays) own = gradient;
+  }
 }
 
 void PassParameters(const TapPoint& point, const TensorDict& parameters) {
@@ -51,21 +61,52 @@ void PassParameters(const TapPoint& point, const TensorDict& parameters) {
   }
 }
 
+void SetSkipFlag(const std::optional<at::Tensor>& flag, Optimizer& optimizer) {
+  for (std::size_t i = 0; i < optimizer.rates().size(); ++i) {
+    dynamic_cast<internal::SkipsOnDevice&>(optimizer.InstanceFor(i))
+        .set_skip_flag(flag);
+  }
+}
+
 // `overflowed` may be undefined. Only the host can skip another optimizer's
 // update, and must then wait for the device.
 void StepUnless(const at::Tensor& overflowed,
                 const internal::OptimizerSet::Member& member) {
-  auto* const skips =
-      overflowed.defined() && !overflowed.is_cpu()
-          ? dynamic_cast<internal::SkipsOnDevice*>(member.optimizer.get())
-          : nullptr;
-  if (skips != nullptr) {
-    skips->set_skip_flag(overflowed);
-    const absl::Cleanup clear = [&] { skips->set_skip_flag(std::nullopt); };
-    member.optimizer->Step(member.rates);
+  Optimizer& optimizer = *member.optimizer;
+  if (overflowed.defined() && !overflowed.is_cpu() &&
+      dynamic_cast<internal::SkipsOnDevice*>(&optimizer) != nullptr) {
+    SetSkipFlag(overflowed, optimizer);
+    const absl::Cleanup clear = [&] { SetSkipFlag(std::nullopt, optimizer); };
+    optimizer.Step(member.rates);
   } else if (!overflowed.defined() || overflowed.item<float>() == 0) {
-    member.optimizer->Step(member.rates);
+    optimizer.Step(member.rates);
   }
+}
+
+// An optimizer with a closure needs the loss's true gradients at every try.
+absl::Status CheckClosures(Members members, const LearnerOptions& options,
+                           bool has_custom_step) {
+  for (const auto& member : members) {
+    if (!member.optimizer->needs_closure()) continue;
+    const auto refuse = [&](std::string_view what) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          member.field,
+          "optimizer: computes the loss many times in a step, so it cannot ",
+          what));
+    };
+    if (options.precision == TrainerConfig::FP16_MIXED)
+      return refuse("skip one that overflows; use another trainer.precision");
+    if (options.gradient_clip_val > 0) {
+      return refuse(
+          "follow clipped gradients; set trainer.gradient_clip_val to 0");
+    }
+    if (members.size() > 1 && !has_custom_step) {
+      return refuse(
+          "share one with other optimizers; give each its turn in a "
+          "CustomStep");
+    }
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -89,19 +130,60 @@ class Learner::Update : public Updater {
     return Run(one, loss);
   }
 
+  std::span<const SizedBatch> batches() const override { return batches_; }
+
   Loss Run(Members members, LossFunction function) {
+    Loss loss = members.front().optimizer->needs_closure()
+                    ? StepWithClosure(members, function)
+                    : StepOnce(members, function);
+    if (!learner_.update_->idle()) {
+      const at::NoGradGuard no_grad;
+      PassParameters(*learner_.update_, ParametersOf(members));
+    }
+    return loss;
+  }
+
+ private:
+  Loss StepOnce(Members members, LossFunction function) const {
     for (const auto& member : members) member.optimizer->ZeroGrad();
     Loss loss = Differentiate(members, function);
     const internal::TimedSection section("optimizer");
     const at::NoGradGuard no_grad;
     const at::Tensor overflowed = FinishGradients(members);
     for (const auto& member : members) StepUnless(overflowed, member);
-    if (!learner_.update_->idle())
-      PassParameters(*learner_.update_, ParametersOf(members));
     return loss;
   }
 
- private:
+  // Every try draws the same random numbers, so that all are of one function.
+  Loss StepWithClosure(Members one, LossFunction function) const {
+    Optimizer& optimizer = *one.front().optimizer;
+    std::vector<std::pair<at::Tensor, at::Tensor>> before;
+    for (const auto& [name, value] : optimizer.parameters()) {
+      if (value.requires_grad())
+        before.emplace_back(value.detach(), value.detach().clone());
+    }
+    // A run that fails saves its last whole step, and not a point on trial.
+    absl::Cleanup undo = [&] {
+      for (const auto& [value, former] : before) value.copy_(former);
+    };
+    const internal::RandomStates random;
+    Loss first;
+    optimizer.Step(one.front().rates, [&] {
+      random.Restore();
+      optimizer.ZeroGrad();
+      const at::AutoGradMode with_grad(true);
+      const Loss loss = Differentiate(one, function);
+      if (!first.value.defined()) first = loss;
+      const at::NoGradGuard no_grad;
+      FinishGradients(one);
+      return loss.value;
+    });
+    TORCH_CHECK(first.value.defined(),
+                "the optimizer did not call the closure that it needs");
+    std::move(undo).Cancel();
+    return first;
+  }
+
   Loss Forward(LossFunction function, const TensorDict& batch) const {
     const internal::TimedSection section("forward");
     const at::ScalarType type =
@@ -158,7 +240,7 @@ class Learner::Update : public Updater {
   at::Tensor FinishGradients(Members members) const {
     const LearnerOptions& options = learner_.options_;
     const auto gradients = [&] {
-      return internal::DenseGradients(ParametersOf(members));
+      return internal::GradientValues(ParametersOf(members));
     };
     at::Tensor overflowed;
     if (learner_.scaler_.has_value())
@@ -199,6 +281,9 @@ absl::StatusOr<std::unique_ptr<Learner>> Learner::Create(
   for (const ExtraOptimizerConfig& extra : options.extra_optimizers) {
     ABSL_RETURN_IF_ERROR(optimizers.Add(extra, options.steps_per_epoch));
   }
+  ABSL_RETURN_IF_ERROR(
+      CheckClosures(optimizers.members(), options,
+                    dynamic_cast<CustomStep*>(model.get()) != nullptr));
   return absl::WrapUnique(
       new Learner(std::move(model), options, std::move(optimizers)));
 }

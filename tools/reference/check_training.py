@@ -3,6 +3,8 @@
 Two runs with one seed must write the same bytes. PyTorch must load their weights strictly and
 give the same outputs. From the same start and batches, its own loop must give the same losses.
 
+With --trace, it also checks each optimizer against PyTorch's on a small problem.
+
 Needs torch, safetensors and numpy.
 """
 
@@ -20,7 +22,7 @@ from typing import Any
 import numpy as np
 import torch
 from safetensors.torch import load_file
-from torch import nn
+from torch import nn, optim
 from torch.nn import functional
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
@@ -116,16 +118,127 @@ def check(name: str, make_model: Callable[[], Any], train: Path, data: Path, wor
     return bool(repeats and output_gap < 1e-4 and loss_gap < 1e-3)
 
 
+# A config, a clipping norm, the gap allowed, and PyTorch's optimizers for the table, the matrix,
+# the bias and the complex wave.
+OPTIMIZERS: list[tuple[str, float, float, Callable[[list[Any]], list[Any]]]] = [
+    ("sgd { lr: 0.05 }", 0, 1e-12, lambda p: [optim.SGD(p, 0.05)]),
+    ("sgd { lr: 0.05 momentum: 0.9 }", 0.5, 1e-12, lambda p: [optim.SGD(p, 0.05, 0.9)]),
+    ("adam { lr: 0.05 }", 0.5, 1e-12, lambda p: [optim.Adam(p, 0.05)]),
+    ("adamw { lr: 0.05 }", 0, 1e-12, lambda p: [optim.AdamW(p, 0.05)]),
+    ("rmsprop { centered: true }", 0, 1e-12, lambda p: [optim.RMSprop(p, centered=True)]),
+    (
+        "sparse_adam { lr: 0.05 eps: 1e-3 }",
+        0.5,
+        1e-12,
+        lambda p: [optim.SparseAdam(p[:1], 0.05, eps=1e-3), optim.Adam(p[1:], 0.05, eps=1e-3)],
+    ),
+    (
+        "adagrad { lr: 0.1 lr_decay: 0.1 initial_accumulator_value: 0.2 }",
+        0,
+        1e-12,
+        lambda p: [optim.Adagrad(p, 0.1, 0.1, initial_accumulator_value=0.2)],
+    ),
+    ("adagrad { weight_decay: 0.1 }", 0, 1e-12, lambda p: [optim.Adagrad(p, weight_decay=0.1)]),
+    (
+        "muon { lr: 0.02 }",
+        0,
+        2e-3,
+        lambda p: [optim.Muon(p[:2], 0.02), optim.AdamW(p[2:], 0.02, weight_decay=0.1)],
+    ),
+    (
+        "muon { lr: 0.02 nesterov: false adjust_lr_fn: MATCH_RMS_ADAMW } "
+        "groups { match: 'table' orthogonalize: false }",
+        0,
+        2e-3,
+        lambda p: [
+            optim.Muon(p[1:2], 0.02, nesterov=False, adjust_lr_fn="match_rms_adamw"),
+            optim.AdamW([p[0], *p[2:]], 0.02, weight_decay=0.1),
+        ],
+    ),
+    (
+        "lbfgs { max_iter: 2 max_eval: 30 history_size: 4 }",
+        0,
+        1e-8,
+        lambda p: [optim.LBFGS(p, 1, 2, 30, history_size=4, line_search_fn="strong_wolfe")],
+    ),
+    (
+        "lbfgs { lr: 0.1 max_iter: 3 line_search_fn: NONE }",
+        0,
+        1e-8,
+        lambda p: [optim.LBFGS(p, 0.1, 3)],
+    ),
+    (
+        "adam { lr: 0.05 } groups { match: 'bias' beta1: 0.5 eps: 0.1 } "
+        "groups { match: 'wave' lr: 0.1 set: 'beta2=0.9' }",
+        0,
+        1e-12,
+        lambda p: [
+            optim.Adam(p[:2], 0.05),
+            optim.Adam(p[2:3], 0.05, (0.5, 0.999), 0.1),
+            optim.Adam(p[3:], 0.1, (0.9, 0.9)),
+        ],
+    ),
+]
+
+
+def solve_in_pytorch(make_optimizers: Callable[[list[Any]], list[Any]], clip: float) -> Any:
+    """Does what trainer/testing/reference_problem.h does."""
+
+    def sines(*shape: int) -> Any:
+        return torch.arange(1, math.prod(shape) + 1).double().square().sin().view(shape)
+
+    starts = [sines(6, 3), sines(5, 3), sines(5), torch.view_as_complex(sines(4, 2))]
+    table, matrix, bias, wave = parameters = [nn.Parameter(start) for start in starts]
+    optimizers = make_optimizers(parameters)
+
+    def differentiate(i: int) -> Any:
+        for parameter in parameters:
+            parameter.grad = None
+        rows = table[torch.tensor([i, 2 * i + 1, i]) % 6]
+        loss = (functional.linear(rows, matrix, bias).tanh() - 0.5).square().mean()
+        loss = loss + (wave * wave - (1 + 2j)).abs().square().mean()
+        loss.backward()
+        return loss.detach()
+
+    for step in range(10):
+        if isinstance(optimizers[0], optim.LBFGS):
+            optimizers[0].step(lambda: differentiate(0))
+            continue
+        differentiate(step)
+        if clip > 0:
+            nn.utils.clip_grad_norm_(parameters, clip)
+        if isinstance(optimizers[0], optim.SparseAdam):
+            table.grad = table.grad.to_sparse(1)
+        for optimizer in optimizers:
+            optimizer.step()
+    reals = [table, matrix, bias, torch.view_as_real(wave)]
+    return torch.cat([real.detach().flatten() for real in reals])
+
+
+def check_optimizers(trace: Path) -> bool:
+    agrees = True
+    for config, clip, tolerance, make_optimizers in OPTIMIZERS:
+        printed = subprocess.run([trace, config, str(clip)], check=True, capture_output=True).stdout
+        ours = torch.tensor([float(line) for line in printed.split()], dtype=torch.float64)
+        gap = (ours - solve_in_pytorch(make_optimizers, clip)).abs().max().item()
+        print(f"{config}: within {gap:.1e}")
+        agrees &= gap < tolerance
+    return agrees
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("train", type=Path, help="the built //tools:train")
     parser.add_argument("--data", type=Path, default=Path("/usr/share/datasets/fashion-mnist"))
+    parser.add_argument("--trace", type=Path, help="the built //tools/reference:trace_optimizer")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as work:
         results = [
             check(name, make_model, arguments.train.resolve(), arguments.data, Path(work))
             for name, make_model in [("fashion_mlp", make_mlp), ("fashion_cnn", make_cnn)]
         ]
+    if arguments.trace is not None:
+        results.append(check_optimizers(arguments.trace.resolve()))
     return 0 if all(results) else 1
 
 

@@ -5,6 +5,11 @@
 // A line of input is one step: a metric, which counts at an epoch's end, and
 // the gradients of weights that start at 1. A line of output is that step's
 // rate, its momentum or -1, and the weights after it.
+//
+//   trace_optimizer OPTIMIZER_CONFIG GRADIENT_CLIP_VAL
+//
+// For check_training.py, this prints the weights that it finds for
+// ReferenceProblem, one on a line.
 
 #include <cstdint>
 #include <iomanip>
@@ -19,6 +24,7 @@
 #include "sconce/config/load.h"
 #include "sconce/trainer/optim/optimizer.h"
 #include "sconce/trainer/optim/schedule.h"
+#include "sconce/trainer/testing/reference_problem.h"
 
 namespace sconce {
 namespace {
@@ -56,11 +62,22 @@ void Trace(const std::string& optimizer_text, const std::string& schedule_text,
   }
 }
 
+void PrintSolution(const std::string& optimizer_text, double clip_val) {
+  const at::Tensor weights =
+      internal::ReferenceProblem::Solve(optimizer_text, clip_val);
+  for (const at::Tensor& weight : weights.unbind())
+    std::cout << std::setprecision(17) << weight.item<double>() << '\n';
+}
+
 }  // namespace
 }  // namespace sconce
 
 int main(int argc, char** argv) {
   const absl::Status status = sconce::CatchAsStatus([&] {
+    if (argc == 3) {
+      sconce::PrintSolution(argv[1], std::stod(argv[2]));
+      return;
+    }
     TORCH_CHECK(argc == 4, "give two configs and the steps of an epoch");
     sconce::Trace(argv[1], argv[2], std::stoll(argv[3]));
   });

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "sconce/modules/find.h"
+#include "sconce/modules/tree/row_changes.h"
 
 namespace sconce::internal {
 
@@ -20,6 +21,18 @@ void WeightAverage::Follow(const TensorDict& weights) {
   }
   average_ = std::move(kept);
   followed_ = weights;
+  FollowRows(weights);
+}
+
+void WeightAverage::FollowRows(const TensorDict& weights) {
+  row_listeners_.clear();
+  for (const auto& [name, weight] : weights) {
+    if (!IsGrowable(weight) || !average_.contains(name)) continue;
+    row_listeners_.push_back(AfterRowChange(
+        weight, [average = average_.at(name)](const RowChange& change) {
+          change.ApplyTo(average, change.appended);
+        }));
+  }
 }
 
 void WeightAverage::Blend(const TensorDict& weights, double share) {
@@ -28,7 +41,8 @@ void WeightAverage::Blend(const TensorDict& weights, double share) {
     const at::Tensor* const former = average_.Find(name);
     // Always contiguous, as a checkpoint gives it back, so that rounding is the
     // same.
-    if (former != nullptr && weight.is_floating_point()) {
+    if (former != nullptr &&
+        (weight.is_floating_point() || weight.is_complex())) {
       // Unlike lerp, it leaves the infinities of a mask alone.
       average_.Set(name, former->to(weight).mul_(1 - share).add_(
                              weight.contiguous(), share));
@@ -36,6 +50,7 @@ void WeightAverage::Blend(const TensorDict& weights, double share) {
       average_.Set(name, weight.detach().clone(at::MemoryFormat::Contiguous));
     }
   }
+  FollowRows(weights);
 }
 
 WeightAverage WeightAverage::Clone() const {

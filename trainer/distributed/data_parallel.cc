@@ -24,7 +24,9 @@
 #include "sconce/checkpoint/checkpoint.h"
 #include "sconce/checkpoint/formats/tensor_file.h"
 #include "sconce/checkpoint/state.h"
+#include "sconce/modules/find.h"
 #include "sconce/modules/model.h"
+#include "sconce/modules/tree/row_changes.h"
 #include "sconce/modules/tree/tree.h"
 #include "sconce/modules/updateable.h"
 #include "sconce/trainer/device/devices.h"
@@ -178,6 +180,7 @@ class DataParallel final : public Strategy {
     for (const at::Tensor& parameter : now)
       known_.push_back({parameter, parameter.sizes().vec()});
     BroadcastWeights(model);
+    FollowRows(model);
   }
 
   void Forward(const SizedBatch& batch,
@@ -234,6 +237,22 @@ class DataParallel final : public Strategy {
     std::vector<std::int64_t> sizes;
   };
 
+  // Each rank would choose rows by its own samples and random numbers.
+  void FollowRows(Model& model) {
+    row_arbiters_.clear();
+    for (const auto& [name, tensor] : StateDict(model)) {
+      if (!IsGrowable(tensor)) continue;
+      row_arbiters_.push_back(BeforeRowChange(tensor, [this](
+                                                          RowChange& change) {
+        TensorFile file = {.tensors = {{"keep", change.keep.cpu()},
+                                       {"appended", change.appended.cpu()}}};
+        ShareFile(ranks_, file);
+        change.keep = file.tensors.at("keep");
+        change.appended = file.tensors.at("appended");
+      }));
+    }
+  }
+
   GradientReducer& ReducerFor(const std::string& name,
                               const TensorDict& parameters) {
     std::vector<at::Tensor> trained;
@@ -256,6 +275,7 @@ class DataParallel final : public Strategy {
   // It is the model's, once there is one.
   std::optional<at::Device> device_;
   std::vector<Known> known_;
+  std::vector<std::shared_ptr<void>> row_arbiters_;
   std::map<std::string, std::unique_ptr<GradientReducer>> reducers_;
   // This rank's gradients are divided by it in the step under way.
   std::shared_ptr<at::Tensor> unit_ = std::make_shared<at::Tensor>();

@@ -27,7 +27,7 @@ Loss Strategy::Differentiate(Parameters parameters,
   for (const SizedBatch& batch : batches)
     passes.backward(loss.Add(passes.forward(batch.tensors), batch));
   const at::NoGradGuard no_grad;
-  const std::vector<at::Tensor> gradients = DenseGradients(parameters.list());
+  const std::vector<at::Tensor> gradients = GradientValues(parameters.list());
   const at::Tensor& total = loss.total();
   if (!gradients.empty())
     at::_foreach_mul_(gradients,

@@ -2,6 +2,7 @@
 #define SCONCE_TRAINER_LOOP_HANDLE_H_
 
 #include <filesystem>
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
@@ -57,9 +58,7 @@ class Handle : public RunHandle {
   void Thaw(const std::vector<std::string>& names) override {
     run_.callbacks->Thaw(model(), names);
   }
-  void SetTrainingWeightsAside() override {
-    run_.callbacks->SetTrainingWeightsAside(model());
-  }
+  void SetTrainingWeightsAside() override;
   void ForwardOneEpoch() override;
 
   void set_validation_is_extra(bool is_extra) {
@@ -74,6 +73,8 @@ class Handle : public RunHandle {
   Saver& saver_;
   bool validation_is_extra_ = false;
   bool has_new_result_ = false;
+  // They make the weights that are set aside grow with the model's.
+  std::vector<std::shared_ptr<void>> row_listeners_;
 };
 
 }  // namespace sconce::internal

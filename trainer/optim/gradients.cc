@@ -12,13 +12,16 @@
 
 namespace sconce::internal {
 
-std::vector<at::Tensor> DenseGradients(const TensorDict& parameters) {
+std::vector<at::Tensor> GradientValues(const TensorDict& parameters) {
   std::vector<at::Tensor> gradients;
   for (const auto& [name, parameter] : parameters) {
     at::Tensor& gradient = parameter.mutable_grad();
     if (!gradient.defined()) continue;
-    if (gradient.is_sparse()) gradient = gradient.to_dense();
-    gradients.push_back(gradient);
+    if (gradient.is_sparse()) gradient = gradient.coalesce();
+    if (gradient.is_conj()) gradient = gradient.resolve_conj();
+    at::Tensor values = gradient.is_sparse() ? gradient._values() : gradient;
+    if (values.is_complex()) values = at::view_as_real(values);
+    gradients.push_back(std::move(values));
   }
   return gradients;
 }
@@ -44,8 +47,12 @@ void LogGradientNorms(const TensorDict& parameters, double p,
   const Logger logger("");
   std::vector<at::Tensor> norms;
   for (const auto& [name, parameter] : parameters) {
-    if (!parameter.grad().defined() || parameter.numel() == 0) continue;
-    norms.push_back(at::linalg_vector_norm(parameter.grad().to_dense(), p));
+    const at::Tensor& gradient = parameter.grad();
+    if (!gradient.defined() || parameter.numel() == 0) continue;
+    const at::Tensor values =
+        gradient.is_sparse() ? gradient.coalesce()._values() : gradient;
+    norms.push_back(at::linalg_vector_norm(
+        values.numel() == 0 ? values.new_zeros({1}) : values, p));
     logger.Scalar(absl::StrCat(prefix, "/", name), norms.back());
   }
   if (norms.empty()) return;

@@ -1,5 +1,5 @@
 // Work on all gradients at once. Nothing here waits for the device in a step
-// that is not logged.
+// that is not logged, unless a gradient is sparse.
 
 #ifndef SCONCE_TRAINER_OPTIM_GRADIENTS_H_
 #define SCONCE_TRAINER_OPTIM_GRADIENTS_H_
@@ -12,8 +12,9 @@
 
 namespace sconce::internal {
 
-// The gradients that `parameters` have, which are made dense first.
-std::vector<at::Tensor> DenseGradients(const TensorDict& parameters);
+// Returns the real numbers of the gradients that `parameters` have, to be read
+// or changed in place. A sparse one is coalesced, and gives only its values.
+std::vector<at::Tensor> GradientValues(const TensorDict& parameters);
 
 void ClipByNorm(const std::vector<at::Tensor>& gradients, double max_norm);
 void ClipByValue(const std::vector<at::Tensor>& gradients, double max_value);

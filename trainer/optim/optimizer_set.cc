@@ -130,10 +130,11 @@ std::vector<ParameterGroup> OptimizerSet::GroupsAt(std::int64_t epoch,
   std::vector<ParameterGroup> groups;
   for (const Member& member : members_) {
     const Optimizer& optimizer = *member.optimizer;
-    std::optional<double> momentum = member.schedule.Momentum(step, epoch);
-    if (!momentum.has_value() && optimizer.has_momentum())
-      momentum = optimizer.momentum();
+    const std::optional<double> cycled = member.schedule.Momentum(step, epoch);
     for (std::size_t i = 0; i < optimizer.rates().size(); ++i) {
+      std::optional<double> momentum;
+      if (const Optimizer& own = optimizer.InstanceFor(i); own.has_momentum())
+        momentum = cycled.value_or(own.momentum());
       const auto [lr, weight_decay] = optimizer.rates()[i];
       groups.push_back({.name = GroupName(member.name, i),
                         .lr = fixed_rates_.empty()

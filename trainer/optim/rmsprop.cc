@@ -32,6 +32,10 @@ class Rmsprop : public Optimizer, public Configurable<RmspropConfig> {
   }
 
   void Update(const Bucket& bucket, Rates rates) override {
+    if (bucket.parameters.front().is_complex()) {
+      Update(ViewAsReal(bucket), rates);
+      return;
+    }
     const Tensors gradients =
         rates.weight_decay == 0
             ? bucket.gradients

@@ -1,6 +1,7 @@
 #include <ATen/ops/_fused_sgd.h>
 #include <ATen/ops/zeros_like.h>
 
+#include <cstddef>
 #include <optional>
 
 #include "sconce/config/validate.h"
@@ -36,8 +37,23 @@ class Sgd : public Optimizer, public internal::SkipsOnDevice {
     return {{"momentum_buffer", at::zeros_like(parameter)}};
   }
 
+  // Momentum and decay move every row.
+  bool TakesSparseGradients(Rates rates) const override {
+    return !has_momentum() && rates.weight_decay == 0;
+  }
+
   // Without dampening, a buffer of zeros makes the first step like any other.
   void Update(const Bucket& bucket, Rates rates) override {
+    if (bucket.parameters.front().is_complex()) {
+      Update(ViewAsReal(bucket), rates);
+      return;
+    }
+    if (bucket.gradients.front().is_sparse()) {
+      if (skip_flag().has_value() && skip_flag()->item<float>() != 0) return;
+      for (std::size_t i = 0; i < bucket.parameters.size(); ++i)
+        bucket.parameters[i].add_(bucket.gradients[i], -rates.lr);
+      return;
+    }
     const at::TensorList velocities =
         momentum() == 0 ? at::TensorList() : bucket.state[0];
     if (internal::kernels::TrySgd({.parameters = bucket.parameters,
