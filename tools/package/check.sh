@@ -6,36 +6,10 @@
 # Hiding them takes bubblewrap or unshare, and a kernel that allows user namespaces.
 set -euo pipefail
 
-root=$(readlink -f "$(dirname "${BASH_SOURCE[0]}")/../..")
-cache=$(readlink -f "${XDG_CACHE_HOME:-$HOME/.cache}/sconce")
-scratch=$(mktemp -d)
-readonly root cache scratch thin_limit=40000000
+# shellcheck source=tools/package/isolation.sh
+source "$(dirname "${BASH_SOURCE[0]}")/isolation.sh"
+readonly thin_limit=40000000
 readonly full="$scratch/some where/sconce" thin="$scratch/some where/sconce-thin"
-trap 'rm -rf "$scratch"' EXIT
-
-fail() {
-  echo "FAILED: $1" >&2
-  exit 1
-}
-
-# Usage: isolated [NAME=VALUE...] COMMAND...
-isolated() {
-  if bwrap --dev-bind / / true 2>/dev/null; then
-    bwrap --dev-bind / / --tmpfs "$cache" --tmpfs "$root" env -i "$@"
-  else
-    # shellcheck disable=SC2016 # The inner shell expands them.
-    unshare --map-root-user --mount sh -c \
-      'mount -t tmpfs none "$1" && mount -t tmpfs none "$2" && shift 2 && exec env -i "$@"' \
-      sh "$cache" "$root" "$@"
-  fi
-}
-
-# Usage: expect PATTERN [NAME=VALUE...] COMMAND...
-expect() {
-  local output
-  output=$(isolated "${@:2}") || fail "${*:2} exited with $?: $output"
-  grep -Eq "$1" <<<"$output" || fail "${*:2} printed no '$1' in: $output"
-}
 
 # Usage: expect_refusal PATTERN [NAME=VALUE...] COMMAND...
 expect_refusal() {
@@ -74,8 +48,7 @@ done
 
 cp trainer/data/table/testdata/rows.parquet "$scratch"
 cd "$scratch"
-isolated true || fail "could not hide the cache: this needs bubblewrap or unshare, and user namespaces"
-[[ -z $(isolated ls -A "$cache") ]] || fail "the cache is still in reach"
+check_isolation
 check_tools "$full"
 # MKL opens another library of kernels for each kind of processor.
 for instructions in SSE4_2 AVX2; do

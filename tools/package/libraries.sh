@@ -1,5 +1,5 @@
-# shellcheck shell=bash disable=SC2154 # pack.sh sets prefix, stage and kind.
-# The part of pack.sh that finds the libraries which programs load, and copies them to lib/.
+# shellcheck shell=bash disable=SC2154 # stage.sh sets prefix, stage and kind.
+# The part of packing that finds the libraries which programs load, and copies them to lib/.
 
 # The name in lib/ of each file that was copied, by its real path.
 declare -A copied

@@ -1,5 +1,5 @@
-# shellcheck shell=bash disable=SC2154 # pack.sh and libraries.sh set what this reads.
-# The part of pack.sh that fills licenses/, with a folder for each package that the archive draws on.
+# shellcheck shell=bash disable=SC2154 # stage.sh and libraries.sh set what this reads.
+# The part of packing that fills licenses/, with a folder for each package that the archive draws on.
 
 # Usage: copy_licenses PACKAGE FILE_OR_FOLDER...
 copy_licenses() {

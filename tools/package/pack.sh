@@ -6,27 +6,9 @@
 set -euo pipefail
 shopt -s nullglob
 
-readonly archive=$1 kind=$2 prefix=${PREFIX:?} other=${OTHER:-}
-scripts=$(dirname "${BASH_SOURCE[0]}")
-top=$(basename "$archive" .tar.gz)
-scratch=$(mktemp -d "$archive.XXXXXX")
-readonly scripts top scratch stage=$scratch/$top
-trap 'rm -rf "$scratch"' EXIT
-
-die() {
-  echo "sconce: $*" >&2
-  exit 1
-}
-
-# shellcheck source=tools/package/libraries.sh
-source "$scripts/libraries.sh"
-# shellcheck source=tools/package/licenses.sh
-source "$scripts/licenses.sh"
-
-# Usage: add_file FILE PLACE
-add_file() {
-  install -D --mode=644 "$1" "$stage/$2"
-}
+readonly archive=$1 kind=$2
+# shellcheck source=tools/package/stage.sh
+source "$(dirname "${BASH_SOURCE[0]}")/stage.sh"
 
 # Usage: add_program FILE PLACE. Overwrites its search path, which names this machine's cache.
 add_program() {
@@ -48,11 +30,8 @@ add_program() {
 
 # Usage: add_launcher PLACE
 add_launcher() {
-  local -r header=${other:-$prefix}/include/torch/headeronly/version.h
-  local version
-  version=$(awk '$2 ~ /^TORCH_VERSION_M(AJ|IN)OR$/ { print $3 }' "$header" | paste -sd.)
   mkdir -p "$stage/bin"
-  sed "s/@VERSION@/$version/; s/@LIBRARIES@/${left_out[*]}/" "$scripts/launcher.sh" >"$stage/$1"
+  sed "s/@VERSION@/$(libtorch_version)/; s/@LIBRARIES@/${left_out[*]}/" "$scripts/launcher.sh" >"$stage/$1"
   chmod 755 "$stage/$1"
 }
 
@@ -75,8 +54,4 @@ for entry in "${@:3}"; do
   fi
 done
 
-# On the full archive's 900 MB, gzip's default level would take a minute more.
-level=6
-[[ $kind == thin ]] || level=1
-tar --create --directory="$scratch" --sort=name --owner=0 --group=0 --numeric-owner \
-  --mode=u+w,go=u-w --mtime=2000-01-01T00:00Z "$top" | gzip --no-name "-$level" >"$archive"
+write_archive

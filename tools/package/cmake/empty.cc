@@ -1,0 +1,1 @@
+// CMake wants a source for each program, even one whose `main` is in a library.
