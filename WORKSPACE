@@ -5,3 +5,5 @@ load("//third_party:deps.bzl", "sconce_deps", "sconce_offline_builtins")
 sconce_offline_builtins()
 
 sconce_deps()
+
+register_toolchains("//third_party:toolchain")
