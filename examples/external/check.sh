@@ -10,7 +10,7 @@ scratch=$(mktemp -d)
 readonly example root scratch
 
 clean_up() {
-  if [[ -e $scratch/acme/WORKSPACE ]]; then (cd "$scratch/acme" && "$root/bazelw" clean --expunge); fi
+  if [[ -e $scratch/acme/bazelw ]]; then (cd "$scratch/acme" && ./bazelw clean --expunge); fi
   rm -rf "$scratch"
 }
 trap clean_up EXIT
@@ -37,7 +37,7 @@ expect_failure() {
 # Without a cache of downloads, each snapshot would stay on the disk. Sconce is compiled again under
 # its name here, which takes half as long without optimising.
 build() {
-  "$root/bazelw" build --repository_cache= --copt=-O0 "$@"
+  ./bazelw build --repository_cache= --copt=-O0 "$@"
 }
 
 snapshot() {
@@ -103,7 +103,7 @@ check_neighbours() {
   build "$@" --compilation_mode=dbg //neighbours:unrelated
   expect_failure 'Assertion.*asserts are on' bazel-bin/neighbours/unrelated
   grep -q /usr/include/assert.h bazel-bin/neighbours/_objs/unrelated/*.d || fail "/usr/include is lost"
-  "$root/bazelw" test --repository_cache= --copt=-O0 "$@" //neighbours:arguments_test
+  ./bazelw test --repository_cache= --copt=-O0 "$@" //neighbours:arguments_test
 }
 
 write_neighbours() {
@@ -134,7 +134,7 @@ END
 
 check_bzlmod() {
   echo "--- Bzlmod"
-  "$example/write_registry.sh" "$scratch/registry" "$scratch/sconce.tar.gz" "$("$root/bazelw" info output_base)"
+  "$example/write_registry.sh" "$scratch/registry" "$scratch/sconce.tar.gz" "$(./bazelw info output_base)"
   local -r flags=(--config=bzlmod --registry="file://$scratch/registry")
   # The example's own MODULE.bazel finds Sconce two folders up.
   sed -i 's|"../.."|"../sconce"|' MODULE.bazel
@@ -150,6 +150,7 @@ check_bzlmod() {
 snapshot
 cp -R "$scratch/sconce/examples/external" "$scratch/acme"
 cd "$scratch/acme"
+cp "$root/bazelw" .
 check_with git.bzl git_repository \
   "remote = 'file://$scratch/sconce', commit = '$(git -C "$scratch/sconce" rev-parse HEAD)'"
 check_with http.bzl http_archive \
