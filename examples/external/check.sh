@@ -74,6 +74,7 @@ check_with() {
   expect 'side 8' bazel-bin/modules_alone
   expect 'run 1' bazel-bin/checkpoint_alone "runs/store_$2"
   expect 'run 2' bazel-bin/checkpoint_alone "runs/store_$2"
+  [[ $(bazel-bin/train --help=model) != *resnet* && $(ldd bazel-bin/train) != *libjpeg* ]] || fail "train is not lean"
   expect libtorch ldd bazel-bin/modules_alone
   for program in config_alone registry_alone; do
     [[ $(ldd "bazel-bin/$program") != *lib@(torch|c10)* ]] || fail "$program links LibTorch"
