@@ -219,20 +219,10 @@ class Learner::Update : public Updater {
   }
 
   Loss Differentiate(Members members, LossFunction function) const {
-    const auto passes = [&](std::span<const SizedBatch> batches) {
-      return learner_.strategy_->Differentiate(
-          {members.front().name, [&] { return ParametersOf(members); }},
-          batches,
-          {[&](const TensorDict& batch) { return Forward(function, batch); },
-           [&](const at::Tensor& value) { Backward(value); }});
-    };
-    // A replay would neither log nor reach the taps.
-    const bool may_replay =
-        learner_.options_.cuda_graph && learner_.custom_step_ == nullptr &&
-        learner_.model_->device().is_cuda() && !Logger::enabled() &&
-        learner_.forward_->idle() && learner_.loss_->idle();
-    return may_replay ? learner_.graph_.Run(*learner_.model_, batches_, passes)
-                      : passes(batches_);
+    return learner_.strategy_->Differentiate(
+        {members.front().name, [&] { return ParametersOf(members); }}, batches_,
+        {[&](const TensorDict& batch) { return Forward(function, batch); },
+         [&](const at::Tensor& value) { Backward(value); }});
   }
 
   // Unscales, shows and clips. Returns the loss scaler's verdict, if there is

@@ -21,7 +21,6 @@
 #include "sconce/trainer/optim/optimizer_set.h"
 #include "sconce/trainer/optim/schedule.h"
 #include "sconce/trainer/sized_batch.h"
-#include "sconce/trainer/step/cuda_graph.h"
 #include "sconce/trainer/trainer_options.pb.h"
 
 namespace sconce {
@@ -41,7 +40,6 @@ struct LearnerOptions {
   // Needed by a schedule that goes by epochs.
   std::optional<std::int64_t> steps_per_epoch;
   bool stock_kernels = false;
-  bool cuda_graph = false;
 };
 
 // Makes one update of a model at a time. It counts no steps and touches no
@@ -100,7 +98,6 @@ class Learner {
   std::optional<internal::LossScaler> scaler_;
   std::shared_ptr<internal::Strategy> strategy_ =
       internal::Strategy::SingleProcess();
-  internal::CudaGraphStep graph_;
 
   Monitor monitor_;
   std::shared_ptr<TapPoint> forward_ = monitor_.Point("trainer/forward");

@@ -1,7 +1,5 @@
 #include "sconce/modules/layers/transformer_parts.h"
 
-#include "sconce/modules/kernels/cuda/fused.h"
-
 namespace sconce::internal::transformer {
 
 torch::nn::Linear NormalLinear(std::int64_t inputs, std::int64_t outputs,
@@ -31,9 +29,6 @@ Projection::Projection(const at::Tensor& weight, const at::Tensor& bias,
 }
 
 at::Tensor Projection::forward(const at::Tensor& x) {
-  if (layout_ == Layout::kOutputsFirst && !bias_.defined()) {
-    if (auto aligned = kernels::AlignedLinear(x, weight_)) return *aligned;
-  }
   return at::linear(x, layout_ == Layout::kInputsFirst ? weight_.t() : weight_,
                     bias_);
 }

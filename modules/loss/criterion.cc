@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "absl/strings/str_join.h"
-#include "sconce/modules/kernels/cuda/fused.h"
 #include "sconce/modules/module.pb.h"
 
 namespace sconce::internal {
@@ -146,12 +145,6 @@ Loss Criterion::ClassLoss(const at::Tensor& logits, const at::Tensor& target) {
   used_ = true;
   if (config_ != nullptr) CheckFitsClasses(*config_, multi_label_);
   const double smoothing = config_ != nullptr ? config_->label_smoothing() : 0;
-  if (!multi_label_ && !class_weights_.defined() && smoothing == 0) {
-    if (const auto sum = kernels::CrossEntropySum(logits, target)) {
-      const at::Tensor count = target.ne(kIgnored).sum();
-      return {.value = *sum / count.clamp_min(1), .weight = count};
-    }
-  }
   const at::Tensor scores = InFloatAtLeast(logits);
   const at::Tensor weights = WeightsFor(scores);
   if (multi_label_) {

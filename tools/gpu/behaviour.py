@@ -97,18 +97,6 @@ def accuracy(option: str, programs: Programs) -> str:
     return measured
 
 
-def fused_kernels(programs: Programs) -> str:
-    options = (*language_model(programs), "trainer.max_steps=100")
-    fused, stock = (
-        programs.fit(*options, f"trainer.stock_kernels={flag}").summary()["metrics"]["test/loss"]
-        for flag in ("false", "true")
-    )
-    measured = f"a GPT-2's loss after 100 steps is {fused:.4f}, and {stock:.4f} without them"
-    if not abs(fused - stock) <= 0.02 * stock:
-        raise CheckFailed(measured)
-    return measured
-
-
 def out_of_memory(programs: Programs) -> str:
     """A batch of this model holds 4 GB, and the process gets a hundredth of the GPU."""
     options = ("model.hidden=[1000000]", "data.batch_size=1000", "trainer.max_steps=1")

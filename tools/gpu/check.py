@@ -29,12 +29,11 @@ PARTS: list[dict[str, Check]] = [
     {
         "libraries": behaviour.libraries,
         "tests of the trainer": partial(behaviour.tests, "OnGpu"),
-        "tests of kernels and graphs": partial(behaviour.tests, "OnCuda"),
+        "tests of CUDA's kernels": partial(behaviour.tests, "OnCuda"),
         **{f"agreement with the CPU, {n} bits": partial(behaviour.agreement, n) for n in (64, 32)},
         "resuming": behaviour.resuming,
         "moving a checkpoint": behaviour.moving,
         **{f"accuracy, {option}": partial(behaviour.accuracy, option) for option in ACCURACIES},
-        "fused kernels": behaviour.fused_kernels,
         "out of memory": behaviour.out_of_memory,
         "two processes": behaviour.two_processes,
     },

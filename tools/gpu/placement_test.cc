@@ -161,26 +161,6 @@ TEST_F(OnGpu, ResumesBitForBitWithDropout) {
   }
 }
 
-TEST_F(OnGpu, ACudaGraphChangesNoBit) {
-  for (
-      const Overrides& options : std::vector<Overrides>{
-          {kAverages, "trainer.gradient_clip_val=0.5"},
-          {"trainer.precision=fp16_mixed", "trainer.accumulate_grad_batches=2"},
-          {"trainer.callbacks=[{freeze { from_step: 9 until_step: 25 }}]",
-           R"(surgery=[{step: 33 path: "body.2" set { option: "p" value: 0.5 }}])",
-           R"(taps=[{path: "body.0" from_step: 17 until_step: 20}])"}}) {
-    SCOPED_TRACE(options.front());
-    const Overrides all =
-        options + Overrides{"data.samples=150", "trainer.log_every_n_steps=10"};
-    const Overrides graphed = all + Overrides{"trainer.cuda_graph=true"};
-    const fs::path run = NewTestFolder();
-    ASSERT_OK(FitUntilSignal(Config(graphed), 7, {.run_dir = run}));
-    EXPECT_TRUE(
-        ReadTestFile(Fitted(graphed, {.run_dir = run}) / "model.safetensors") ==
-        ReadTestFile(Fitted(all) / "model.safetensors"));
-  }
-}
-
 TEST_F(OnGpu, ValidationDrawsNothingFromTraining) {
   const auto weights = [](const Overrides& overrides) {
     return ReadTestFile(Fitted(overrides) / "model.safetensors");

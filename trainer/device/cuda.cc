@@ -1,21 +1,15 @@
-// All of the trainer's code that needs CUDA's headers.
+// All of Sconce's code that needs CUDA's headers.
 
-#include <ATen/cuda/CUDAGraph.h>
-#include <c10/cuda/CUDAFunctions.h>
-#include <c10/cuda/CUDAGuard.h>
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
 
 #include <array>
 #include <cstdint>
-#include <exception>
-#include <memory>
 #include <optional>
 #include <string>
 #include <torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "sconce/trainer/device/collectives.h"
 #include "sconce/trainer/device/vendor.h"
@@ -45,20 +39,6 @@ bool CallNvml(const char* name, Arguments... arguments) {
          reinterpret_cast<int (*)(Arguments...)>(function)(arguments...) == 0;
 }
 
-// Takes LibTorch's warnings of waits, and passes on the others.
-struct WaitWatcher : c10::WarningHandler {
-  void process(const c10::Warning& warning) override {
-    if (absl::StrContains(warning.msg(), "synchronizing CUDA operation")) {
-      waited = true;
-    } else {
-      outer->process(warning);
-    }
-  }
-
-  c10::WarningHandler* outer = c10::WarningUtils::get_warning_handler();
-  bool waited = false;
-};
-
 }  // namespace
 
 std::string ProductName(at::Device device) {
@@ -86,43 +66,6 @@ std::optional<double> ShareInUseWithoutContext(at::Device gpu) {
       memory.total == 0)
     return std::nullopt;
   return static_cast<double>(memory.used) / static_cast<double>(memory.total);
-}
-
-bool WaitsForDevice(absl::FunctionRef<void()> work) {
-  WaitWatcher watcher;
-  const c10::WarningUtils::WarningHandlerGuard watch(&watcher);
-  c10::cuda::WarningState& state = c10::cuda::warning_state();
-  const absl::Cleanup restore = [&state, was = state.get_sync_debug_mode()] {
-    state.set_sync_debug_mode(was);
-  };
-  state.set_sync_debug_mode(c10::cuda::SyncDebugMode::L_WARN);
-  work();
-  return watcher.waited;
-}
-
-std::function<void()> CaptureGraph(absl::FunctionRef<void()> work) {
-  // The default stream cannot be captured. This one is of the other priority
-  // than the stream that uploads batches, so it is never the same.
-  const c10::cuda::CUDAStreamGuard on_side(
-      c10::cuda::getStreamFromPool(/*isHighPriority=*/true));
-  const auto graph = std::make_shared<at::cuda::CUDAGraph>();
-  // Other threads may go on using CUDA.
-  graph->capture_begin({0, 0}, cudaStreamCaptureModeThreadLocal);
-  std::string failure;
-  try {
-    work();
-  } catch (const std::exception& error) {
-    failure = error.what();
-  }
-  try {
-    graph->capture_end();
-  } catch (const std::exception& error) {
-    TORCH_CHECK(
-        false, "the step cannot be a CUDA graph, so set ",
-        "trainer.cuda_graph=false: ", failure.empty() ? error.what() : failure);
-  }
-  if (!failure.empty()) return nullptr;
-  return [graph] { graph->replay(); };
 }
 
 c10::intrusive_ptr<c10d::Backend> NewDeviceBackend(

@@ -12,15 +12,6 @@ std::optional<double> ShareInUseWithoutContext(at::Device /*gpu*/) {
   return std::nullopt;
 }
 
-bool WaitsForDevice(absl::FunctionRef<void()> work) {
-  work();
-  return true;
-}
-
-std::function<void()> CaptureGraph(absl::FunctionRef<void()> /*work*/) {
-  return nullptr;
-}
-
 c10::intrusive_ptr<c10d::Backend> NewDeviceBackend(
     at::Device device, const c10::intrusive_ptr<c10d::Store>& /*store*/,
     int /*rank*/, int /*size*/, std::chrono::milliseconds /*timeout*/) {

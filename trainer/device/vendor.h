@@ -6,11 +6,8 @@
 
 #include <c10/core/Device.h>
 
-#include <functional>
 #include <optional>
 #include <string>
-
-#include "absl/functional/function_ref.h"
 
 namespace sconce::internal {
 
@@ -20,14 +17,6 @@ std::string ProductName(at::Device device);
 // As ShareInUse, if the driver can tell without a context, which would itself
 // hold hundreds of MiB on a GPU that others are using.
 std::optional<double> ShareInUseWithoutContext(at::Device gpu);
-
-// Runs `work` on a CUDA device. Returns whether it made the host wait for it.
-bool WaitsForDevice(absl::FunctionRef<void()> work);
-
-// Records the kernels that `work` queues on a CUDA device, without running
-// them. Returns what queues them again, on the same memory, or nothing if
-// `work` failed and the device is as it was.
-std::function<void()> CaptureGraph(absl::FunctionRef<void()> work);
 
 }  // namespace sconce::internal
 

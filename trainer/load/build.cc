@@ -1,8 +1,5 @@
 #include "sconce/trainer/load/build.h"
 
-#include <algorithm>
-#include <string_view>
-
 #include "absl/cleanup/cleanup.h"
 #include "sconce/base/context.h"
 #include "sconce/base/status.h"
@@ -10,26 +7,8 @@
 #include "sconce/registry/registry.h"
 #include "sconce/trainer/device/devices.h"
 #include "sconce/trainer/device/precision.h"
-#include "sconce/trainer/options/rank_counts.h"
-#include "sconce/trainer/options/set_fields.h"
 
 namespace sconce::internal {
-namespace {
-
-// Whether all the components in it are Sconce's own, which change nothing that
-// CudaGraphStep does not see.
-bool IsBuiltIn(const google::protobuf::Message& config) {
-  bool is_built_in = true;
-  ForEachSetField(config, [&](const auto& /*owner*/, const auto& field) {
-    const std::string_view file = field.file()->name();
-    is_built_in &= !field.is_extension() ||
-                   file.starts_with("sconce/modules/") ||
-                   file.starts_with("sconce/trainer/callbacks/");
-  });
-  return is_built_in;
-}
-
-}  // namespace
 
 std::shared_ptr<DataModule> BuildData(const ExperimentConfig& config,
                                       const DataHistory& history) {
@@ -75,10 +54,6 @@ std::shared_ptr<Model> BuildModel(const ExperimentConfig& config,
 
 LearnerOptions LearnerOptionsOf(const ExperimentConfig& config) {
   const TrainerConfig& trainer = config.trainer();
-  const bool is_static = config.surgery().empty() &&
-                         IsBuiltIn(config.model()) &&
-                         std::ranges::all_of(trainer.callbacks(), IsBuiltIn) &&
-                         trainer.profiler() == TrainerConfig::NO_PROFILER;
   return {.optimizer = config.optimizer(),
           .schedule = config.schedule(),
           .gradient_clip_val = trainer.gradient_clip_val(),
@@ -87,10 +62,7 @@ LearnerOptions LearnerOptionsOf(const ExperimentConfig& config) {
           .precision = trainer.precision(),
           .extra_optimizers = {config.extra_optimizers().begin(),
                                config.extra_optimizers().end()},
-          .stock_kernels = trainer.stock_kernels(),
-          .cuda_graph =
-              RankCount(trainer) == 1 &&
-              (trainer.has_cuda_graph() ? trainer.cuda_graph() : is_static)};
+          .stock_kernels = trainer.stock_kernels()};
 }
 
 }  // namespace sconce::internal

@@ -52,11 +52,8 @@ std::shared_ptr<Model> NewModel(const Components& run,
   return model;
 }
 
-std::unique_ptr<Learner> NewLearner(const Components& run, bool has_own_code) {
+std::unique_ptr<Learner> NewLearner(const Components& run) {
   LearnerOptions options = LearnerOptionsOf(run.config);
-  // Such code may change the model in ways that a graph would miss.
-  if (has_own_code && !run.config.trainer().cuda_graph())
-    options.cuda_graph = false;
   if (run.schedule_lengths->steps_per_epoch() > 0)
     options.steps_per_epoch = run.schedule_lengths->steps_per_epoch();
   std::unique_ptr<Learner> learner =
@@ -187,7 +184,7 @@ BuiltRun BuildRun(const Start& start, const RunOptions& options, bool own_loop,
                                : nullptr;
   run->model = NewModel(*run, resume, outputs.files);
   run->data->batches().FitBatchesTo(*run->model);
-  run->learner = NewLearner(*run, own_loop || !options.callbacks.empty());
+  run->learner = NewLearner(*run);
   const DryRun dry_run = TryModel(*run, resume, spare.get(), has_surgery);
   run->callbacks = std::make_unique<CallbackList>(BuildCallbacks(*run, dry_run),
                                                   options.callbacks);

@@ -37,7 +37,6 @@ void AddIdleHardware(const TrainerConfig& c, Lines& lines) {
   AddIdle({{!c.device_ids().empty(), "trainer.device_ids"},
            {c.auto_select_gpus(), "trainer.auto_select_gpus"},
            {c.benchmark(), "trainer.benchmark"},
-           {c.cuda_graph(), "trainer.cuda_graph"},
            {c.has_tf32(), "trainer.tf32"},
            {c.log_gpu_memory(), "trainer.log_gpu_memory"},
            {c.move_metrics_to_cpu(), "trainer.move_metrics_to_cpu"}},
@@ -45,11 +44,7 @@ void AddIdleHardware(const TrainerConfig& c, Lines& lines) {
 }
 
 void AddIdleForRanks(const TrainerConfig& c, Lines& lines) {
-  if (RankCount(c) > 1) {
-    AddIdle({{c.cuda_graph(), "trainer.cuda_graph"}},
-            "the run has several processes", lines);
-    return;
-  }
+  if (RankCount(c) > 1) return;
   AddIdle({{!c.strategy().empty(), "trainer.strategy"},
            {c.sync_batchnorm(), "trainer.sync_batchnorm"},
            {c.has_replace_sampler_ddp(), "trainer.replace_sampler_ddp"},

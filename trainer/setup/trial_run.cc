@@ -33,7 +33,6 @@ TrialRun::TrialRun(const std::shared_ptr<DataModule>& data,
       batches_(data, config),
       plan_(WithoutValidation(config.trainer()), batches_.epoch()) {
   LearnerOptions options = LearnerOptionsOf(config);
-  options.cuda_graph = false;
   options.schedule.Clear();
   for (ExtraOptimizerConfig& extra : options.extra_optimizers)
     extra.clear_schedule();

@@ -383,10 +383,10 @@ TEST(OptionsTest, RefusesContradictions) {
 TEST(OptionsTest, SaysWhichOptionsAreIdleHere) {
   for (const std::string option :
        {"device_ids=[0]", "auto_select_gpus=true", "benchmark=true",
-        "tf32=true", "cuda_graph=true", "log_gpu_memory=true",
-        "move_metrics_to_cpu=true", "strategy=ddp", "sync_batchnorm=true",
-        "replace_sampler_ddp=false", "rank_timeout_seconds=5",
-        "gradient_bucket_mib=1", "multiple_trainloader_mode=min_size"}) {
+        "tf32=true", "log_gpu_memory=true", "move_metrics_to_cpu=true",
+        "strategy=ddp", "sync_batchnorm=true", "replace_sampler_ddp=false",
+        "rank_timeout_seconds=5", "gradient_bucket_mib=1",
+        "multiple_trainloader_mode=min_size"}) {
     EXPECT_THAT(Fit({"trainer." + option, "trainer.max_steps=1"}).printed,
                 HasSubstr(option.substr(0, option.find('=')) + " is idle"));
   }

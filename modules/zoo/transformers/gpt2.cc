@@ -6,7 +6,6 @@
 #include <string>
 
 #include "sconce/modules/kernels/branch.h"
-#include "sconce/modules/kernels/cuda/fused.h"
 #include "sconce/modules/layers/fusion_guard.h"
 #include "sconce/modules/zoo/transformers/family.h"
 #include "sconce/modules/zoo/transformers/gpt2.pb.h"
@@ -55,17 +54,6 @@ std::shared_ptr<Norm> MakeNorm(const Gpt2Config& config) {
   return std::make_shared<Norm>(
       config.width(), config.norm_epsilon(),
       config.bias() ? Norm::Kind::kLayer : Norm::Kind::kLayerWithoutBias);
-}
-
-// `added` may be undefined.
-kernels::SumAndNorm AddAndNorm(const at::Tensor& x, const at::Tensor& added,
-                               Norm& norm) {
-  const kernels::Branch::Norm parts = norm.parts();
-  if (auto fused = kernels::AddLayerNorm(x, added, parts.weight, parts.bias,
-                                         parts.epsilon))
-    return *fused;
-  const at::Tensor sum = added.defined() ? x + added : x;
-  return {sum, norm.forward(sum)};
 }
 
 class Gpt2Attention : public AttentionCore {
@@ -139,12 +127,6 @@ class Gpt2Block : public Module {
 
   at::Tensor forward(const at::Tensor& input, const AttentionInputs& inputs) {
     const bool may_fuse = fusion_.can_fuse();
-    if (may_fuse && input.is_cuda()) {
-      const auto [same, normed] = AddAndNorm(input, {}, *attention_norm_);
-      const auto [sum, hidden] =
-          AddAndNorm(same, attention_(normed, inputs), *mlp_norm_);
-      return sum + mlp_(hidden);
-    }
     std::optional<at::Tensor> x;
     if (may_fuse) x = attention_->AsBranch(input, *attention_norm_, inputs);
     if (!x) x = input + attention_(attention_norm_(input), inputs);
