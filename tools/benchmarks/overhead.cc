@@ -27,8 +27,8 @@
 #include "sconce/modules/kernels/step/update.h"
 #include "sconce/modules/monitor.h"
 #include "sconce/modules/updateable.h"
-#include "sconce/trainer/process_tuning.h"
 #include "sconce/trainer/load/build.h"
+#include "sconce/trainer/process_tuning.h"
 #include "sconce/trainer/trainer.h"
 
 namespace sconce {

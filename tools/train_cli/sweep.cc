@@ -19,11 +19,11 @@
 #include "sconce/tools/train_cli/sweep_folder.h"
 #include "sconce/trainer/distributed/distributed.h"
 #include "sconce/trainer/engine.h"
+#include "sconce/trainer/load/run_data.h"
 #include "sconce/trainer/logging/console.h"
 #include "sconce/trainer/report/sweep_report.h"
 #include "sconce/trainer/run/folder.h"
 #include "sconce/trainer/run/summary_file.h"
-#include "sconce/trainer/load/run_data.h"
 
 namespace sconce::train_cli {
 namespace {

@@ -14,8 +14,8 @@
 #include "sconce/trainer/data/files/fingerprint.h"
 #include "sconce/trainer/data/fitted_data.h"
 #include "sconce/trainer/experiment.pb.h"
-#include "sconce/trainer/run/storage.h"
 #include "sconce/trainer/load/build.h"
+#include "sconce/trainer/run/storage.h"
 
 namespace sconce::internal {
 

@@ -8,8 +8,8 @@
 
 #include "sconce/modules/model.h"
 #include "sconce/trainer/experiment.pb.h"
-#include "sconce/trainer/logging/console.h"
 #include "sconce/trainer/load/build.h"
+#include "sconce/trainer/logging/console.h"
 
 namespace sconce::internal {
 

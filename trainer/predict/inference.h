@@ -12,8 +12,8 @@
 #include "sconce/modules/model.h"
 #include "sconce/trainer/data/data.pb.h"
 #include "sconce/trainer/data/new_inputs.h"
-#include "sconce/trainer/predict/predicted_batch.h"
 #include "sconce/trainer/load/trained_model.h"
+#include "sconce/trainer/predict/predicted_batch.h"
 
 namespace sconce::internal {
 

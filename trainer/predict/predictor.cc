@@ -6,9 +6,9 @@
 #include "sconce/base/status.h"
 #include "sconce/config/load.h"
 #include "sconce/config/slot.h"
+#include "sconce/trainer/load/trained_model.h"
 #include "sconce/trainer/predict/inference.h"
 #include "sconce/trainer/run/folder.h"
-#include "sconce/trainer/load/trained_model.h"
 
 namespace sconce {
 namespace {
