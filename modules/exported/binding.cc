@@ -77,6 +77,29 @@ void CheckHead(const Port& head, const DataSpec& data) {
               " logits, but the data has ", classes, " classes");
 }
 
+// A result that may be a loss is never used, or passed over, on a guess.
+std::string LossOf(const Program& program, const ExportedConfig& config,
+                   const Binding& binding) {
+  if (config.has_loss_output())
+    return config.loss_output().empty()
+               ? ""
+               : ChooseOutput(program, config.loss_output(), /*scalar=*/true);
+  std::string loss = ChooseOutput(program, "loss", /*scalar=*/true);
+  const bool may_be_whole =
+      binding.head.empty() || std::ranges::count(binding.entries, "target") > 0;
+  if (loss == "loss" || (!loss.empty() && may_be_whole &&
+                         Find(program.outputs, "loss") == nullptr))
+    return loss;
+  for (const Port& port : program.outputs) {
+    TORCH_CHECK(port.name != "loss" &&
+                    (!port.shape.empty() || !at::isFloatingType(port.dtype)),
+                "loss_output: the result ", port.name,
+                " may be a loss or a part of one; name the scalar that is the "
+                "whole loss, or set it to \"\" for model.loss alone");
+  }
+  return "";
+}
+
 }  // namespace
 
 Binding Binding::Of(const Program& program, const ExportedConfig& config,
@@ -90,9 +113,7 @@ Binding Binding::Of(const Program& program, const ExportedConfig& config,
   binding.head =
       ChooseOutput(program, config.has_output() ? config.output() : "logits",
                    /*scalar=*/false);
-  binding.loss = ChooseOutput(
-      program, config.has_loss_output() ? config.loss_output() : "loss",
-      /*scalar=*/true);
+  binding.loss = LossOf(program, config, binding);
   TORCH_CHECK(
       !binding.head.empty() || !binding.loss.empty(),
       "output: must name the logits or the prediction among the results: ",

@@ -50,7 +50,14 @@ class Exported : public Network, public WithCriterion, public CustomPrediction {
       CheckNames("inputs", name, training.inputs);
     if (config.has_output())
       CheckNames("output", config.output(), training.outputs);
-    if (config.has_loss_output())
+    TORCH_CHECK(
+        training.graph.custom_function.empty() ||
+            config.ignore_custom_backward(),
+        "path: an export loses the backward of an autograd.Function, as in `",
+        training.graph.custom_function,
+        "`; write its gradient with detach(), or set ignore_custom_backward if "
+        "that of its forward is right");
+    if (!config.loss_output().empty())
       CheckNames("loss_output", config.loss_output(), training.outputs);
     training_ = Binding::Of(training, config, data);
     evaluation_ = Binding::Of(program(/*training=*/false), config, data);

@@ -187,6 +187,26 @@ TEST(ExportedTest, RefusesWhatDoesNotFitTheData) {
                         "given [2, 1, 9, 8]"));
 }
 
+TEST(ExportedTest, RefusesWhatWouldSilentlyTrainOtherwise) {
+  const std::string reversed = Edited(
+      "digits", {{R"("torch_fn")",
+                  R"*("stack_trace": "  y = Reverse.apply(x)", "torch_fn")*"}});
+  EXPECT_THAT(Build(reversed),
+              FailsWith(HasSubstr("as in `y = Reverse.apply(x)`")));
+  EXPECT_OK(Build(reversed, "ignore_custom_backward: true"));
+  EXPECT_THAT(Build(Fixture("transposed")),
+              FailsWith(HasSubstr("are different views of one memory")));
+  EXPECT_THAT(Build(Fixture("auxiliary")),
+              FailsWith(HasSubstr(
+                  "the result penalty may be a loss or a part of one")));
+  const auto model = OrThrow(Build(Fixture("auxiliary"), "loss_output: ''"));
+  const TensorDict batch = DigitsBatch(3);
+  const TensorDict outputs = model->forward(batch);
+  EXPECT_TRUE(model->ComputeLoss(batch, outputs)
+                  .value.allclose(at::cross_entropy_loss(outputs.at("logits"),
+                                                         batch.at("target"))));
+}
+
 TEST(ExportedTest, ListsAllOperatorsThatItWillNotRun) {
   EXPECT_THAT(
       Build(Edited("digits", {{"aten.relu_.", "aten.from_file."},

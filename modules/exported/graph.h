@@ -91,6 +91,9 @@ struct Graph {
   std::vector<int> inputs;
   std::vector<Node> nodes;
   std::vector<Argument> outputs;
+  // The first line of Python that seems to call an autograd.Function, whose
+  // `backward` no graph holds.
+  std::string custom_function;
 
   // Analyze fills in the rest. For each value, this is the first value with its
   // memory.

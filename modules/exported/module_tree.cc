@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <iterator>
 #include <map>
 #include <memory>
@@ -50,6 +51,30 @@ class StateIndex {
  private:
   std::map<int, State*> by_value_;
 };
+
+// Each parameter gets memory of its own, which would silently untie two
+// different views of one.
+void CheckNoOverlap(const Program& program) {
+  std::vector<const State*> dense;
+  for (const State& state : program.state) {
+    if (state.requires_grad && state.tensor.numel() > 0 &&
+        state.tensor.is_non_overlapping_and_dense())
+      dense.push_back(&state);
+  }
+  const auto start = [](const State* state) {
+    return reinterpret_cast<std::uintptr_t>(state->tensor.const_data_ptr());
+  };
+  std::ranges::sort(dense, {}, start);
+  for (std::size_t i = 1; i < dense.size(); ++i) {
+    const State* const before = dense[i - 1];
+    TORCH_CHECK(
+        start(before) + before->tensor.nbytes() <= start(dense[i]) ||
+            ViewIdentity(before->tensor) == ViewIdentity(dense[i]->tensor),
+        before->name, " and ", dense[i]->name,
+        " are different views of one memory; keep one parameter, and take the "
+        "view in forward");
+  }
+}
 
 class Builder {
  public:
@@ -216,6 +241,7 @@ class Builder {
 }  // namespace
 
 void BuildModuleTree(Module& root, Program& training, Program* evaluation) {
+  CheckNoOverlap(training);
   Builder(root, training).Build(evaluation);
 }
 

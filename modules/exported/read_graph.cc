@@ -15,6 +15,8 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -272,7 +274,20 @@ class Reader {
       Define(key, content, node.results);
     }
     NoteCalls(json.at("metadata").value("nn_module_stack", ""), node);
+    NoteCustomFunction(json["metadata"].value("stack_trace", ""), node);
     graph_.nodes.push_back(std::move(node));
+  }
+
+  void NoteCustomFunction(const std::string& trace, const Node& node) {
+    constexpr std::size_t kMostShown = 200;
+    std::string& first = graph_.custom_function;
+    for (const std::string_view line : absl::StrSplit(trace, '\n')) {
+      if (first.empty() && absl::StrContains(line, ".apply("))
+        first = absl::StripAsciiWhitespace(line).substr(0, kMostShown);
+    }
+    for (const Graph& inner : node.graphs) {
+      if (first.empty()) first = inner.custom_function;
+    }
   }
 
   // `stack` has "KEY,PATH,CLASS" for each module, outermost first. Each call

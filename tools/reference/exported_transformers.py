@@ -31,7 +31,7 @@ FAMILIES: dict[str, tuple[str, dict[str, Any]]] = {
     "gptj": ("GPTJ", IDS | WIDTHS | {"n_positions": 16, "rotary_dim": 4}),
     "llama": ("Llama", GROUPED),
     "mistral": ("Mistral", GROUPED),
-    "mixtral": ("Mixtral", GROUPED | {"num_local_experts": 4}),
+    "mixtral": ("Mixtral", GROUPED | {"experts_implementation": "batched_mm"}),
     "opt": ("OPT", IDS | WIDTHS | {"ffn_dim": 64, "word_embed_proj_dim": 32}),
     "qwen2": ("Qwen2", GROUPED),
     "qwen3": ("Qwen3", GROUPED),

@@ -70,6 +70,11 @@ class Noisy(nn.Module):
         return {"loss": nn.functional.cross_entropy(logits, labels), "logits": logits}
 
 
+class Auxiliary(nn.Linear):
+    def forward(self, x: Tensor) -> dict[str, Tensor]:
+        return {"logits": super().forward(x.flatten(1)), "penalty": self.weight.abs().sum()}
+
+
 def save(name: str, program: Any) -> None:
     for module in program.graph_module.modules():
         for node in module.graph.nodes if hasattr(module, "graph") else ():
@@ -122,6 +127,10 @@ def main() -> None:
     save("regressor", export(nn.Sequential(nn.Linear(2, 1), nn.Flatten(0)), torch.randn(2, 2)))
     save("noisy", export(noisy.train(), images, labels))
     save("noisy.eval", export(noisy.eval(), images, labels))
+    save("auxiliary", export(Auxiliary(64, 10), images))
+    coder = nn.Sequential(nn.Linear(8, 2), nn.Linear(2, 8))
+    coder[1].weight = nn.Parameter(coder[0].weight.t())
+    save("transposed", export(coder, images))
 
 
 if __name__ == "__main__":
