@@ -1,6 +1,7 @@
 #include "sconce/trainer/optim/torch_optimizer.h"
 
 #include <ATen/ATen.h>
+#include <torch/optim/lbfgs.h>
 #include <torch/serialize/archive.h>
 
 #include <cstddef>
@@ -22,6 +23,12 @@ std::string StateName(const TensorDict& parameters) {
 }
 
 at::Tensor Save(const torch::optim::Optimizer& optimizer) {
+  // LibTorch cannot save the unused places of this scratch list, which the next
+  // step makes again.
+  for (const auto& [parameter, state] : optimizer.state()) {
+    if (auto* lbfgs = dynamic_cast<torch::optim::LBFGSParamState*>(state.get()))
+      lbfgs->al().reset();
+  }
   torch::serialize::OutputArchive archive;
   optimizer.save(archive);
   std::ostringstream stream;

@@ -30,7 +30,9 @@ class Centers : public Classifier, public Configurable<test::CentersConfig> {
     ages_ = register_buffer("ages", declared(at::zeros({4})));
     if (config.real()) return;
     table_ = register_parameter("table", at::randn({65, 10}));
-    wave_ = register_parameter("wave", at::randn({10}, at::kComplexFloat));
+    wave_ = register_parameter(
+        "wave", at::randn({10}, config.complex128() ? at::kComplexDouble
+                                                    : at::kComplexFloat));
   }
 
   at::Tensor Logits(const at::Tensor& input) override {

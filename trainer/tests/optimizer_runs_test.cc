@@ -131,8 +131,9 @@ TEST(OptimizerRunsTest, SparseAndComplexParametersLearnAndResume) {
 }
 
 TEST(OptimizerRunsTest, AComplexParameterOfDoublePrecisionResumesAndLoads) {
-  ExpectExactResuming({"trainer.precision=64"});
-  const fs::path wide = Fitted({"trainer.precision=64"});
+  const Overrides doubles = {"trainer.precision=64", "model.complex128=true"};
+  ExpectExactResuming(doubles);
+  const fs::path wide = Fitted(doubles);
   const fs::path narrow =
       Fitted({"model.weights=" + wide.string(), "optimizer.lr=0"});
   EXPECT_TRUE(at::view_as_real(WeightsIn(narrow).at("wave"))
