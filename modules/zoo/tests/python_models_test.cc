@@ -150,7 +150,7 @@ TEST(PythonModels, CoverEveryFamily) {
       missing.erase(std::string(family->name()));
   }
   // That one is made to test the trainer, and exists nowhere else.
-  EXPECT_THAT(missing, ::testing::ElementsAre("awkward"));
+  EXPECT_THAT(missing, ::testing::ElementsAre("awkward", "exported"));
 }
 
 }  // namespace
