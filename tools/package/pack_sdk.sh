@@ -60,6 +60,8 @@ move_libtorch_aside() {
   done
 }
 
+# Each target's shared libraries are named by a linker script, so that any compiler links only those
+# in use. Some of Abseil's register flags as they are loaded.
 write_targets() {
   local name arguments library libraries
   echo "set(Sconce_LIBTORCH_VERSION $(libtorch_version))"
@@ -68,9 +70,11 @@ write_targets() {
   while read -r name arguments; do
     libraries=()
     for library in $(dynamic_entries "$scratch/$name.probe" NEEDED); do
-      belongs_to_system "$library" || libraries+=("$library")
+      [[ ! -e $stage/lib/$library ]] || libraries+=("\"$library\"")
+      [[ $library != libtorch.so ]] || arguments+=" TORCH"
     done
-    echo "_sconce_import($name $arguments SHARED ${libraries[*]})"
+    echo "INPUT(AS_NEEDED(${libraries[*]}))" >"$stage/lib/sconce_$name.ld"
+    echo "_sconce_import($name $arguments)"
   done < <(entries target)
 }
 

@@ -33,7 +33,8 @@ set_target_properties(Sconce::common PROPERTIES
   INTERFACE_COMPILE_OPTIONS "-I${Sconce_PREFIX}/include/pinned"
   INTERFACE_INCLUDE_DIRECTORIES "${Sconce_PREFIX}/include"
   INTERFACE_LINK_LIBRARIES "${CMAKE_DL_LIBS}"
-  INTERFACE_LINK_OPTIONS "-Wl,--push-state,--no-as-needed,${Sconce_PREFIX}/lib/libstdc++.so.6,--pop-state"
+  INTERFACE_LINK_OPTIONS
+    "-Wl,-rpath,${Sconce_PREFIX}/lib;-Wl,--push-state,--no-as-needed,${Sconce_PREFIX}/lib/libstdc++.so.6,--pop-state"
   COMPATIBLE_INTERFACE_STRING "ONE_ABSEIL_PER_PROGRAM;ONE_PROTOBUF_PER_PROGRAM"
   INTERFACE_ONE_ABSEIL_PER_PROGRAM "Sconce's"
   INTERFACE_ONE_PROTOBUF_PER_PROGRAM "Sconce's")
@@ -42,16 +43,13 @@ add_library(Sconce::libtorch INTERFACE IMPORTED)
 
 # Declares Sconce::NAME. Each KEEP symbol holds on to an object file that registers a component.
 function(_sconce_import name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "MAIN;KEEP;SHARED")
+  cmake_parse_arguments(PARSE_ARGV 1 arg TORCH "" "MAIN;KEEP")
   add_library(Sconce::${name} STATIC IMPORTED)
   set_target_properties(Sconce::${name} PROPERTIES IMPORTED_LOCATION "${Sconce_PREFIX}/lib/libsconce.a")
-  foreach(library IN LISTS arg_SHARED)
-    if(EXISTS "${Sconce_PREFIX}/lib/${library}")
-      target_link_libraries(Sconce::${name} INTERFACE "${Sconce_PREFIX}/lib/${library}")
-    elseif(library STREQUAL "libtorch.so")
-      target_link_libraries(Sconce::${name} INTERFACE Sconce::libtorch)
-    endif()
-  endforeach()
+  target_link_libraries(Sconce::${name} INTERFACE "${Sconce_PREFIX}/lib/sconce_${name}.ld")
+  if(arg_TORCH)
+    target_link_libraries(Sconce::${name} INTERFACE Sconce::libtorch)
+  endif()
   list(TRANSFORM arg_KEEP PREPEND "-Wl,--undefined=")
   target_link_options(Sconce::${name} INTERFACE ${arg_KEEP})
   target_link_libraries(Sconce::${name} INTERFACE Sconce::common)
