@@ -103,7 +103,8 @@ check_neighbours() {
   expect 'NOT_FOUND: whole' bazel-bin/neighbours/plain_with_abseil
   build "$@" --compilation_mode=dbg //neighbours:unrelated
   expect_failure 'Assertion.*asserts are on' bazel-bin/neighbours/unrelated
-  grep -q /usr/include/assert.h bazel-bin/neighbours/_objs/unrelated/*.d || fail "/usr/include is lost"
+  # The debugging data names the folder of each header that declares something.
+  grep -qzx /usr/include bazel-bin/neighbours/unrelated || fail "/usr/include is lost"
   ./bazelw test --repository_cache= --copt=-O0 "$@" //neighbours:arguments_test
 }
 
@@ -125,7 +126,8 @@ sconce_binary(name = "two_abseils", srcs = ["status.cc"], deps = [":helper"])
 sconce_library(name = "two_protobufs", deps = ["@stand_in//:protobuf"])
 sconce_test(name = "arguments_test", args = ["$(rootpath status.cc)"], data = ["status.cc"], env = {"WORD": "given"}, torch = False)
 END
-  printf '%s\n' '#include <cassert>' 'int main() { assert(!"asserts are on"); }' >neighbours/unrelated.cc
+  printf '%s\n' '#include <cassert>' '#include <cstdio>' 'int main() { assert(!"asserts are on"); }' \
+    >neighbours/unrelated.cc
   printf '%s\n' '#include <iostream>' '#include "absl/status/status.h"' \
     'int main() { std::cout << absl::NotFoundError("whole"); }' >neighbours/status.cc
   printf '%s\n' '#include <unistd.h>' '#include <cstdlib>' \
