@@ -89,6 +89,7 @@ tidy_targets() {
   [[ -n $targets ]] || return 0
   mapfile -t targets <<<"$targets"
   "$root/bazelw" build --keep_going --show_result=0 "${@:2}" \
+    --extra_toolchains=@sconce//third_party:toolchain \
     --aspects=@sconce//tools/dev:clang_tidy.bzl%clang_tidy --output_groups=clang_tidy \
     --aspects_parameters="config=$(<"$root/.clang-tidy")" --aspects_parameters="plugin=$plugin" \
     -- "${targets[@]}"

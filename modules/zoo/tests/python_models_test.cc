@@ -149,7 +149,8 @@ TEST(PythonModels, CoverEveryFamily) {
     for (const auto* family : fields)
       missing.erase(std::string(family->name()));
   }
-  // That one is made to test the trainer, and exists nowhere else.
+  // The first exists only to test the trainer, and the second has fixtures of
+  // its own.
   EXPECT_THAT(missing, ::testing::ElementsAre("awkward", "exported"));
 }
 
