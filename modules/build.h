@@ -38,7 +38,7 @@ template <typename Base, typename Slot>
 absl::StatusOr<std::shared_ptr<Base>> BuildModule(
     const Slot& slot, const typename Registry<Base>::Context& context = {}) {
   auto built = CatchAsStatus([&]() -> absl::StatusOr<std::shared_ptr<Base>> {
-    const std::shared_ptr<Base> module =
+    std::shared_ptr<Base> module =
         OrThrow(Registry<Base>::Global().Create(slot, context));
     if constexpr (std::is_same_v<Slot, ModelConfig> &&
                   std::is_same_v<typename Registry<Base>::Context, DataSpec>) {

@@ -50,14 +50,12 @@ enum class Misfit : std::uint8_t {
 
 template <typename Base, typename Derived>
 constexpr Misfit MisfitOf() {
-  using Context = typename ContextOf<Base>::Type;
+  using Context = ContextOf<Base>::Type;
   if constexpr (
-      requires(const typename Derived::Config& config, const Context& context) {
+      requires(const Derived::Config& config, const Context& context) {
         Derived::Create(config, context);
       } ||
-      requires(const typename Derived::Config& config) {
-        Derived::Create(config);
-      }) {
+      requires(const Derived::Config& config) { Derived::Create(config); }) {
     return Misfit::kNone;
   } else if constexpr (!std::is_convertible_v<Derived*, Base*>) {
     return Misfit::kNotDerived;
@@ -66,7 +64,7 @@ constexpr Misfit MisfitOf() {
   } else if constexpr (std::is_abstract_v<Derived>) {
     return Misfit::kAbstract;
   } else {
-    using Config = const typename Derived::Config&;
+    using Config = const Derived::Config&;
     return std::is_constructible_v<Derived, Config, const Context&> ||
                    std::is_constructible_v<Derived, Config>
                ? Misfit::kNone

@@ -11,6 +11,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "sconce/base/logging.h"
 #include "sconce/modules/exported/analyze.h"
 
 namespace sconce::internal::exported {
@@ -49,15 +50,6 @@ std::string EntryFor(const Port& port, bool is_first,
   return "target";
 }
 
-void CheckBatchIsDynamic(const Port& port) {
-  TORCH_CHECK(!port.shape.empty() && !port.shape[0].symbol.empty() &&
-                  port.shape[0].min <= 2,
-              "path: the first dimension of ", port.name,
-              " is not free, so a smaller batch would fail; export with an "
-              "example of at least 2 samples, and "
-              "dynamic_shapes=({0: torch.export.Dim.DYNAMIC},) for each input");
-}
-
 void CheckHead(const Port& head, const DataSpec& data) {
   const bool has_tokens = data.vocabulary_size > 0;
   const std::size_t axis = has_tokens ? head.shape.size() - 1 : 1;
@@ -66,15 +58,20 @@ void CheckHead(const Port& head, const DataSpec& data) {
   if (!data.target_names.empty()) {
     TORCH_CHECK(head.shape.size() <= 2 &&
                     std::cmp_equal(width, data.target_names.size()),
-                "the output ", head.name,
+                "the result ", head.name,
                 " must have one value for each of the data's ",
                 data.target_names.size(), " targets, but has ", width);
     return;
   }
   const std::int64_t classes =
       data.num_classes > 0 ? data.num_classes : data.vocabulary_size;
-  TORCH_CHECK(width >= classes, "the output ", head.name, " has ", width,
+  TORCH_CHECK(width >= classes, "the result ", head.name, " has ", width,
               " logits, but the data has ", classes, " classes");
+  if (width > classes && data.num_classes > 0) {
+    LOG(WARNING) << "The exported model has " << width
+                 << " logits, but the data has " << classes
+                 << " classes, so it can predict one that does not exist";
+  }
 }
 
 // A result that may be a loss is never used, or passed over, on a guess.
@@ -164,6 +161,7 @@ TensorDict Binding::Inputs(const Program& program,
         "the batch has no \"target\", which is all that the model takes");
     const at::Tensor& other = inputs.begin()->second;
     std::vector<std::int64_t> shape;
+    shape.reserve(port.shape.size());
     for (const Dimension& dimension : port.shape)
       shape.push_back(!dimension.symbol.empty() &&
                               symbols.contains(dimension.symbol)

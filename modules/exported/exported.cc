@@ -12,6 +12,7 @@
 #include "sconce/modules/exported/exported.pb.h"
 #include "sconce/modules/exported/network.h"
 #include "sconce/modules/loss/criterion.h"
+#include "sconce/modules/published_weights.h"
 #include "sconce/registry/registry.h"
 
 namespace sconce::internal::exported {
@@ -33,7 +34,10 @@ void CheckNames(const char* field, const std::string& name,
               absl::StrJoin(names, ", "));
 }
 
-class Exported : public Network, public WithCriterion, public CustomPrediction {
+class Exported : public Network,
+                 public WithCriterion,
+                 public CustomPrediction,
+                 public PublishedWeights {
  public:
   using Config = ExportedConfig;
 
@@ -124,6 +128,9 @@ class Exported : public Network, public WithCriterion, public CustomPrediction {
       return {};
     return {{"accuracy", criterion().Accuracy(logits, target)}};
   }
+
+  // This lets weights from Python lack the scaling of the targets.
+  PublishedLayout published_layout() const override { return {}; }
 
  private:
   const Binding& binding() const {

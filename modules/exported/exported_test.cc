@@ -25,6 +25,7 @@
 #include "sconce/modules/monitor.h"
 #include "sconce/modules/surgery.h"
 #include "sconce/modules/tree/frozen_batch_norms.h"
+#include "sconce/modules/weights.h"
 
 namespace sconce::internal::exported {
 namespace {
@@ -126,6 +127,15 @@ TEST(ExportedTest, MatchesPyTorchInBothModesAtAnotherBatchSize) {
     EXPECT_EQ(StateDict(model).size(), expected.Under("state/").size());
     ExpectClose(expected.Under("state/"), StateDict(model));
   }
+}
+
+TEST(ExportedTest, BatchNormRefusesOneValueForEachChannel) {
+  Bare model("features");
+  const TensorDict one = {{"x", at::ones({1, 4})}, {"more.sign", at::ones(1)}};
+  EXPECT_THAT(CatchAsStatus([&] { model.Run(one); }),
+              FailsWith(HasSubstr("more than 1 value per channel")));
+  model.eval();
+  EXPECT_EQ(model.Run(one).at("pair.0").size(0), 1);
 }
 
 TEST(ExportedTest, ConstantsAndCastsFollowTheRunsPrecision) {
@@ -250,6 +260,7 @@ TEST(ExportedTest, RegressesInTheTargetsUnits) {
                                    {.target_names = {"y"},
                                     .target_means = {100},
                                     .target_deviations = {2}}));
+  ASSERT_OK(LoadWeights(*model, Fixture("regressor")));
   const TensorDict state = StateDict(*model);
   const at::Tensor x = at::randn({3, 2});
   EXPECT_TRUE(

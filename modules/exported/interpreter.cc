@@ -32,6 +32,12 @@ IValue Converted(IValue value, const c10::TypePtr& type) {
 void TakeOptions(const torch::nn::BatchNorm2dImpl& norm, Stack& stack) {
   constexpr std::size_t kMomentum = 6;
   constexpr std::size_t kEpsilon = 7;
+  const at::Tensor& input = stack[0].toTensor();
+  // Python checks this before it calls the operator.
+  TORCH_CHECK(
+      !norm.is_training() || input.numel() != input.size(1),
+      "Expected more than 1 value per channel when training, got input size ",
+      input.sizes());
   const auto& momentum = norm.options.momentum();
   stack[kMomentum] =
       momentum.has_value()

@@ -237,6 +237,15 @@ TensorDict SampleIn(std::string bytes) {
 
 }  // namespace
 
+void CheckBatchIsDynamic(const Port& port) {
+  TORCH_CHECK(!port.shape.empty() && !port.shape[0].symbol.empty() &&
+                  port.shape[0].min <= 2,
+              "path: the first dimension of ", port.name,
+              " is not free, so a smaller batch would fail; export with an "
+              "example of at least 2 samples, and "
+              "dynamic_shapes=({0: torch.export.Dim.DYNAMIC},) for each input");
+}
+
 std::string ChooseOutput(const Program& program, const std::string& name,
                          bool scalar) {
   std::vector<std::string> fitting;

@@ -73,6 +73,9 @@ struct Program {
   TensorDict sample;
 };
 
+// Throws unless an input takes a batch of any size.
+void CheckBatchIsDynamic(const Port& port);
+
 // Among the floating outputs that are scalars, or those that are not, returns
 // `name` if it is there, or else the name of the only one, or nothing.
 std::string ChooseOutput(const Program& program, const std::string& name,

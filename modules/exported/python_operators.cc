@@ -14,16 +14,18 @@ using Operands = std::vector<IValue>;
 
 bool IsWhole(const IValue& number) { return number.isInt() || number.isBool(); }
 
-// A long double holds every int64 exactly.
-long double Wide(const IValue& number) {
+// NOLINTNEXTLINE(google-runtime-float): it holds every int64 exactly.
+using Exact = long double;
+
+Exact Wide(const IValue& number) {
   const at::Scalar scalar = number.toScalar();
-  if (IsWhole(number)) return static_cast<long double>(scalar.toLong());
+  if (IsWhole(number)) return static_cast<Exact>(scalar.toLong());
   return scalar.toDouble();
 }
 
 double Real(const IValue& number) { return number.toScalar().toDouble(); }
 
-IValue Whole(long double number) {
+IValue Whole(Exact number) {
   TORCH_CHECK(std::abs(number) < 0x1p63L,
               "a size overflows, or is divided by zero");
   return static_cast<std::int64_t>(number);

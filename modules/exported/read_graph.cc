@@ -173,10 +173,9 @@ class Reader {
 
   Argument ReadArgument(std::string_view key, const Json& content) const {
     if (IsList(key)) {
-      const std::string_view item_key = key == "as_int_lists" ? "as_ints"
-                                        : key == "as_nested_tensors"
-                                            ? "as_tensors"
-                                            : key.substr(0, key.size() - 1);
+      std::string_view item_key = key.substr(0, key.size() - 1);
+      if (key == "as_int_lists") item_key = "as_ints";
+      if (key == "as_nested_tensors") item_key = "as_tensors";
       Argument list = {.kind = Kind::kList};
       for (const Json& item : content)
         list.items.push_back(ReadArgument(item_key, item));

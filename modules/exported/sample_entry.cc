@@ -73,6 +73,7 @@ ZooEntry SampleEntry(const std::filesystem::path& path, bool freeze_unreached) {
         ReadProgram(path), std::filesystem::exists(eval_path)
                                ? std::optional(ReadProgram(eval_path))
                                : std::nullopt);
+    for (const Port& port : model->program().inputs) CheckBatchIsDynamic(port);
     if (freeze_unreached) model->FreezeUnreached();
     return model;
   };

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "absl/functional/overload.h"
+#include "absl/status/status_macros.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/substitute.h"
@@ -34,6 +35,24 @@ bool TakesNextArgument(const Flag& flag) {
          !std::holds_alternative<std::optional<std::string>*>(flag.target);
 }
 
+absl::Status Assign(const Flag& flag, const std::string& result,
+                    const std::vector<std::string>& guarded) {
+  const bool has_value = result.ends_with('\0');
+  const std::string value = result.substr(0, has_value ? result.size() - 1 : 0);
+  const bool took_a_flag =
+      result.starts_with("--") && std::ranges::count(guarded, result) > 0;
+  if (TakesNextArgument(flag) && (value.empty() || took_a_flag))
+    return UsageError(flag.name, " needs a value");
+  if (has_value && std::holds_alternative<bool*>(flag.target))
+    return UsageError(flag.name, " takes no value");
+  std::visit(absl::Overload(
+                 [](bool* on) { *on = true; },
+                 [&](std::vector<std::string>* all) { all->push_back(value); },
+                 [&](auto* last) { *last = value; }),
+             flag.target);
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<std::string>> ParseFlags(
@@ -61,21 +80,7 @@ absl::StatusOr<std::vector<std::string>> ParseFlags(
   }
   for (const Flag& flag : flags) {
     for (const std::string& result : app[flag.name]->results()) {
-      const bool has_value = result.ends_with('\0');
-      const std::string value =
-          result.substr(0, has_value ? result.size() - 1 : 0);
-      const bool took_a_flag =
-          result.starts_with("--") && std::ranges::count(guarded, result) > 0;
-      if (TakesNextArgument(flag) && (value.empty() || took_a_flag))
-        return UsageError(flag.name, " needs a value");
-      if (has_value && std::holds_alternative<bool*>(flag.target))
-        return UsageError(flag.name, " takes no value");
-      std::visit(absl::Overload([](bool* on) { *on = true; },
-                                [&](std::vector<std::string>* all) {
-                                  all->push_back(value);
-                                },
-                                [&](auto* last) { *last = value; }),
-                 flag.target);
+      ABSL_RETURN_IF_ERROR(Assign(flag, result, guarded));
     }
   }
   return words;

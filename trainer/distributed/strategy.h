@@ -56,6 +56,7 @@ class Strategy {
 
   // These give every rank what rank 0 has.
   virtual std::string Broadcast(std::string bytes) { return bytes; }
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): restoring changes it.
   virtual void BroadcastState(StateRegistry /*state*/) {}
   virtual void BroadcastCheckpoint(Checkpoint& /*checkpoint*/) {}
   virtual void BroadcastWeights(Model& /*model*/) {}

@@ -93,6 +93,7 @@ absl::Status WriteImageFiles(FileSystem& files, const Path& run_dir,
   for (const auto& [name, image] : images) {
     if (std::max(image.size(1), image.size(2)) > kLongestPngSide) continue;
     std::string png;
+    // NOLINTNEXTLINE(modernize-type-traits): it mistakes a structured binding.
     ABSL_RETURN_IF_ERROR(CatchAsStatus([&] { png = EncodePng(image); }));
     const Path folder = ImagesFolder(run_dir) / ImageFolderName(name);
     ABSL_RETURN_IF_ERROR(MakeFolders(files, folder));

@@ -20,6 +20,7 @@
 #include "sconce/trainer/options/resolve.h"
 #include "sconce/trainer/progress.h"
 #include "sconce/trainer/run/checkpoint_parts.h"
+#include "sconce/trainer/run/model_files.h"
 #include "sconce/trainer/run/summary_file.h"
 #include "sconce/trainer/trainer_options.pb.h"
 
@@ -198,7 +199,10 @@ Start FindStart(const ExperimentConfig& config, const RunFolder* folder,
   Start start = folder != nullptr
                     ? FindStartIn(folder->path(), config, files, console)
                     : Start{.config = config};
-  if (start.finished.has_value() || start.resume.has_value()) return start;
+  if (start.finished.has_value() || start.resume.has_value()) {
+    CheckModelFiles(files, folder->path(), start.config);
+    return start;
+  }
   const std::string& branch = config.trainer().resume_from_checkpoint();
   if (branch.empty()) return {.config = WithValuesOfRun(start.config, nullptr)};
   InContext("trainer.resume_from_checkpoint",

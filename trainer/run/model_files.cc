@@ -18,6 +18,8 @@ namespace {
 
 using Path = std::filesystem::path;
 
+constexpr std::uint64_t kPieceBytes = std::uint64_t{4} << 20;
+
 // Passes each kept path, which `visit` may change, and the place of its copy. A
 // copy's name has a number, since two files may have one name.
 void ForEachKept(ExperimentConfig& config, const Path& run_dir,
@@ -40,8 +42,20 @@ void ForEachKept(ExperimentConfig& config, const Path& run_dir,
       });
 }
 
+bool AreEqual(const ReadableFile& a, const ReadableFile& b) {
+  bool equal = a.size() == b.size();
+  for (std::uint64_t offset = 0; equal && offset < a.size();
+       offset += kPieceBytes) {
+    std::string ours(std::min(kPieceBytes, a.size() - offset), '\0');
+    std::string theirs = ours;
+    OrThrow(a.ReadAt(offset, ours));
+    OrThrow(b.ReadAt(offset, theirs));
+    equal = ours == theirs;
+  }
+  return equal;
+}
+
 absl::Status Copy(const ReadableFile& from, WritableFile& to) {
-  constexpr std::uint64_t kPieceBytes = std::uint64_t{4} << 20;
   std::string piece;
   for (std::uint64_t offset = 0; offset < from.size(); offset += piece.size()) {
     piece.resize(std::min(kPieceBytes, from.size() - offset));
@@ -64,6 +78,19 @@ void SaveModelFiles(FileSystem& files, const Path& run_dir,
     OrThrow(MakeFolders(files, copy.parent_path()));
     OrThrow(WriteFileAtomically(
         files, copy, [&](WritableFile& to) { return Copy(*source, to); }));
+  });
+}
+
+void CheckModelFiles(FileSystem& files, const Path& run_dir,
+                     ExperimentConfig config) {
+  ForEachKept(config, run_dir, [&](const std::string& path, const Path& copy) {
+    const auto named = files.OpenForReading(path);
+    const auto kept = files.OpenForReading(copy);
+    if (!named.ok() || !kept.ok() || AreEqual(**named, **kept)) return;
+    throw StatusError(absl::FailedPreconditionError(
+        absl::StrCat(path, ": has changed since ", run_dir.string(),
+                     " began; start a new run, or move that file away to go on "
+                     "with the run's own copy")));
   });
 }
 

@@ -18,6 +18,10 @@ void SaveModelFiles(FileSystem& files, const std::filesystem::path& run_dir,
                     ExperimentConfig config,
                     const std::filesystem::path& former_run);
 
+// Refuses a file that is still there, but differs from the run's copy.
+void CheckModelFiles(FileSystem& files, const std::filesystem::path& run_dir,
+                     ExperimentConfig config);
+
 // Returns `config` with the paths of the run's copies, where it has them.
 ExperimentConfig WithModelFilesOf(FileSystem& files,
                                   const std::filesystem::path& run_dir,

@@ -48,6 +48,11 @@ TEST(ExportedTest, ResumesExactlyBranchesAndPredictsAfterItsFileHasGone) {
                 .metrics.at("test/accuracy"),
             0.9);
   ASSERT_OK(FitUntilSignal(Config(archive), 25, {.run_dir = parts}));
+  WriteTestFile(archive, ReadTestFile(CopyOfFixture("auxiliary")));
+  for (const fs::path& run : {whole, parts}) {
+    EXPECT_THAT(FitQuietly(Config(archive), {.run_dir = run}),
+                FailsWith(HasSubstr("has changed since")));
+  }
   fs::remove(archive);
   EXPECT_THAT(FitQuietly(Config(CopyOfFixture("noisy")), {.run_dir = parts}),
               FailsWith(HasSubstr("model.path")));

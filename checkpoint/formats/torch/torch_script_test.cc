@@ -225,7 +225,8 @@ TEST_F(TorchScriptTest, DepthAndCyclesNeedNoStack) {
 TEST_F(TorchScriptTest, SharedPartsCannotMultiplyTheWork) {
   std::string doubled = net_;
   for (int i = 0; i < 80; ++i) {
-    doubled = Module("Box", {{"a", doubled + "q\x01"}, {"b", "h\x01"}});
+    doubled += "q\x01";
+    doubled = Module("Box", {{"a", doubled}, {"b", "h\x01"}});
   }
   ExpectRefused(Archive(doubled), "repeats shared parts");
 
