@@ -68,6 +68,13 @@ const ScheduleConfig& ScheduleOf(const ExperimentConfig& config, int index) {
                     : config.extra_optimizers(index - 1).schedule();
 }
 
+// Returns the start of the path of an optimizer's fields.
+std::string FieldOf(int optimizer) {
+  return optimizer == 0
+             ? ""
+             : absl::StrCat("extra_optimizers[", optimizer - 1, "].");
+}
+
 }  // namespace
 
 ScheduleLengths::ScheduleLengths(const ExperimentConfig& config,
@@ -106,10 +113,7 @@ ScheduleLengths::ScheduleLengths(const ExperimentConfig& config,
     }
     CheckEvenEpochs(schedule, trainer);
     if (!lengths_.contains(i) || ends.now == kEndless)
-      CheckLearnsOn(
-          schedule,
-          i == 0 ? "" : absl::StrCat("extra_optimizers[", i - 1, "]."), ends,
-          plan.StepsPerEpoch());
+      CheckLearnsOn(schedule, FieldOf(i), ends, plan.StepsPerEpoch());
   }
 }
 

@@ -119,7 +119,7 @@ TEST(OptimizersTest, AgreeWithPyTorchOnSparseDenseAndComplexParameters) {
              {-0.0212364398, 0.0158460488, -0.5429116099, -0.0112818761}}}) {
     const at::Tensor ours =
         internal::ReferenceProblem::Solve(one.optimizer, one.clip_val);
-    auto theirs = one.weights.begin();
+    const auto* theirs = one.weights.begin();
     for (const int i : {3, 20, 34, 45})
       EXPECT_NEAR(ours[i].item<double>(), *theirs++, one.tolerance)
           << one.optimizer << ", weight " << i;
