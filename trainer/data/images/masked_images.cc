@@ -332,8 +332,7 @@ absl::StatusOr<LoadedImages> LoadMaskedImages(const ImagesConfig& config,
   ABSL_RETURN_IF_ERROR(loaded.SetSplits(
       plan, sets, {train.identities, val.identities, test.identities},
       [&](const at::Tensor& indices) {
-        // NOLINTNEXTLINE(modernize-type-traits): it mistakes a structured
-        // binding.
+        // NOLINTNEXTLINE(modernize-type-traits): it mistakes a binding.
         return OrThrow(CountPixels(train, indices, classes, spec.num_classes));
       }));
   return loaded;
