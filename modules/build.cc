@@ -6,9 +6,11 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/status/status_macros.h"
 #include "absl/strings/cord.h"
 #include "absl/strings/str_cat.h"
 #include "sconce/config/validate.h"
+#include "sconce/modules/adapters/lora.h"
 #include "sconce/modules/loss/criterion.h"
 #include "sconce/modules/tree/module_records.h"
 #include "sconce/modules/tree/skip_weights.h"
@@ -75,6 +77,23 @@ absl::Status ApplyConfiguredWeights(torch::nn::Module& module,
     if (SkipWeights::active()) return absl::OkStatus();
   }
   return WithContext(LoadWeights(module, weights).status(), "weights");
+}
+
+absl::Status ApplyWeightsAndLora(torch::nn::Module& model,
+                                 const ModelConfig& slot) {
+  if (!slot.has_lora()) return ApplyConfiguredWeights(model, slot.weights());
+  const std::optional<std::string> under_adapters =
+      BaseOfAdapters(slot.weights());
+  const std::string base = under_adapters.value_or(slot.weights());
+  // No checkpoint holds the base, so it is loaded even to resume.
+  if (!base.empty())
+    ABSL_RETURN_IF_ERROR(
+        WithContext(LoadWeights(model, base).status(), "the adapters' base"));
+  ABSL_RETURN_IF_ERROR(WithContext(
+      CatchAsStatus([&] { AddLora(model, slot.lora(), base); }), "lora"));
+  return under_adapters.has_value()
+             ? ApplyConfiguredWeights(model, slot.weights())
+             : absl::OkStatus();
 }
 
 absl::Status ApplyConfiguredLoss(torch::nn::Module& model,

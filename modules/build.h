@@ -20,6 +20,10 @@ absl::Status ApplyConfiguredWeights(torch::nn::Module& module,
 absl::Status ApplyConfiguredLoss(torch::nn::Module& model,
                                  const ModelConfig& slot, const DataSpec& data);
 
+// Loads the slot's `weights`, and adds its `lora`.
+absl::Status ApplyWeightsAndLora(torch::nn::Module& model,
+                                 const ModelConfig& slot);
+
 // Returns the error of building `slot`. If that came from a slot inside it, the
 // message now starts with that slot's field.
 absl::Status WithPathOfSlot(absl::Status error,
@@ -29,8 +33,8 @@ absl::Status WithPathOfSlot(absl::Status error,
 
 // Builds the registered `Base` that `slot` holds, passing it `context`, and
 // then loads the slot's `weights` as LoadWeights does. `slot` is a ModelConfig,
-// whose `loss` is applied too, a ModuleConfig, or a slot of your own with a
-// `weights` field. In a constructor:
+// whose `loss` and `lora` are applied too, a ModuleConfig, or a slot of your
+// own with a `weights` field. In a constructor:
 //
 //   auto encoder = OrThrow(BuildModule<Layer>(config.encoder()));
 //   encoder_ = AddChild("encoder", encoder);
@@ -44,7 +48,11 @@ absl::StatusOr<std::shared_ptr<Base>> BuildModule(
                   std::is_same_v<typename Registry<Base>::Context, DataSpec>) {
       OrThrow(internal::ApplyConfiguredLoss(*module, slot, context));
     }
-    OrThrow(internal::ApplyConfiguredWeights(*module, slot.weights()));
+    if constexpr (std::is_same_v<Slot, ModelConfig>) {
+      OrThrow(internal::ApplyWeightsAndLora(*module, slot));
+    } else {
+      OrThrow(internal::ApplyConfiguredWeights(*module, slot.weights()));
+    }
     return module;
   });
   if (built.ok()) return built;

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "sconce/modules/tap.h"
+#include "sconce/modules/tree/running_module.h"
 
 namespace sconce {
 namespace internal {
@@ -32,6 +33,8 @@ struct ChildSlot {
   TensorFunction stand_in;
   void* (*cast)(torch::nn::Module&) = nullptr;
   bool maps_tensor = false;
+  // If set, its result for the child's input is added to the child's.
+  TensorFunction adapter;
   std::shared_ptr<TapPoint> tap_point = std::make_shared<TapPoint>();
 };
 
@@ -51,6 +54,7 @@ class Child {
   template <typename... Arguments>
   auto operator()(Arguments&&... arguments) const {
     TORCH_CHECK(slot_ != nullptr, "this Child was never assigned");
+    const internal::RunningModule running(slot_->module.get());
     return slot_->tap_point->Call(
         [&] { return Forward(std::forward<Arguments>(arguments)...); });
   }
@@ -78,6 +82,9 @@ class Child {
                   std::is_invocable_v<internal::TensorFunction, Arguments...>) {
       if (slot_->typed == nullptr) [[unlikely]] {
         return slot_->stand_in(arguments...);
+      }
+      if (slot_->adapter) [[unlikely]] {
+        return (**this).forward(arguments...) + slot_->adapter(arguments...);
       }
     }
     return (**this).forward(std::forward<Arguments>(arguments)...);

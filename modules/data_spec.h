@@ -49,6 +49,8 @@ struct DataSpec {
   // A Regressor centres in 32 bits even where that loses digits. It is set for
   // runs of format version 1, which were trained that way.
   bool float32_targets = false;
+  // Whether ids beyond the vocabulary can be written out too. It is not stored.
+  bool shows_any_token = false;
 
   // Whether "input" holds tokens, and "target" something else than the next.
   bool has_labelled_tokens() const {

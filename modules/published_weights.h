@@ -30,6 +30,10 @@ struct PublishedLayout {
     std::vector<Value> values;
     // What a Transformers config.json means by having none of the keys.
     std::optional<Value> implied = std::nullopt;
+    // If set, the setting applies only to files with this model_type.
+    std::string model_type = {};
+    // What null means, if that is not the same as no key.
+    std::optional<Value> if_null = std::nullopt;
   };
 
   // For the file's names that the module lacks. Any of them may apply, in this

@@ -92,6 +92,10 @@ absl::Status SetTrainable(torch::nn::Module& root, std::string_view pattern,
     if (!parameter.is_floating_point() && !parameter.is_complex()) continue;
     parameter.set_requires_grad(trainable);
     if (!trainable) parameter.mutable_grad().reset();
+    // It may change from now on, so checkpoints must hold it.
+    if (auto* const records = internal::RecordsOf(&root);
+        trainable && records != nullptr && records->base)
+      records->base->parameters.erase(parameter.unsafeGetTensorImpl());
   }
   return absl::OkStatus();
 }

@@ -10,6 +10,7 @@
 #include "google/protobuf/text_format.h"
 #include "sconce/base/status.h"
 #include "sconce/checkpoint/any_weights.h"
+#include "sconce/modules/adapters/frozen_base.h"
 #include "sconce/modules/find.h"
 #include "sconce/modules/pretrained/published_files.h"
 #include "sconce/modules/tree/complex_pairs.h"
@@ -102,7 +103,8 @@ TensorDict PrepareToAssign(const TensorFile& file, const TensorDict& targets) {
 absl::StatusOr<LoadReport> Assign(torch::nn::Module& module,
                                   const TensorFile& file,
                                   Strictness strictness) {
-  const TensorDict targets = StateDict(module);
+  ABSL_ASSIGN_OR_RETURN(const TensorDict targets,
+                        internal::TargetsFor(module, file));
   const TensorDict sources = PrepareToAssign(file, targets);
   const auto* const published = dynamic_cast<const PublishedWeights*>(&module);
   if (published == nullptr) return AssignTensors(sources, targets, strictness);
@@ -176,10 +178,13 @@ absl::StatusOr<LoadReport> internal::LoadWeightsFrom(torch::nn::Module& module,
 
 TensorFile WeightsOf(torch::nn::Module& module, std::int64_t epoch,
                      std::int64_t step) {
-  TensorFile file = {.tensors = internal::Complex128AsPairs(StateDict(module)),
-                     .metadata = {{"epoch", absl::StrCat(epoch)},
-                                  {"step", absl::StrCat(step)}}};
+  TensorFile file = {
+      .tensors = internal::Complex128AsPairs(
+          internal::WithoutFrozenBase(module, StateDict(module))),
+      .metadata = {{"epoch", absl::StrCat(epoch)},
+                   {"step", absl::StrCat(step)}}};
   SetHistory(internal::HistoryOf(module), file);
+  internal::NameFrozenBase(module, file);
   return file;
 }
 
@@ -201,6 +206,17 @@ absl::StatusOr<TensorFile> internal::ReadNamedWeights(
   return file;
 }
 
+std::optional<std::string> internal::BaseOfAdapters(std::string_view weights) {
+  // A published model's folder is not read just to ask.
+  std::error_code ignored;
+  if (weights.empty() ||
+      std::filesystem::exists(std::filesystem::path(weights) / "config.json",
+                              ignored))
+    return std::nullopt;
+  const absl::StatusOr<TensorFile> file = ReadNamedWeights(weights);
+  return file.ok() ? BaseSourceOf(*file) : std::nullopt;
+}
+
 absl::Status internal::RestoreWeights(torch::nn::Module& module,
                                       const TensorFile& file) {
   return CatchAsStatus([&]() -> absl::Status {
@@ -208,7 +224,7 @@ absl::Status internal::RestoreWeights(torch::nn::Module& module,
     const StepPoint last = LastStepOf(file);
     ABSL_RETURN_IF_ERROR(ReplayHistory(module, history, last));
     ABSL_RETURN_IF_ERROR(LoadSkippedNonModules(module));
-    const TensorDict targets = StateDict(module);
+    ABSL_ASSIGN_OR_RETURN(const TensorDict targets, TargetsFor(module, file));
     ABSL_RETURN_IF_ERROR(
         AssignTensors(PrepareToAssign(file, targets), targets).status());
     UpdateTree(module, last.epoch, last.step, /*on_load_weights=*/true);

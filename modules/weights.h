@@ -4,6 +4,8 @@
 #include <torch/nn/module.h>
 
 #include <cstdint>
+#include <optional>
+#include <string>
 #include <string_view>
 
 #include "absl/status/statusor.h"
@@ -38,6 +40,10 @@ absl::StatusOr<TensorFile> ReadNamedWeights(std::string_view weights);
 absl::StatusOr<LoadReport> LoadWeightsFrom(torch::nn::Module& module,
                                            const TensorFile& file,
                                            Strictness strictness);
+
+// If a model with adapters wrote them, it returns the `weights` of that model's
+// base, which may be empty.
+std::optional<std::string> BaseOfAdapters(std::string_view weights);
 
 // Makes a freshly built `module` exactly what it was when WeightsOf saw it.
 absl::Status RestoreWeights(torch::nn::Module& module, const TensorFile& file);

@@ -145,11 +145,25 @@ std::int64_t Print(Inference& inference, const PredictionInputs& inputs,
                    std::ostream& out) {
   PredictionEncoder encoder(OutputFormat::kConsole);
   std::int64_t rows = 0;
-  inference.Predict(inputs, [&](const PredictedBatch& batch) {
-    out << encoder.Encode(batch) << std::flush;
+  // It is what has been printed of the text that is being written.
+  std::string shown;
+  const auto show = [&](const std::string& text) {
+    out << (text.starts_with(shown) ? text.substr(shown.size()) : "\n" + text)
+        << std::flush;
     TORCH_CHECK(out.good(), "the standard output cannot be written");
-    rows += batch.size;
-  });
+    shown = text;
+  };
+  inference.Predict(
+      inputs,
+      [&](const PredictedBatch& batch) {
+        show(encoder.Encode(batch));
+        shown.clear();
+        rows += batch.size;
+      },
+      [&](const std::string& text) {
+        // The next token may complete a character.
+        if (text.starts_with(shown) && !text.ends_with("\uFFFD")) show(text);
+      });
   return rows;
 }
 

@@ -51,9 +51,10 @@ struct PredictionSummary {
   std::string device;
 };
 
-// What `train` runs its four commands through. This class is Sconce's own
-// trainer. For another, override what differs, and register it with
-// SCONCE_REGISTER(sconce::Engine, ...), for a config that extends EngineConfig.
+// What `train` runs fit, validate, test and predict through. This class is
+// Sconce's own trainer. For another, override what differs, and register it
+// with SCONCE_REGISTER(sconce::Engine, ...), for a config that extends
+// EngineConfig.
 class Engine {
  public:
   // The one that `config.engine` chooses, or this one.

@@ -13,6 +13,7 @@
 #include <string>
 #include <vector>
 
+#include "sconce/modules/adapters/graph_linear.h"
 #include "sconce/modules/exported/python_operators.h"
 #include "sconce/modules/tap.h"
 
@@ -84,6 +85,12 @@ struct Node {
   std::optional<std::size_t> mode_argument;
   // If set, a batch norm takes its momentum and epsilon from it.
   const torch::nn::BatchNorm2dImpl* batch_norm = nullptr;
+  // The module at `module_path`, if there is one.
+  const torch::nn::Module* module = nullptr;
+  // If set, the node multiplies its argument `linear_input` by this layer's
+  // weight.
+  const GraphLinear* linear = nullptr;
+  std::size_t linear_input = 0;
 };
 
 struct Graph {

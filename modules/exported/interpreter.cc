@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "sconce/modules/tree/running_module.h"
 
 namespace sconce::internal::exported {
 namespace {
@@ -60,6 +61,8 @@ class Frame {
       for (const Argument& argument : node.arguments)
         stack.push_back(Load(argument));
       try {
+        const RunningModule running(
+            node.module != nullptr ? node.module : RunningModule::current());
         Call(node, stack);
         StoreResults(node, stack);
       } catch (c10::Error& error) {
@@ -162,7 +165,12 @@ class Frame {
       IValue& mode = stack[*node.mode_argument];
       mode = mode.isBool() ? IValue(false) : IValue(0.0);
     }
+    const bool is_adapted = node.linear != nullptr && node.linear->adapter;
+    const at::Tensor input =
+        is_adapted ? stack[node.linear_input].toTensor() : at::Tensor();
     op.callBoxed(stack);
+    if (is_adapted)
+      stack[0] = stack[0].toTensor() + node.linear->adapter(input);
   }
 
   void CallGraph(const Graph& graph, Stack& stack) const {

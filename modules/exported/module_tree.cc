@@ -23,6 +23,7 @@ namespace {
 namespace nn = torch::nn;
 
 constexpr int kMostNesting = 64;
+constexpr std::string_view kLinear = "aten.linear.default";
 
 std::pair<std::string, std::string> ParentAndName(const std::string& path) {
   const std::size_t dot = path.rfind('.');
@@ -51,6 +52,18 @@ class StateIndex {
  private:
   std::map<int, State*> by_value_;
 };
+
+// Returns the path of the linear layer that `node` runs, or nothing. GPT-2's
+// layers call addmm.
+std::string LinearOf(const Node& node, const StateIndex& index) {
+  if (node.target != kLinear && node.target != "aten.addmm.default") return "";
+  const State* const weight =
+      index.Find(node, node.target == kLinear ? "weight" : "mat2");
+  if (weight == nullptr || weight->kind != State::Kind::kParameter ||
+      weight->tensor.dim() != 2)
+    return "";
+  return weight->name == node.module_path + ".weight" ? node.module_path : "";
+}
 
 // Each parameter gets memory of its own, which would silently untie two
 // different views of one.
@@ -90,6 +103,7 @@ class Builder {
         (evaluation != nullptr && evaluation->graph.needs_strides);
     for (const Node& node : training_.graph.nodes) {
       if (node.target == "aten.batch_norm.default") PrepareBatchNorm(node);
+      PrepareLinear(node);
       const State* const weight = index_.Find(node, "weight");
       if (!keeps_strides && node.target.starts_with("aten.conv2d.") &&
           weight != nullptr && weight->tensor.dim() == 4)
@@ -102,9 +116,11 @@ class Builder {
     for (State& state : training_.state) Register(state);
     BindModes(training_.graph, /*is_outermost=*/true);
     BindTaps(training_.graph);
+    BindModules(training_);
     if (evaluation == nullptr) return;
     for (State& state : evaluation->state) Share(state);
     BindTaps(evaluation->graph);
+    BindModules(*evaluation);
   }
 
  private:
@@ -150,6 +166,25 @@ class Builder {
     norms_[path] = norm.ptr();
   }
 
+  void PrepareLinear(const Node& node) {
+    const std::string path = LinearOf(node, index_);
+    if (path.empty() || linears_.contains(path)) return;
+    linears_[path] = std::make_shared<GraphLinear>();
+    linears_[path]->inputs_first = node.target != kLinear;
+  }
+
+  void BindModules(Program& program) {
+    const StateIndex index(program);
+    for (Node& node : program.graph.nodes) {
+      if (modules_.contains(node.module_path))
+        node.module = modules_[node.module_path];
+      const auto linear = linears_.find(LinearOf(node, index));
+      if (linear == linears_.end()) continue;
+      node.linear = linear->second.get();
+      node.linear_input = node.target == kLinear ? 0 : 1;
+    }
+  }
+
   nn::Module& ModuleAt(const std::string& path) {
     if (const auto found = modules_.find(path); found != modules_.end())
       return *found->second;
@@ -157,6 +192,7 @@ class Builder {
                 "its modules nest more than ", kMostNesting, " deep");
     const auto [parent, name] = ParentAndName(path);
     std::shared_ptr<nn::Module> module = std::make_shared<Module>();
+    if (linears_.contains(path)) module = linears_[path];
     if (norms_.contains(path)) module = norms_[path];
     return *(modules_[path] =
                  ModuleAt(parent).register_module(name, module).get());
@@ -232,6 +268,7 @@ class Builder {
   std::map<std::string, State*> by_name_;
   std::map<std::string, nn::Module*> modules_;
   std::map<std::string, std::shared_ptr<nn::Module>> norms_;
+  std::map<std::string, std::shared_ptr<GraphLinear>> linears_;
   // These go by the identity of a tensor in the archive, which tied tensors
   // share.
   std::map<std::string, at::Tensor> tensors_;

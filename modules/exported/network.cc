@@ -17,10 +17,6 @@
 namespace sconce::internal::exported {
 namespace {
 
-// PyTorch never proves a graph right for the sizes 0 and 1, and so reports 2 as
-// the least.
-constexpr std::int64_t kLeastProven = 2;
-
 std::string ShapeOf(const Port& port) {
   const auto write = [](std::string* text, const Dimension& dimension) {
     absl::StrAppend(

@@ -239,7 +239,7 @@ TensorDict SampleIn(std::string bytes) {
 
 void CheckBatchIsDynamic(const Port& port) {
   TORCH_CHECK(!port.shape.empty() && !port.shape[0].symbol.empty() &&
-                  port.shape[0].min <= 2,
+                  port.shape[0].min <= kLeastProven,
               "path: the first dimension of ", port.name,
               " is not free, so a smaller batch would fail; export with an "
               "example of at least 2 samples, and "

@@ -17,6 +17,10 @@
 
 namespace sconce::internal::exported {
 
+// PyTorch never proves a graph right for the sizes 0 and 1, and so reports 2 as
+// the least.
+inline constexpr std::int64_t kLeastProven = 2;
+
 struct Dimension {
   // The example's size.
   std::int64_t size = 0;

@@ -1,7 +1,9 @@
-// Attention without dropout, and with no mask but the causal one.
+// Attention with no mask but the causal one, and with dropout only on packed
+// sequences.
 
 #include <ATen/ATen.h>
 #include <ATen/ExpandUtils.h>
+#include <ATen/record_function.h>
 
 #include <cmath>
 #include <optional>
@@ -10,6 +12,7 @@
 
 #include "sconce/modules/kernels/attention_problem.h"
 #include "sconce/modules/kernels/node.h"
+#include "sconce/modules/kernels/packed_attention.h"
 #include "sconce/modules/kernels/replacement.h"
 
 namespace sconce::internal::kernels {
@@ -31,8 +34,8 @@ at::Tensor NewHeads(const at::Tensor& like) {
 
 class AttentionBackward : public KernelNode {
  public:
-  explicit AttentionBackward(const AttentionProblem& problem)
-      : problem_(problem) {}
+  explicit AttentionBackward(AttentionProblem problem)
+      : problem_(std::move(problem)) {}
 
   std::string name() const override { return "sconce::AttentionBackward"; }
 
@@ -59,6 +62,32 @@ class AttentionBackward : public KernelNode {
   AttentionProblem problem_;
 };
 
+AttentionProblem ProblemOf(const at::Tensor& q, const at::Tensor& k,
+                           bool causal, std::optional<double> scale) {
+  return {.samples = q.size(0),
+          .heads = q.size(1),
+          .groups = k.size(1),
+          .form = {.queries = q.size(2),
+                   .keys = k.size(2),
+                   .width = q.size(3),
+                   .causal = causal,
+                   .scale = static_cast<float>(
+                       scale.value_or(1 / std::sqrt(q.size(3))))}};
+}
+
+at::Tensor Attend(const AttentionProblem& problem, const at::Tensor& q,
+                  const at::Tensor& k, const at::Tensor& v) {
+  at::Tensor result = NewHeads(q);
+  const at::Tensor normalizers = problem.Forward(
+      {HeadsOf(Read(q), q), HeadsOf(Read(k), k), HeadsOf(Read(v), v)},
+      HeadsOf(Write(result), result));
+  if (auto* node = Attach<AttentionBackward>(result, {&q, &k, &v}, problem)) {
+    for (const at::Tensor* saved : {&q, &k, &v, &normalizers})
+      node->Save(*saved);
+  }
+  return result;
+}
+
 std::optional<at::Tensor> Attention(const at::Tensor& q, const at::Tensor& k,
                                     const at::Tensor& v,
                                     const std::optional<at::Tensor>& mask,
@@ -70,29 +99,28 @@ std::optional<at::Tensor> Attention(const at::Tensor& q, const at::Tensor& k,
       (grouped ? q.size(1) % k.size(1) != 0 : q.size(1) != k.size(1))) {
     return std::nullopt;
   }
-  const AttentionProblem problem = {
-      .samples = q.size(0),
-      .heads = q.size(1),
-      .groups = k.size(1),
-      .form = {.queries = q.size(2),
-               .keys = k.size(2),
-               .width = q.size(3),
-               .causal = causal,
-               .scale = static_cast<float>(
-                   scale.value_or(1 / std::sqrt(q.size(3))))}};
+  const AttentionProblem problem = ProblemOf(q, k, causal, scale);
   if (!problem.Suits()) return std::nullopt;
-  at::Tensor result = NewHeads(q);
-  const at::Tensor normalizers = problem.Forward(
-      {HeadsOf(Read(q), q), HeadsOf(Read(k), k), HeadsOf(Read(v), v)},
-      HeadsOf(Write(result), result));
-  if (auto* node = Attach<AttentionBackward>(result, {&q, &k, &v}, problem)) {
-    for (const at::Tensor* saved : {&q, &k, &v, &normalizers})
-      node->Save(*saved);
-  }
-  return result;
+  return Attend(problem, q, k, v);
 }
 const Replacement<at::_ops::scaled_dot_product_attention, Attention> kAttention;
 
 }  // namespace
+
+std::optional<at::Tensor> PackedAttention(
+    const at::Tensor& q, const at::Tensor& k, const at::Tensor& v,
+    const PackedAttentionOptions& options) {
+  if (!FastKernels::enabled() || !IsPlain(q) || !IsPlain(k) || !IsPlain(v))
+    return std::nullopt;
+  RECORD_FUNCTION("sconce::packed_attention",
+                  std::vector<c10::IValue>({q, k, v}));
+  AttentionProblem problem = ProblemOf(q, k, options.causal, options.scale);
+  problem.starts = options.starts;
+  problem.samples = std::ssize(options.starts) - 1;
+  problem.form.dropout = static_cast<float>(options.dropout);
+  if (options.dropout > 0)
+    problem.form.seed = at::empty({}, at::kLong).random_().item<std::int64_t>();
+  return Attend(problem, q, k, v);
+}
 
 }  // namespace sconce::internal::kernels

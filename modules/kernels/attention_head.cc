@@ -108,6 +108,40 @@ struct Sight {
   std::int64_t query;
 };
 
+// Returns dropout's factors for one key and the vector of queries from `query`
+// on. They are a hash of their place, so that the backward pass needs no stored
+// mask.
+template <typename V>
+SCONCE_INLINE inline V Kept(const AttentionForm& form, std::int64_t key,
+                            std::int64_t query) {
+  using Bits = Vector<std::uint32_t, kLanes<V>>;
+  Bits bits =
+      __builtin_convertvector(LaneNumbers<V>(), Bits) +
+      static_cast<std::uint32_t>(key * form.queries + query + form.seed);
+  bits = (bits ^ (bits >> 16)) * 0x85ebca6bU +
+         static_cast<std::uint32_t>(form.seed >> 32);
+  bits = (bits ^ (bits >> 13)) * 0xc2b2ae35U;
+  bits = (bits ^ (bits >> 16)) * 0x9e3779b1U;
+  return bits >= static_cast<std::uint32_t>(form.dropout * 0x1p32)
+             ? V(1 / (1 - form.dropout))
+             : V(0.0f);
+}
+
+// Applies dropout to a block's weights, or to their gradients.
+void Drop(const AttentionForm& form, const Block& block, float* weights) {
+  if (form.dropout == 0) return;
+  Vectorized([=]<typename V>() SCONCE_INLINE {
+    for (std::int64_t key = 0; key < block.keys; ++key) {
+      ForEachVector<V>(
+          block.queries, [&](std::int64_t j, auto part) SCONCE_INLINE {
+            float* const weight = weights + key * block.stride + j;
+            part.Store(weight,
+                       part.Load(weight) * Kept<V>(form, key, block.first + j));
+          });
+    }
+  });
+}
+
 // Turns scores into weights.
 void Softmax(const AttentionForm& form, const Block& block, float* scores,
              float* normalizers) {
@@ -227,6 +261,7 @@ void AttendHead(const AttentionForm& form, const Head& head, OutputRows result,
     const Block block = BlockAt(form, first, lookahead);
     Score(form, block, near.keys, near.queries, scores);
     Softmax(form, block, scores, normalizers);
+    Drop(form, block, scores);
     MixKeys(form, block, scores, near.values, result);
   }
 }
@@ -247,7 +282,9 @@ void DifferentiateHead(const AttentionForm& form, const Head& head,
     const Block block = BlockAt(form, first, lookahead);
     Score(form, block, near.keys, near.queries, weights);
     Score(form, block, near.values, gradient, slopes);
+    Drop(form, block, slopes);
     DifferentiateSoftmax(form, block, normalizers, weights, slopes);
+    Drop(form, block, weights);
     MixQueries(form, block, weights, gradient, value_sums);
     MixQueries(form, block, slopes, near.queries, key_sums);
     MixKeys(form, block, slopes, near.keys, results.queries);

@@ -17,6 +17,9 @@ struct AttentionForm {
   // Query i sees the keys 0 to i.
   bool causal = false;
   float scale = 1;
+  // The share of the weights to drop. Which they are follows from `seed`.
+  float dropout = 0;
+  std::uint64_t seed = 0;
 };
 
 // Each has a row for a position, and `width` columns.

@@ -9,51 +9,75 @@
 namespace sconce::internal::kernels {
 namespace {
 
+// One head of one sample.
 struct Place {
   std::int64_t sample;
+  std::int64_t position;
   std::int64_t head;
   std::int64_t group;
+  // Where its normalizers start.
+  std::int64_t normalizers;
+  AttentionForm form;
 };
 
 template <typename Float>
-Matrix In(const Heads<Float>& heads, std::int64_t sample, std::int64_t head) {
-  const auto& strides = heads.strides;
-  return {heads.data + sample * strides[0] + head * strides[1], strides[2],
-          strides[3]};
-}
-
-OutputRows Out(const Heads<float>& heads, std::int64_t sample,
-               std::int64_t head) {
-  const auto& strides = heads.strides;
-  return {heads.data + sample * strides[0] + head * strides[1], strides[2]};
+Float* DataAt(const Heads<Float>& heads, const Place& at, std::int64_t head) {
+  return heads.data + at.sample * heads.strides[0] + head * heads.strides[1] +
+         at.position * heads.strides[2];
 }
 
 template <typename Float>
-Head HeadAt(const Triple<Float>& all, Place at) {
-  return {In(all[0], at.sample, at.head), In(all[1], at.sample, at.group),
-          In(all[2], at.sample, at.group)};
+Matrix In(const Heads<Float>& heads, const Place& at, std::int64_t head) {
+  return {DataAt(heads, at, head), heads.strides[2], heads.strides[3]};
+}
+
+OutputRows Out(const Heads<float>& heads, const Place& at, std::int64_t head) {
+  return {DataAt(heads, at, head), heads.strides[2]};
+}
+
+template <typename Float>
+Head HeadAt(const Triple<Float>& all, const Place& at) {
+  return {In(all[0], at, at.head), In(all[1], at, at.group),
+          In(all[2], at, at.group)};
+}
+
+Place PlaceOf(const AttentionProblem& problem, std::int64_t number) {
+  const std::int64_t sample = number / problem.heads % problem.samples;
+  const std::int64_t head = number % problem.heads;
+  Place at = {sample,
+              0,
+              head,
+              head / (problem.heads / problem.groups),
+              number * 2 * problem.form.queries,
+              problem.form};
+  if (problem.starts.empty()) return at;
+  at.sample = 0;
+  at.position = problem.starts[sample];
+  at.form.queries = at.form.keys = problem.starts[sample + 1] - at.position;
+  at.form.seed += number * 0x9e3779b97f4a7c15;
+  at.normalizers = 2 * (at.position * problem.heads + head * at.form.queries);
+  return at;
 }
 
 int TasksOf(const AttentionProblem& problem) {
   constexpr std::int64_t kMultiplicationsPerThread = 65536;
   const AttentionForm& form = problem.form;
   return TasksFor(
-      problem.samples * problem.heads * form.queries * form.keys * form.width,
+      problem.heads * form.queries * form.keys * form.width * problem.samples /
+          (problem.starts.empty() ? 1 : problem.samples * problem.samples),
       kMultiplicationsPerThread);
 }
 
-// Calls `body(number, place, next place)`, and for a group's heads in order.
+// Calls `body(place, next place)`, and for a group's heads in order.
 template <typename Body>
 void ForEachHead(const AttentionProblem& problem, const Body& body) {
   const std::int64_t size = problem.heads / problem.groups;
-  const auto place = [&](std::int64_t i) {
-    const std::int64_t head = i % problem.heads;
-    return Place{i / problem.heads % problem.samples, head, head / size};
-  };
   ShareOut(
       problem.samples * problem.groups, TasksOf(problem), [&](Range groups) {
-        for (std::int64_t i = groups.begin * size; i < groups.end * size; ++i)
-          body(i, place(i), place(i + 1));
+        for (std::int64_t i = groups.begin * size; i < groups.end * size; ++i) {
+          if (const Place at = PlaceOf(problem, i); at.form.queries > 0)
+            body(at, PlaceOf(problem, i + 1));
+        }
       });
 }
 
@@ -79,17 +103,17 @@ bool AttentionProblem::Suits() const {
 
 at::Tensor AttentionProblem::Forward(const Triple<const float>& in,
                                      const Heads<float>& result) const {
-  at::Tensor normalizers = NewFloats({samples, heads, 2, form.queries});
-  ForEachHead(*this, [&, first = Write(normalizers)](std::int64_t i, Place at,
-                                                     Place next) {
+  at::Tensor normalizers =
+      NewFloats({starts.empty() ? samples : 1, heads, 2, form.queries});
+  ForEachHead(*this, [&, first = Write(normalizers)](const Place& at,
+                                                     const Place& next) {
     Lookahead lookahead;
-    if (IsShort(form)) {
-      Expect(form, HeadAt(in, next), lookahead);
-      lookahead.Add(In(result, next.sample, next.head), form.queries,
-                    form.width);
+    if (IsShort(next.form)) {
+      Expect(next.form, HeadAt(in, next), lookahead);
+      lookahead.Add(In(result, next, next.head), next.form.queries, form.width);
     }
-    AttendHead(form, HeadAt(in, at), Out(result, at.sample, at.head),
-               first + i * 2 * form.queries, lookahead);
+    AttendHead(at.form, HeadAt(in, at), Out(result, at, at.head),
+               first + at.normalizers, lookahead);
   });
   return normalizers;
 }
@@ -98,28 +122,40 @@ void AttentionProblem::Backward(const Triple<const float>& in,
                                 const at::Tensor& normalizers,
                                 const Heads<const float>& gradient,
                                 const Triple<float>& out) const {
-  ForEachHead(*this, [&, first = Read(normalizers)](std::int64_t i, Place at,
-                                                    Place next) {
+  ForEachHead(*this, [&, first = Read(normalizers)](const Place& at,
+                                                    const Place& next) {
     Lookahead lookahead;
-    if (IsShort(form)) {
-      Expect(form, HeadAt(out, at), lookahead);
-      Expect(form, HeadAt(in, next), lookahead);
-      lookahead.Add(In(gradient, next.sample, next.head), form.queries,
+    if (IsShort(at.form) && IsShort(next.form)) {
+      Expect(at.form, HeadAt(out, at), lookahead);
+      Expect(next.form, HeadAt(in, next), lookahead);
+      lookahead.Add(In(gradient, next, next.head), next.form.queries,
                     form.width);
     }
-    DifferentiateHead(form, HeadAt(in, at), first + i * 2 * form.queries,
-                      In(gradient, at.sample, at.head),
-                      {.queries = Out(out[0], at.sample, at.head),
-                       .keys = Out(out[1], at.sample, at.group),
-                       .values = Out(out[2], at.sample, at.group),
+    DifferentiateHead(at.form, HeadAt(in, at), first + at.normalizers,
+                      In(gradient, at, at.head),
+                      {.queries = Out(out[0], at, at.head),
+                       .keys = Out(out[1], at, at.group),
+                       .values = Out(out[2], at, at.group),
                        .shared = at.head % (heads / groups) != 0},
                       lookahead);
   });
 }
 
 at::Tensor AttentionProblem::Stock(const std::vector<at::Tensor>& in) const {
-  return at::scaled_dot_product_attention(
-      in[0], in[1], in[2], {}, 0, form.causal, form.scale, groups != heads);
+  TORCH_CHECK(form.dropout == 0,
+              "packed attention with dropout has no second derivative; set "
+              "trainer.stock_kernels");
+  const auto attend = [&](std::int64_t start, std::int64_t end) {
+    return at::scaled_dot_product_attention(
+        in[0].slice(2, start, end), in[1].slice(2, start, end),
+        in[2].slice(2, start, end), {}, 0, form.causal, form.scale,
+        groups != heads);
+  };
+  if (starts.empty()) return attend(0, std::max(form.queries, form.keys));
+  std::vector<at::Tensor> parts(samples);
+  for (std::int64_t i = 0; i < samples; ++i)
+    parts[i] = attend(starts[i], starts[i + 1]);
+  return at::cat(parts, 2);
 }
 
 }  // namespace sconce::internal::kernels

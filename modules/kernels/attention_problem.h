@@ -43,6 +43,9 @@ struct AttentionProblem {
   // Of heads that share keys and values.
   std::int64_t groups = 0;
   AttentionForm form;
+  // If set, the samples lie end to end in the first, from these positions on,
+  // and `form` has all of them.
+  std::vector<std::int64_t> starts = {};
 };
 
 }  // namespace sconce::internal::kernels

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "sconce/modules/kernels/packed_attention.h"
 #include "sconce/modules/kernels/rotation.h"
 #include "sconce/modules/layers/transformer_parts.h"
 
@@ -11,7 +12,8 @@ namespace sconce::internal::transformer {
 
 AttentionMask PaddingMask(const at::Tensor& real) {
   if (!real.defined()) return {};
-  return {.values = real.to(at::kBool).unsqueeze(1).unsqueeze(1)};
+  return {.values = real.to(at::kBool).unsqueeze(1).unsqueeze(1),
+          .seen = AttentionMask::Seen::kAll};
 }
 
 AttentionMask CausalMask(const at::Tensor& tokens, const at::Tensor& real,
@@ -26,16 +28,13 @@ AttentionMask CausalMask(const at::Tensor& tokens, const at::Tensor& real,
       at::ones({queries, past + queries}, tokens.options().dtype(at::kBool))
           .tril_(past);
   if (is_windowed) seen.triu_(past - window + 1);
-  return {.values = real.defined() ? seen & PaddingMask(real).values : seen};
+  return {.values = real.defined() ? seen & PaddingMask(real).values : seen,
+          .seen = is_windowed ? AttentionMask::Seen::kSome
+                              : AttentionMask::Seen::kEarlier};
 }
 
-Rotation::Rotation(const at::Tensor& frequencies, std::int64_t first_position,
-                   std::int64_t positions) {
-  const at::Tensor angles =
-      at::arange(first_position, first_position + positions,
-                 frequencies.options())
-          .view({-1, 1, 1}) *
-      frequencies;
+Rotation::Rotation(const at::Tensor& frequencies, const at::Tensor& positions) {
+  const at::Tensor angles = positions.view({-1, 1, 1}) * frequencies;
   const at::Tensor sines = angles.sin();
   cosines_ = angles.cos().repeat({1, 1, 2});
   signed_sines_ = at::cat({-sines, sines}, -1);
@@ -85,9 +84,21 @@ at::Tensor AttentionCore::Attend(const at::Tensor& queries,
     return (rotation == nullptr ? heads : rotation->Apply(heads))
         .transpose(1, 2);
   };
-  const at::Tensor q = by_head(queries, inputs.rotation);
+  at::Tensor q = by_head(queries, inputs.rotation);
   at::Tensor k = by_head(keys, inputs.rotation);
   at::Tensor v = by_head(values, nullptr);
+  const double dropout = is_training() ? dropout_ : 0;
+  if (inputs.packing != nullptr) {
+    if (inputs.mask.seen != AttentionMask::Seen::kSome) {
+      const auto packed = kernels::PackedAttention(
+          q, k, v,
+          {inputs.packing->starts(),
+           inputs.mask.seen == AttentionMask::Seen::kEarlier, dropout, scale_});
+      if (packed.has_value()) return packed->transpose(1, 2).flatten(2);
+    }
+    for (at::Tensor* const heads : {&q, &k, &v})
+      *heads = inputs.packing->Unpack(heads->transpose(1, 2)).transpose(1, 2);
+  }
   if (inputs.cache != nullptr) {
     if (k.defined()) inputs.cache->Append(k, v);
     k = inputs.cache->keys();
@@ -106,11 +117,12 @@ at::Tensor AttentionCore::Attend(const at::Tensor& queries,
                     .flatten(1, 2);
     }
   }
-  return at::scaled_dot_product_attention(
-             q, k, v, mask, is_training() ? dropout_ : 0, inputs.mask.causal,
-             scale_, /*enable_gqa=*/k.size(1) != q.size(1))
-      .transpose(1, 2)
-      .flatten(2);
+  const at::Tensor mixed = at::scaled_dot_product_attention(
+                               q, k, v, mask, dropout, inputs.mask.causal,
+                               scale_, /*enable_gqa=*/k.size(1) != q.size(1))
+                               .transpose(1, 2)
+                               .flatten(2);
+  return inputs.packing != nullptr ? inputs.packing->Pack(mixed) : mixed;
 }
 
 std::optional<at::Tensor> AttentionCore::AttendInBranch(
@@ -125,14 +137,19 @@ std::optional<at::Tensor> AttentionCore::AttendInBranch(
 }
 
 Attention::Attention(const AttentionOptions& options)
-    : AttentionCore(options.head_width, options.dropout, options.scale) {
+    : AttentionCore(options.head_width, options.dropout, options.scale),
+      head_size_(options.head_width) {
   TORCH_CHECK(options.heads % options.key_value_heads == 0,
               "key_value_heads is ", options.key_value_heads,
               ", which does not divide the ", options.heads, " heads");
   const auto add = [&](const AttentionOptions::Projection& projection,
                        std::int64_t inputs, std::int64_t outputs) {
-    return AddChild(projection.name, NormalLinear(inputs, outputs, options.bias,
-                                                  projection.deviation));
+    return AddChild(projection.name,
+                    NormalLinear(inputs, outputs,
+                                 &projection == &options.projections.back()
+                                     ? options.output_bias
+                                     : options.bias,
+                                 projection.deviation));
   };
   const auto& [query, key, value, output] = options.projections;
   const std::int64_t inner = options.heads * options.head_width;
@@ -141,15 +158,26 @@ Attention::Attention(const AttentionOptions& options)
   key_ = add(key, options.width, shared);
   value_ = add(value, options.width, shared);
   if (!output.name.empty()) output_ = add(output, inner, options.width);
+  if (!options.head_norm_epsilon.has_value()) return;
+  query_norm_ = AddChild(
+      "q_norm", std::make_shared<Norm>(head_size_, *options.head_norm_epsilon,
+                                       Norm::Kind::kRms));
+  key_norm_ = AddChild(
+      "k_norm", std::make_shared<Norm>(head_size_, *options.head_norm_epsilon,
+                                       Norm::Kind::kRms));
 }
 
 at::Tensor Attention::forward(const at::Tensor& x,
                               const AttentionInputs& inputs) {
-  const at::Tensor queries = query_(x);
+  const auto normed = [&](const Child<Norm>& norm, const at::Tensor& heads) {
+    return norm ? norm(heads.unflatten(2, {-1, head_size_})).flatten(2) : heads;
+  };
+  const at::Tensor queries = normed(query_norm_, query_(x));
   const at::Tensor& source = inputs.memory.defined() ? inputs.memory : x;
   const bool is_cached = inputs.memory.defined() && inputs.cache != nullptr &&
                          inputs.cache->length() > 0;
-  const at::Tensor keys = is_cached ? at::Tensor() : key_(source);
+  const at::Tensor keys =
+      is_cached ? at::Tensor() : normed(key_norm_, key_(source));
   const at::Tensor values = is_cached ? at::Tensor() : value_(source);
   const at::Tensor mixed = Attend(queries, keys, values, inputs);
   return output_ ? output_(mixed) : mixed;

@@ -14,6 +14,8 @@
 #include <vector>
 
 #include "sconce/modules/kernels/branch.h"
+#include "sconce/modules/layers/packing.h"
+#include "sconce/modules/layers/transformer_parts.h"
 #include "sconce/modules/module.h"
 
 namespace sconce::internal::transformer {
@@ -25,6 +27,9 @@ struct AttentionMask {
   at::Tensor values;
   // The plain triangle, which needs no `values` and has a faster kernel.
   bool causal = false;
+  // It says what `values` leaves of each sequence's real tokens, so that packed
+  // ones need no mask.
+  enum class Seen : std::uint8_t { kSome, kAll, kEarlier } seen = Seen::kSome;
 };
 
 // Hides the keys where `real`, [samples, keys] or undefined, is 0.
@@ -40,8 +45,7 @@ AttentionMask CausalMask(const at::Tensor& tokens, const at::Tensor& real,
 class Rotation {
  public:
   // `frequencies` has one value for each pair.
-  Rotation(const at::Tensor& frequencies, std::int64_t first_position,
-           std::int64_t positions);
+  Rotation(const at::Tensor& frequencies, const at::Tensor& positions);
 
   // `heads` is [samples, positions, heads, head_width].
   at::Tensor Apply(const at::Tensor& heads) const;
@@ -73,6 +77,9 @@ struct AttentionInputs {
   KeyValueCache* cache = nullptr;
   // If defined, keys and values come from this other sequence.
   at::Tensor memory;
+  // If set, the inputs and the result are packed, and `mask` is that of the
+  // padded batch.
+  const Packing* packing = nullptr;
 };
 
 // Attention between projections that a subclass makes. Surgery's option "p" is
@@ -120,6 +127,10 @@ struct AttentionOptions {
   std::int64_t key_value_heads = 0;
   std::int64_t head_width = 0;
   bool bias = true;
+  bool output_bias = bias;
+  // If set, each head's queries and keys pass through an RMS norm with this
+  // epsilon.
+  std::optional<double> head_norm_epsilon;
   double dropout = 0;
   std::optional<double> scale;
 };
@@ -136,6 +147,9 @@ class Attention : public AttentionCore {
   Child<torch::nn::LinearImpl> key_;
   Child<torch::nn::LinearImpl> value_;
   Child<torch::nn::LinearImpl> output_;
+  Child<Norm> query_norm_;
+  Child<Norm> key_norm_;
+  std::int64_t head_size_;
 };
 
 // Throws unless `heads` divides `width`.

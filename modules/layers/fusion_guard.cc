@@ -16,7 +16,7 @@ void FusionGuard::Remember(torch::nn::Module& module) {
 
 bool FusionGuard::can_fuse() const {
   return std::ranges::all_of(parts_, [](const Part& part) {
-    return part.slot->tap_point->idle() &&
+    return part.slot->tap_point->idle() && !part.slot->adapter &&
            part.slot->module == part.original.lock();
   });
 }

@@ -53,13 +53,12 @@ Module& AddGroup(Module& parent, const std::string& name) {
   return *parent.register_module(name, std::make_shared<Module>());
 }
 
-at::Tensor EmbedPositions(const Child<torch::nn::EmbeddingImpl>& table,
-                          std::int64_t context, const at::Tensor& tokens,
-                          std::int64_t first) {
+at::Tensor PositionsOf(const at::Tensor& tokens, std::int64_t context,
+                       std::int64_t first) {
   const std::int64_t end = first + tokens.size(1);
   TORCH_CHECK(end <= context, "context is ", context, ", but the input has ",
               end, " tokens");
-  return table(at::arange(first, end, tokens.options()));
+  return at::arange(first, end, tokens.options());
 }
 
 }  // namespace sconce::internal::transformer

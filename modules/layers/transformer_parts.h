@@ -89,11 +89,10 @@ std::vector<Child<Block>> AddBlocks(Module& parent, const std::string& name,
   return blocks;
 }
 
-// The embeddings of the positions of `tokens`, which follow `first` others.
-// Throws if they run past `context`.
-at::Tensor EmbedPositions(const Child<torch::nn::EmbeddingImpl>& table,
-                          std::int64_t context, const at::Tensor& tokens,
-                          std::int64_t first = 0);
+// Returns the positions of `tokens`, which follow `first` others. It throws if
+// they run past `context`.
+at::Tensor PositionsOf(const at::Tensor& tokens, std::int64_t context,
+                       std::int64_t first = 0);
 
 // float32 in place of a 16-bit type, for sums and angles.
 inline at::ScalarType AtLeastFloat(at::ScalarType type) {

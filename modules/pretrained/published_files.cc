@@ -4,6 +4,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <optional>
+#include <ranges>
 #include <string>
 #include <vector>
 
@@ -12,9 +13,10 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "sconce/base/files.h"
+#include "sconce/base/json_object.h"
 #include "sconce/base/logging.h"
 #include "sconce/base/status.h"
+#include "sconce/modules/pretrained/published_folder.h"
 #include "sconce/modules/tree/patterns.h"
 
 namespace sconce::internal {
@@ -164,7 +166,14 @@ std::string Contradiction(const Json& config, const Setting& setting) {
                             ? " and no option for that"
                             : absl::StrCat(" (set ", setting.field, ")"));
   };
+  if (!setting.model_type.empty() &&
+      ValueOr<Json>(config, "model_type", setting.model_type) !=
+          setting.model_type)
+    return "";
   for (const std::string& key : setting.keys) {
+    if (setting.if_null.has_value() && config.contains(key) &&
+        config[key].is_null())
+      return compare(key, AsJson(*setting.if_null));
     if (const Json* theirs = Lookup(config, key)) return compare(key, *theirs);
   }
   if (!setting.implied.has_value() || !config.contains("model_type")) return "";
@@ -202,30 +211,41 @@ absl::StatusOr<LoadReport> AssignPublished(const TensorDict& from,
   return report;
 }
 
+std::string LastHeadOf(const TensorDict& own, const PublishedLayout& layout) {
+  for (const std::string& head :
+       std::views::reverse(layout.replaceable_heads)) {
+    if (!own.Under(head + ".").empty()) return head;
+  }
+  return "";
+}
+
+std::map<std::string, std::string> OwnNames(
+    const std::vector<std::string>& names, const TensorDict& own,
+    const PublishedLayout& layout) {
+  std::map<std::string, std::string> found;
+  for (const std::string& name : names)
+    found[name] = OwnName(name, own, layout);
+  return found;
+}
+
+std::string PublishedName(std::string own, const PublishedLayout& layout) {
+  for (const PublishedLayout::Rename& rename :
+       std::views::reverse(layout.renames))
+    own = Renamed(own, {rename.to, rename.from}).value_or(own);
+  return own;
+}
+
 absl::Status CheckPublishedSettings(const std::filesystem::path& weights,
                                     const PublishedLayout& layout) {
-  constexpr std::uint64_t kMostBytes = 64 << 20;
-  const std::string name = weights.filename();
-  std::error_code ignored;
-  const bool is_in_folder =
-      !std::filesystem::is_directory(weights, ignored) &&
-      (name.starts_with("model.") || name.starts_with("pytorch_model."));
-  const std::filesystem::path path =
-      (is_in_folder ? weights.parent_path() : weights) / "config.json";
-  if (layout.settings.empty() || !std::filesystem::exists(path, ignored)) {
-    return absl::OkStatus();
-  }
-  ABSL_ASSIGN_OR_RETURN(const std::string text,
-                        ReadFile(LocalFileSystem(), path, kMostBytes));
-  const Json config = Json::parse(text, nullptr, /*allow_exceptions=*/false);
-  if (!config.is_object()) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        path.string(), ": is not a JSON object; download it again"));
-  }
+  const std::filesystem::path folder = FolderOfWeights(weights);
+  if (layout.settings.empty() || folder.empty()) return absl::OkStatus();
+  const std::filesystem::path path = folder / "config.json";
+  ABSL_ASSIGN_OR_RETURN(const Json config, ReadJsonObject(path));
   std::vector<std::string> faults;
   for (const Setting& setting : layout.settings) {
     std::string fault = Contradiction(config, setting);
-    if (!fault.empty()) faults.push_back(std::move(fault));
+    if (!fault.empty() && std::ranges::count(faults, fault) == 0)
+      faults.push_back(std::move(fault));
   }
   if (faults.empty()) return absl::OkStatus();
   return absl::InvalidArgumentError(

@@ -4,6 +4,9 @@
 #define SCONCE_MODULES_PRETRAINED_PUBLISHED_FILES_H_
 
 #include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -19,6 +22,19 @@ absl::StatusOr<LoadReport> AssignPublished(const TensorDict& from,
                                            const TensorDict& to,
                                            const PublishedLayout& layout,
                                            Strictness strictness);
+
+// Returns the path of the layer that gives a module's classes or quantities, or
+// nothing. `own` are its tensors.
+std::string LastHeadOf(const TensorDict& own, const PublishedLayout& layout);
+
+// Returns, for each name in a published file, that among `own` which it stands
+// for, or else itself.
+std::map<std::string, std::string> OwnNames(
+    const std::vector<std::string>& names, const TensorDict& own,
+    const PublishedLayout& layout);
+
+// Undoes each of the layout's renames that applies, from the last.
+std::string PublishedName(std::string own, const PublishedLayout& layout);
 
 // Compares the layout's settings with the config.json, if there is one, of the
 // model's folder that `weights` is, or in which it has a usual name.

@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 
@@ -18,6 +19,16 @@ namespace sconce::internal {
 struct StepPoint {
   std::int64_t epoch = 0;
   std::int64_t step = 0;
+};
+
+// The parameters under a model's adapters. They never change, so its weights
+// leave them out.
+struct FrozenBase {
+  std::set<const void*> parameters;
+  // Of their names and values, as they were loaded.
+  std::string checksum;
+  // The `weights` that they came from, if any.
+  std::string source;
 };
 
 // The books that a Module keeps for the rest of this package.
@@ -42,6 +53,8 @@ struct ModuleRecords {
   std::string weights;
   // Whether they are yet to be loaded, because of a SkipWeights.
   bool weights_skipped = false;
+  // It is set on a model with adapters.
+  std::optional<FrozenBase> base;
 };
 
 // Gives a Module its records, without this header knowing Module.

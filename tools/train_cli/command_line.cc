@@ -10,12 +10,13 @@ namespace {
 using internal::UsageError;
 
 constexpr std::string_view kUsage =
-    R"(Usage: train [fit|validate|test|predict] [FLAG]... [PATH=VALUE]...
+    R"(Usage: train [fit|validate|test|predict|export] [FLAG]... [PATH=VALUE]...
 
   fit        Trains, validates, and tests the best checkpoint. The default.
   validate   Evaluates saved weights on the validation data.
   test       Evaluates saved weights on the test data.
   predict    Runs saved weights on new inputs, given as data.path=NEW.
+  export     Writes saved weights for ONNX, Transformers or PEFT.
 
   --config=FILE      A config in text format or JSON; several are merged in
                      order. Without one, fit learns the built-in digits, and
@@ -24,6 +25,9 @@ constexpr std::string_view kUsage =
                      fit makes a numbered folder under runs/.
   --checkpoint=WHICH The saved weights: best (the default), last or a path.
   --output=FILE      For predict: a .csv, .jsonl or .npy file; else it prints.
+                     For export: a .onnx file, or a new folder.
+  --format=NAME      For export to a folder: transformers or peft.
+  --dtype=NAME       For transformers: float32, bfloat16 or float16.
   --print_config     Prints the resolved config, and exits.
   --help=PATH        Describes a part of the config, such as trainer, model,
                      model.mlp or optimizer.lr; --help=. describes the top.
@@ -39,12 +43,13 @@ absl::StatusOr<Command> ParseCommand(const std::string& word) {
   if (word == "validate") return Command::kValidate;
   if (word == "test") return Command::kTest;
   if (word == "predict") return Command::kPredict;
+  if (word == "export") return Command::kExport;
   if (word.ends_with(".txtpb") || word.ends_with(".json")) {
     return UsageError("to use a config, write --config=", word);
   }
   return UsageError(
       "\"", word,
-      "\" is neither fit, validate, test or predict, nor PATH=VALUE");
+      "\" is neither fit, validate, test, predict or export, nor PATH=VALUE");
 }
 
 }  // namespace
@@ -59,6 +64,8 @@ absl::StatusOr<CommandLine> ParseCommandLine(
       {"--run_dir", &line.run_dir},
       {"--checkpoint", &line.checkpoint},
       {"--output", &line.output},
+      {"--format", &line.format},
+      {"--dtype", &line.dtype},
       {"--print_config", &line.print_config},
       {"--help", &line.help}};
   ABSL_ASSIGN_OR_RETURN(const auto words,
@@ -75,12 +82,15 @@ absl::StatusOr<CommandLine> ParseCommandLine(
   }
   if (line.command == Command::kFit && !line.checkpoint.empty()) {
     return UsageError(
-        "--checkpoint is for validate, test and predict; fit takes "
+        "--checkpoint is for validate, test, predict and export; fit takes "
         "trainer.resume_from_checkpoint or model.weights");
   }
+  if (line.command == Command::kExport) return line;
   if (line.command != Command::kPredict && !line.output.empty()) {
-    return UsageError("--output is for predict");
+    return UsageError("--output is for predict and export");
   }
+  if (!line.format.empty() || !line.dtype.empty())
+    return UsageError("--format and --dtype are for export");
   return line;
 }
 

@@ -13,7 +13,7 @@
 
 namespace sconce::train_cli {
 
-enum class Command : std::uint8_t { kFit, kValidate, kTest, kPredict };
+enum class Command : std::uint8_t { kFit, kValidate, kTest, kPredict, kExport };
 
 struct CommandLine {
   Command command = Command::kFit;
@@ -22,6 +22,8 @@ struct CommandLine {
   std::filesystem::path run_dir;
   std::string checkpoint;
   std::filesystem::path output;
+  std::string format;
+  std::string dtype;
   bool print_config = false;
   // It is empty for a plain --help.
   std::optional<std::string> help;

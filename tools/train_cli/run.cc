@@ -18,6 +18,7 @@
 #include "sconce/trainer/distributed/distributed.h"
 #include "sconce/trainer/distributed/launch/cluster.h"
 #include "sconce/trainer/engine.h"
+#include "sconce/trainer/export/export.h"
 #include "sconce/trainer/load/trained_model.h"
 #include "sconce/trainer/logging/console.h"
 #include "sconce/trainer/run/folder.h"
@@ -123,6 +124,18 @@ int Predict(Engine& engine, const ExperimentConfig& config,
   return kDone;
 }
 
+int ExportModel(const ExperimentConfig& config, const CommandLine& line,
+                const Surroundings& surroundings) {
+  const auto result =
+      Export(config, WeightsOf(line), {line.output, line.format, line.dtype});
+  if (!result.ok()) return surroundings.Fail(result.status(), kBadInput);
+  internal::EscapingStream out(surroundings.out);
+  out << "Weights: " << result->source << '\n';
+  for (const std::string& note : result->notes) out << note << '\n';
+  out << "Wrote " << line.output.string() << '\n';
+  return kDone;
+}
+
 int Evaluate(Engine& engine, const ExperimentConfig& config,
              const CommandLine& line, const Surroundings& surroundings) {
   const auto result = line.command == Command::kTest
@@ -180,6 +193,8 @@ int RunCommand(std::span<const std::string> arguments,
                                    "trainer.devices, and use no launcher"),
         kBadInput);
   }
+  if (line->command == Command::kExport)
+    return ExportModel(config, *line, surroundings);
   const auto engine = Engine::For(config);
   if (!engine.ok()) return surroundings.Fail(engine.status(), kBadInput);
   if (line->command == Command::kPredict) {

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "sconce/base/logging.h"
+#include "sconce/modules/adapters/frozen_base.h"
 #include "sconce/modules/find.h"
 #include "sconce/registry/registry.h"
 #include "sconce/trainer/callback.h"
@@ -54,8 +55,10 @@ class Ema : public Callback {
                                          static_cast<double>(10 + updates));
   }
 
-  TensorDict WeightsOf(const Model& model) const {
-    return config_.use_buffers() ? StateDict(model) : FindParameters(model);
+  TensorDict WeightsOf(Model& model) const {
+    return internal::WithoutFrozenBase(model, config_.use_buffers()
+                                                  ? StateDict(model)
+                                                  : FindParameters(model));
   }
 
   Config config_;

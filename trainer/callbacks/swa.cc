@@ -9,6 +9,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "sconce/base/logging.h"
+#include "sconce/modules/adapters/frozen_base.h"
 #include "sconce/modules/find.h"
 #include "sconce/modules/tree/batch_norms.h"
 #include "sconce/modules/tree/frozen_batch_norms.h"
@@ -19,6 +20,10 @@
 
 namespace sconce {
 namespace {
+
+TensorDict AveragedOf(Model& model) {
+  return internal::WithoutFrozenBase(model, FindParameters(model));
+}
 
 // Counted from 0.
 std::int64_t FirstEpoch(const SwaConfig& config,
@@ -94,7 +99,7 @@ class Swa : public Callback {
     // here.
     internal::WeightAverage result = average_.Clone();
     if (!run.progress().ends_epoch())
-      result.Blend(FindParameters(run.model()),
+      result.Blend(AveragedOf(run.model()),
                    1 / static_cast<double>(count_ + 1));
     result.PutInPlace(run);
     RecomputeBatchStatistics(run);
@@ -125,14 +130,14 @@ class Swa : public Callback {
 
   void Add(RunHandle& run) {
     actual_start_ = start();
-    const TensorDict weights = FindParameters(run.model());
+    const TensorDict weights = AveragedOf(run.model());
     average_.Follow(weights);
     average_.Blend(weights, 1 / static_cast<double>(++count_));
   }
 
   // Keeps up with surgery, and sets the next step's rates.
   void Follow(RunHandle& run) {
-    if (count_ > 0) average_.Follow(FindParameters(run.model()));
+    if (count_ > 0) average_.Follow(AveragedOf(run.model()));
     std::vector<double> rates = first_rates_;
     if (rates.empty()) return;
     if (config_.has_lr()) {

@@ -1,6 +1,8 @@
 #ifndef SCONCE_TRAINER_DATA_FITTED_DATA_H_
 #define SCONCE_TRAINER_DATA_FITTED_DATA_H_
 
+#include <filesystem>
+
 #include "sconce/checkpoint/formats/tensor_file.h"
 #include "sconce/modules/data_spec.h"
 
@@ -15,6 +17,9 @@ struct FittedData {
   // Of the run's folder. A reader whose defaults have changed since version 1
   // reads such a run's data as that version did.
   int format_version = 2;
+  // For a published model that predicts without a run, its folder stands for
+  // `preprocessing`.
+  std::filesystem::path published = {};
 };
 
 }  // namespace sconce

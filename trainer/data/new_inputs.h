@@ -3,6 +3,8 @@
 
 #include <cstdint>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "sconce/trainer/data/dataset.h"
 #include "sconce/trainer/data/fitted_data.h"
@@ -24,6 +26,21 @@ class NewInputs : public Dataset {
 
   // The text that a row of token ids stands for. By default, their numbers.
   virtual std::string TextOf(const at::Tensor& tokens) const;
+
+  // The text to show for what a model wrote for one sample, which may start
+  // with that sample.
+  virtual std::string AnswerOf(std::int64_t /*index*/,
+                               const at::Tensor& tokens) const {
+    return TextOf(tokens);
+  }
+
+  // With a class for each token, it returns the positions of those that stand
+  // for the sample's words, and those words. By default there are none, and
+  // every position is shown.
+  virtual std::vector<std::pair<std::int64_t, std::string>> WordsOf(
+      std::int64_t /*index*/) const {
+    return {};
+  }
 };
 
 }  // namespace sconce

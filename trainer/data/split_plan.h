@@ -2,6 +2,7 @@
 #define SCONCE_TRAINER_DATA_SPLIT_PLAN_H_
 
 #include <cstdint>
+#include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
@@ -64,6 +65,10 @@ struct SplitPlan {
   SplitBy by;
   // For SplitDataset.
   internal::SplitHistory history;
+  // Without `fitted`, it is the folder of the published model that the run
+  // starts from, if any. Its tokenizer, preprocessing and classes must then be
+  // used.
+  std::filesystem::path published = {};
 
   bool extends_fitted() const {
     return fitted != nullptr && warm_start != nullptr;

@@ -7,6 +7,7 @@
 #include "sconce/registry/registry.h"
 #include "sconce/trainer/device/devices.h"
 #include "sconce/trainer/device/precision.h"
+#include "sconce/trainer/load/published.h"
 
 namespace sconce::internal {
 
@@ -21,6 +22,8 @@ std::shared_ptr<DataModule> BuildData(const ExperimentConfig& config,
       .by = {.group = slot.split_by_group(), .time = slot.split_by_time()},
       .history = history.split};
   if (slot.has_test_fraction()) plan.test_fraction = slot.test_fraction();
+  if (history.fitted == nullptr && !history.split.is_version_1)
+    plan.published = PublishedFolderOf(config);
   at::manual_seed(config.seed());
   const auto data = CatchAsStatus(
       [&] { return Registry<DataModule>::Global().Create(slot, plan); });
@@ -44,7 +47,8 @@ std::shared_ptr<Model> BuildModel(const ExperimentConfig& config,
     c10::set_default_dtype(former);
   };
   // Weights are loaded before Init, and must not pass through a narrower type.
-  if (type == at::kDouble && !config.model().weights().empty())
+  if (type == at::kDouble &&
+      (!config.model().weights().empty() || SourceOf(config) != nullptr))
     c10::set_default_dtype(c10::scalarTypeToTypeMeta(type));
   const auto model = BuildModule<Model>(config.model(), spec);
   OrThrow(WithContext(model.status(), "model"));

@@ -6,7 +6,9 @@
 
 #include <memory>
 
+#include "sconce/base/status.h"
 #include "sconce/modules/model.h"
+#include "sconce/registry/registry.h"
 #include "sconce/trainer/data/data_module.h"
 #include "sconce/trainer/experiment.pb.h"
 #include "sconce/trainer/learner.h"
@@ -20,6 +22,19 @@ struct DataHistory {
   std::shared_ptr<const FittedData> warm_start;
   SplitHistory split;
 };
+
+// Returns null if no `Base` is registered for the component in `slot`.
+template <typename Base>
+std::shared_ptr<Base> CreateIfRegistered(
+    const google::protobuf::Message& slot,
+    const typename Registry<Base>::Context& context = {}) {
+  const auto created = Registry<Base>::Global().Create(slot, context);
+  // The registry's error has the code of a missing file.
+  const bool is_unregistered =
+      absl::IsNotFound(created.status()) &&
+      created.status().message().starts_with("no class of the kind needed");
+  return is_unregistered ? nullptr : OrThrow(created);
+}
 
 // Each seeds LibTorch's generator first, so neither depends on the other's
 // draws.

@@ -11,6 +11,7 @@
 #include "sconce/base/status.h"
 #include "sconce/checkpoint/checkpoint_info.h"
 #include "sconce/checkpoint/run_result.h"
+#include "sconce/modules/adapters/frozen_base.h"
 #include "sconce/modules/tree/skip_weights.h"
 #include "sconce/modules/tree/tree.h"
 #include "sconce/modules/updateable.h"
@@ -48,20 +49,28 @@ std::shared_ptr<Model> BuildModelAround(const ExperimentConfig& config,
                                         const TensorFile& weights,
                                         FileSystem& files,
                                         const std::filesystem::path& run_dir) {
+  ExperimentConfig own = WithModelFilesOf(files, run_dir, config);
+  // Adapters need their base, and not the other adapters that they may have
+  // started from.
+  const std::optional<std::string> base = BaseSourceOf(weights);
+  const std::string& named = config.model().weights();
+  if (base.has_value() && !named.empty() &&
+      (!std::filesystem::exists(named) || BaseOfAdapters(named).has_value()))
+    own.mutable_model()->set_weights(*base);
   std::shared_ptr<Model> model;
   const auto build = [&](bool skip_weights) {
     {
       std::optional<SkipWeights> skip;
       if (skip_weights) skip.emplace();
-      model = BuildModel(WithModelFilesOf(files, run_dir, config), spec);
+      model = BuildModel(own, spec);
     }
     // First, since the model's replay may use them.
     LoadNonModules(files, run_dir / kNonModulesName, *model);
     OrThrow(WithContext(RestoreWeights(*model, weights), kModelPart));
   };
-  const absl::Status status = CatchAsStatus([&] { build(true); });
+  const absl::Status status = CatchAsStatus([&] { build(!base.has_value()); });
   // A constructor may size one child after what another's weights made of it.
-  if (!status.ok() && !CatchAsStatus([&] { build(false); }).ok())
+  if (!status.ok() && !CatchAsStatus([&] { build(base.has_value()); }).ok())
     OrThrow(status);
   return model;
 }

@@ -20,10 +20,13 @@
 #include "sconce/config/print.h"
 #include "sconce/modules/data_spec.h"
 #include "sconce/modules/object.h"
+#include "sconce/modules/pretrained/published_folder.h"
 #include "sconce/modules/updateable.h"
 #include "sconce/modules/weights.h"
+#include "sconce/trainer/load/published.h"
 #include "sconce/trainer/load/run_data.h"
 #include "sconce/trainer/load/saved_model.h"
+#include "sconce/trainer/options/resolve.h"
 #include "sconce/trainer/run/checkpoint_parts.h"
 #include "sconce/trainer/run/find_start.h"
 #include "sconce/trainer/run/fitted_file.h"
@@ -126,6 +129,13 @@ TrainedModel::TrainedModel(ExperimentConfig config, const Path& run_dir,
     // Another run's weights need that run's preprocessing.
     if (const Path own = RunThatWrote(checkpoint); !own.empty()) run_dir_ = own;
   }
+  if (weights_.empty() &&
+      (config_.model().weights().empty() ||
+       !FolderOfWeights(config_.model().weights()).empty())) {
+    config_ = WithResolvedModel(config_);
+    published_ = PublishedFolderOf(config_);
+    if (!published_.empty()) return;
+  }
   TORCH_CHECK(!source().empty(),
               "there are no weights to evaluate; give --run_dir, "
               "--checkpoint=PATH or model.weights");
@@ -134,16 +144,18 @@ TrainedModel::TrainedModel(ExperimentConfig config, const Path& run_dir,
                               FileKind::kMissing) {
     run_dir_ = RunHolding(source());
   }
-  if (run_dir_.empty()) return;
-  fitted_ = ReadFittedData(files, run_dir_);
+  if (!run_dir_.empty()) fitted_ = ReadFittedData(files, run_dir_);
   // Weights may fit a model that computes something else, as with other heads.
   const auto trained_with = CatchAsStatus(
       [&]() -> absl::StatusOr<ExperimentConfig> { return TrainingConfig(); });
-  if (!trained_with.ok()) return;
+  if (trained_with.ok()) config_ = WithResolvedOf(*trained_with, config_);
+  config_ = WithResolvedModel(config_);
+  if (!trained_with.ok() || run_dir_.empty()) return;
   for (const ConfigChange& change :
        DiffConfigs(trained_with->model(), config_.model())) {
     if (change.path.empty() || change.path.ends_with("weights") ||
-        change.path.starts_with("generate"))
+        change.path.starts_with("generate") ||
+        change.path.starts_with("resolved"))
       continue;
     LOG(WARNING) << "model." << change.path << " is " << change.after
                  << ", but the weights were trained with " << change.before;
@@ -151,6 +163,7 @@ TrainedModel::TrainedModel(ExperimentConfig config, const Path& run_dir,
 }
 
 std::string TrainedModel::source() const {
+  if (weights_.empty() && config_.model().weights().empty()) return published_;
   return weights_.empty() ? config_.model().weights() : weights_.string();
 }
 
@@ -166,6 +179,7 @@ void TrainedModel::Read(const Path& weights) {
 }
 
 std::optional<DataFingerprint> TrainedModel::Fingerprint() const {
+  if (!published_.empty()) return std::nullopt;
   if (checkpoint_.has_value() && checkpoint_->parts.contains(kTrainerPart)) {
     // A run that reloads its data may have had more since.
     if (run_dir_.empty() ||

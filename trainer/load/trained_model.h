@@ -37,8 +37,8 @@ class TrainedModel {
  public:
   // `run_dir` may be empty. `checkpoint` is "best" for the run's result,
   // "last", or the path of a run, a checkpoint or weights. With the first two
-  // and no run, the config's model.weights are meant. It reads the weights at
-  // once, since a live run may delete them.
+  // and no run, the config's model.weights or published model are meant. It
+  // reads the weights at once, since a live run may delete them.
   TrainedModel(ExperimentConfig config, const std::filesystem::path& run_dir,
                const std::string& checkpoint);
 
@@ -55,6 +55,10 @@ class TrainedModel {
   // The config that trained them, as far as it is known.
   ExperimentConfig TrainingConfig() const;
 
+  // The folder of the published model, if the weights are just as it has them;
+  // or nothing.
+  const std::filesystem::path& published() const { return published_; }
+
   // Call it once, since it gives up the weights that were read.
   std::shared_ptr<Model> Build(const DataSpec& spec);
 
@@ -69,6 +73,7 @@ class TrainedModel {
   // Empty if the config's own are meant.
   std::filesystem::path weights_;
   std::filesystem::path run_dir_;
+  std::filesystem::path published_;
   // Set if the weights are a checkpoint.
   std::optional<Checkpoint> checkpoint_;
   std::shared_ptr<const FittedData> fitted_;

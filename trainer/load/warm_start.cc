@@ -173,6 +173,7 @@ TensorDict WithTargetScalingOf(const TensorDict& fresh,
 TensorDict TensorsFor(ExperimentConfig config, const DataSpec& spec) {
   // Its class weights are for the true number of classes.
   config.mutable_model()->clear_loss();
+  if (config.model().has_lora()) config.mutable_model()->clear_weights();
   const SkipWeights skip;
   TensorDict tensors;
   CatchAsStatus([&] {
@@ -231,6 +232,9 @@ std::shared_ptr<Model> BuildNewModel(const ExperimentConfig& config,
       run.empty() ? nullptr : ReadFittedData(LocalFileSystem(), run);
   const DataSpec& spec = data.spec();
   if (former == nullptr) return BuildModel(config, spec);
+  // A whole run's weights are the base of new adapters, so they come first.
+  if (config.model().has_lora() && !BaseOfAdapters(weights).has_value())
+    return BuildModel(config, spec);
 
   const auto* const named = HadThisKindOfData(run, config.data())
                                 ? dynamic_cast<const NamedInputs*>(&data)
@@ -246,7 +250,8 @@ std::shared_ptr<Model> BuildNewModel(const ExperimentConfig& config,
                                 : TensorDict();
 
   ExperimentConfig without_weights = config;
-  without_weights.mutable_model()->clear_weights();
+  without_weights.mutable_model()->set_weights(
+      config.model().has_lora() ? BaseOfAdapters(weights).value_or("") : "");
   std::shared_ptr<Model> model = BuildModel(without_weights, spec);
   InContext(absl::StrCat("model: weights: ", weights), [&] {
     TensorFile file = OrThrow(ReadNamedWeights(weights));

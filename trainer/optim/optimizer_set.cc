@@ -15,12 +15,19 @@
 #include "absl/strings/str_join.h"
 #include "sconce/base/status.h"
 #include "sconce/modules/find.h"
-#include "sconce/modules/tree/own_tensors.h"
 #include "sconce/modules/tree/patterns.h"
 #include "sconce/trainer/optim/monitored.h"
 
 namespace sconce::internal {
 namespace {
+
+// Reads a module's own parameters in place, at every step. The public accessors
+// copy them, and build their names.
+struct OwnTensors : torch::nn::Module {
+  static const auto& Parameters(const torch::nn::Module& module) {
+    return module.*&OwnTensors::parameters_;
+  }
+};
 
 // Unlike Module::parameters, it builds no paths.
 void ListParameters(const torch::nn::Module& module,

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
@@ -116,11 +118,41 @@ ExperimentConfig WithRankCounts(ExperimentConfig config,
   return config;
 }
 
+ExperimentConfig WithResolvedOf(const ExperimentConfig& former,
+                                ExperimentConfig config) {
+  const FieldDescriptor* const kind =
+      SlotChoice(config.model()).value_or(nullptr);
+  if (kind == nullptr || kind != SlotChoice(former.model()).value_or(nullptr))
+    return config;
+  const Message& then =
+      ModelConfig::GetReflection()->GetMessage(former.model(), kind);
+  Message& now = *ModelConfig::GetReflection()->MutableMessage(
+      config.mutable_model(), kind);
+  const google::protobuf::Reflection& reflection = *now.GetReflection();
+  for (int i = 0; i < kind->message_type()->field_count(); ++i) {
+    const FieldDescriptor* const one = kind->message_type()->field(i);
+    if (!one->options().GetExtension(field).resolved() ||
+        !reflection.HasField(then, one))
+      continue;
+    // What the user sets in it counts.
+    Message& resolved = *reflection.MutableMessage(&now, one);
+    const std::unique_ptr<Message> kept(resolved.New());
+    kept->CopyFrom(reflection.GetMessage(then, one));
+    std::vector<const FieldDescriptor*> given;
+    resolved.GetReflection()->ListFields(resolved, &given);
+    for (const FieldDescriptor* const own : given)
+      kept->GetReflection()->ClearField(kept.get(), own);
+    resolved.MergeFrom(*kept);
+  }
+  return config;
+}
+
 ExperimentConfig WithValuesOfRun(ExperimentConfig config,
                                  const ExperimentConfig* former) {
   std::map<const FieldDescriptor*, std::string> kept;
   FoundValues found;
   if (former != nullptr) {
+    config = WithResolvedOf(*former, std::move(config));
     ForEachSetField(
         *former, [&](const Message& owner, const FieldDescriptor& one) {
           if (one.options().GetExtension(field).has_default_for_new_runs() &&

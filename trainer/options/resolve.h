@@ -22,10 +22,15 @@ ExperimentConfig WithRankCounts(ExperimentConfig config,
                                 const RankPlace& place);
 
 // Fills in what a run keeps from start to start: the fields that have a
-// `default_for_new_runs`, and what its finders found. `former` is the config
-// that the run had, or null at its first start.
+// `default_for_new_runs` or are `resolved`, and what its finders found.
+// `former` is the config that the run had, or null at its first start.
 ExperimentConfig WithValuesOfRun(ExperimentConfig config,
                                  const ExperimentConfig* former);
+
+// Fills in the fields of the model that are marked as `resolved`, as `former`
+// has them.
+ExperimentConfig WithResolvedOf(const ExperimentConfig& former,
+                                ExperimentConfig config);
 
 // What auto_scale_batch_size and auto_lr_find chose.
 struct FoundValues {

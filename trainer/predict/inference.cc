@@ -5,12 +5,16 @@
 #include <string_view>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "sconce/base/files.h"
 #include "sconce/base/status.h"
 #include "sconce/modules/custom_prediction.h"
+#include "sconce/modules/pretrained/published_folder.h"
 #include "sconce/registry/registry.h"
+#include "sconce/trainer/data/images/images.pb.h"
 #include "sconce/trainer/data/loader/batches.h"
 #include "sconce/trainer/data/text/text.pb.h"
+#include "sconce/trainer/data/text_table/text_table.pb.h"
 #include "sconce/trainer/device/random_state.h"
 #include "sconce/trainer/device/threads.h"
 #include "sconce/trainer/evaluate/evaluation.h"
@@ -46,16 +50,25 @@ void BlameInput(std::string_view context, absl::FunctionRef<void()> work) {
     throw StatusError(absl::InvalidArgumentError(status.message()));
 }
 
-// The registry's error has the code of a missing file.
-bool IsUnregistered(const absl::Status& status) {
-  return absl::IsNotFound(status) &&
-         status.message().starts_with("no class of the kind needed");
-}
-
 // For weights whose run did not store it. Data other than the training data can
 // give the spec, but no preprocessing.
 std::shared_ptr<const FittedData> FitAgain(const TrainedModel& trained) {
   ExperimentConfig training = trained.TrainingConfig();
+  const DataConfig& kind = training.data();
+  if (!trained.published().empty() &&
+      (kind.HasExtension(images) || kind.HasExtension(text_table) ||
+       kind.HasExtension(tokens))) {
+    const PublishedFolder published = DescribePublished(trained.published());
+    if (!kind.HasExtension(tokens) ||
+        (!kind.GetExtension(tokens).has_vocabulary_size() &&
+         published.spec.vocabulary_size > 0)) {
+      TORCH_CHECK(
+          published.has_head, trained.source(),
+          ": has no head that classifies or writes; fine-tune it first");
+      return std::make_shared<FittedData>(
+          FittedData{.spec = published.spec, .published = trained.published()});
+    }
+  }
   // A published language model has no training data here, and needs none.
   if (const TokensConfig& ids = training.data().GetExtension(tokens);
       ids.has_vocabulary_size()) {
@@ -95,7 +108,9 @@ Inference::Inference(TrainedModel trained)
     : trained_(std::move(trained)), fitted_(trained_.fitted()) {
   const KeepRandomState keep_random_state;
   if (fitted_ == nullptr) fitted_ = FitAgain(trained_);
-  model_ = trained_.Build(spec());
+  DataSpec spec = fitted_->spec;
+  spec.shows_any_token = trained_.config().data().HasExtension(tokens);
+  model_ = trained_.Build(spec);
   model_->eval();
 }
 
@@ -124,9 +139,10 @@ PredictionInputs Inference::Open(const DataConfig& data) const {
   const KeepRandomState keep_random_state;
   PredictionInputs inputs = {.config = data};
   std::shared_ptr<DataModule> whole;
-  const auto created = CatchAsStatus(
-      [&] { return Registry<NewInputs>::Global().Create(data, *fitted_); });
-  inputs.is_test_split = IsUnregistered(created.status());
+  BlameInput("data", [&] {
+    inputs.samples = CreateIfRegistered<NewInputs>(data, *fitted_);
+  });
+  inputs.is_test_split = inputs.samples == nullptr;
   if (inputs.is_test_split) {
     ExperimentConfig config = trained_.config();
     *config.mutable_data() = data;
@@ -135,8 +151,7 @@ PredictionInputs Inference::Open(const DataConfig& data) const {
     whole = BuildData(config, history);
   }
   BlameInput("data", [&] {
-    inputs.samples = whole != nullptr ? std::make_shared<TestSplit>(whole)
-                                      : OrThrow(created);
+    if (whole != nullptr) inputs.samples = std::make_shared<TestSplit>(whole);
     TORCH_CHECK(inputs.samples->size() > 0, "has no inputs to predict for");
     inputs.samples->Init(model_->device(), model_->dtype());
     trained_.Replay(*inputs.samples);
@@ -144,8 +159,10 @@ PredictionInputs Inference::Open(const DataConfig& data) const {
   return inputs;
 }
 
-void Inference::Predict(const PredictionInputs& inputs,
-                        absl::FunctionRef<void(const PredictedBatch&)> take) {
+void Inference::Predict(
+    const PredictionInputs& inputs,
+    absl::FunctionRef<void(const PredictedBatch&)> take,
+    const std::function<void(const std::string&)>& on_text) {
   NewInputs& samples = *inputs.samples;
   const TrainerConfig& options = trained_.config().trainer();
   const std::int64_t batch_size =
@@ -162,6 +179,12 @@ void Inference::Predict(const PredictionInputs& inputs,
 
   const KeepRandomState keep_random_state;
   at::manual_seed(trained_.config().seed());
+  auto* const writer = on_text && samples.ragged()
+                           ? dynamic_cast<GeneratesTokens*>(model_.get())
+                           : nullptr;
+  const absl::Cleanup stop_listening = [writer] {
+    if (writer != nullptr) writer->set_token_listener(nullptr);
+  };
   std::optional<ScopedThreads> threads;
   if (options.has_threads()) threads.emplace(options.threads());
   for (std::int64_t first = 0; first < total; first += batch_size) {
@@ -170,6 +193,10 @@ void Inference::Predict(const PredictionInputs& inputs,
                             .total = total};
     for (std::int64_t i = 0; named && i < batch.size; ++i)
       batch.names.push_back(samples.NameOf(first + i));
+    if (writer != nullptr)
+      writer->set_token_listener([&](const at::Tensor& so_far) {
+        on_text(samples.AnswerOf(first, so_far[0]));
+      });
     const auto predict = [&] { PredictBatch(samples, batch); };
     if (threads.has_value()) {
       predict();

@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 
 #include "absl/functional/function_ref.h"
@@ -30,6 +31,8 @@ class Inference {
   explicit Inference(TrainedModel trained);
 
   const TrainedModel& trained() const { return trained_; }
+  const FittedData& fitted() const { return *fitted_; }
+  Model& model() { return *model_; }
   const DataSpec& spec() const { return fitted_->spec; }
 
   // The one place where the model runs.
@@ -38,9 +41,11 @@ class Inference {
   PredictionInputs Open(const DataConfig& data) const;
 
   // Gives `take` each batch in order. What the model draws follows the config's
-  // seed.
-  void Predict(const PredictionInputs& inputs,
-               absl::FunctionRef<void(const PredictedBatch&)> take);
+  // seed. While it writes a text, `on_text` gets all of that so far.
+  void Predict(
+      const PredictionInputs& inputs,
+      absl::FunctionRef<void(const PredictedBatch&)> take,
+      const std::function<void(const std::string&)>& on_text = nullptr);
 
   // The same into a file, atomically. Returns the number of rows.
   std::int64_t PredictToFile(const PredictionInputs& inputs,

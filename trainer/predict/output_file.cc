@@ -64,7 +64,7 @@ absl::Status CheckSparesData(const fs::path& output, const DataConfig& data) {
   const bool exists = Exists(output);
   // In a folder of shards, a new table would become one of them.
   const auto kind = SlotChoice(data);
-  if (!exists && !(kind.ok() && (*kind)->name() == "table"))
+  if (!exists && !(kind.ok() && (*kind)->name().ends_with("table")))
     return absl::OkStatus();
   for (const fs::path& holder : PathAndParents(output)) {
     if (!exists && IsRunFolder(LocalFileSystem(), holder).value_or(false))

@@ -59,6 +59,26 @@ void InterpretPositions(const TensorDict& rows, const DataSpec& spec,
   batch.numbers.Set("class", classes);
 }
 
+// A word that was cut away has no class.
+void InterpretWords(const TensorDict& rows, const DataSpec& spec,
+                    const NewInputs& inputs, PredictedBatch& batch) {
+  batch.kind = Kind::kText;
+  batch.numbers.Set("class", Plain(rows.at("class")));
+  const auto classes =
+      batch.numbers.at("class").accessor<const std::int64_t, 2>();
+  const std::vector<std::string> names =
+      NamesOfClasses(spec, rows.at("logits").size(-1));
+  for (std::int64_t row = 0; row < batch.size; ++row) {
+    std::vector<std::string> words;
+    for (const auto& [position, word] : inputs.WordsOf(batch.first + row))
+      words.push_back(absl::StrCat(word, "/",
+                                   position < 0 || classes[row][position] < 0
+                                       ? ""
+                                       : names[classes[row][position]]));
+    batch.texts.push_back(absl::StrJoin(words, " "));
+  }
+}
+
 void InterpretLabels(const TensorDict& rows, const DataSpec& spec,
                      PredictedBatch& batch) {
   batch.kind = Kind::kLabels;
@@ -105,7 +125,8 @@ void InterpretTokens(const at::Tensor& tokens, const NewInputs& inputs,
   batch.kind = Kind::kText;
   batch.numbers.Set("tokens", Plain(tokens));
   for (const at::Tensor& row : batch.numbers.at("tokens").unbind()) {
-    batch.texts.push_back(inputs.TextOf(row));
+    batch.texts.push_back(
+        inputs.AnswerOf(batch.first + std::ssize(batch.texts), row));
   }
 }
 
@@ -153,6 +174,8 @@ void Interpret(const TensorDict& outputs, const DataSpec& spec,
     InterpretTokens(*tokens, inputs, batch);
   } else if (HoldsClasses(spec, rows)) {
     (spec.multi_label ? InterpretLabels : InterpretClasses)(rows, spec, batch);
+  } else if (HoldsClassesByPosition(spec, rows) && !inputs.WordsOf(0).empty()) {
+    InterpretWords(rows, spec, inputs, batch);
   } else if (HoldsClassesByPosition(spec, rows)) {
     InterpretPositions(rows, spec, batch);
   } else if (rows.contains("prediction")) {

@@ -10,6 +10,7 @@
 #include "sconce/base/file_system.h"
 #include "sconce/base/status.h"
 #include "sconce/config/diff.h"
+#include "sconce/modules/adapters/lora.h"
 #include "sconce/modules/model.h"
 #include "sconce/modules/updateable.h"
 #include "sconce/registry/registry.h"
@@ -102,6 +103,8 @@ DryRun TryModel(const Components& run, const ResumePoint* resume, Model* spare,
       (is_branch &&
        !DiffConfigs(resume->former.optimizer(), config.optimizer()).empty()))
     OrThrow(run.learner->optimizers().CheckPatterns());
+  if (resume == nullptr && run.data->module().splits().train != nullptr)
+    CheckLorasHaveRun(*run.model);
   if (resume == nullptr) CheckSanity(*run.model, data, config);
   if (has_surgery) {
     const KeepRandomState keep_random_state;

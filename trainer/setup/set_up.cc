@@ -21,6 +21,7 @@
 #include "sconce/trainer/data/split_mix.h"
 #include "sconce/trainer/device/devices.h"
 #include "sconce/trainer/distributed/data_parallel.h"
+#include "sconce/trainer/load/published.h"
 #include "sconce/trainer/load/run_data.h"
 #include "sconce/trainer/logging/announcements.h"
 #include "sconce/trainer/logging/console.h"
@@ -58,6 +59,7 @@ Start OpenRun(const ExperimentConfig& config,
       FindStart(config, outputs.folder.get(), outputs.files, outputs.console);
   if (start.finished.has_value())
     CheckDataOfRun(start.config, outputs.files, run_dir, outputs.console);
+  start.config = WithResolvedModel(start.config);
   return start;
 }
 

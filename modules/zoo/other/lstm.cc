@@ -132,7 +132,9 @@ class LstmClassifier : public Classifier, public PublishedWeights {
   Child<nn::LinearImpl> decoder_;
 };
 
-class LstmLanguageModel : public tokens::TokenModel, public CustomPrediction {
+class LstmLanguageModel : public tokens::TokenModel,
+                          public CustomPrediction,
+                          public GeneratesTokens {
  public:
   LstmLanguageModel(const LstmConfig& config, const DataSpec& data)
       : generate_(config.generate()),
@@ -187,7 +189,8 @@ class LstmLanguageModel : public tokens::TokenModel, public CustomPrediction {
       return decoder_(
           Read(state ? ids.slice(1, -1) : ids, state).select(1, -1));
     };
-    return tokens::Generate(prompts, prompts, generate_, next_logits)
+    return tokens::Generate(prompts, prompts, generate_, next_logits,
+                            token_listener())
         .slice(1, prompts.size(1));
   }
 

@@ -3,8 +3,11 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 
+#include "absl/strings/str_split.h"
+#include "sconce/modules/kernels/mode.h"
 #include "sconce/modules/layers/padding.h"
 #include "sconce/modules/zoo/transformers/bert.pb.h"
 #include "sconce/modules/zoo/transformers/encoder.h"
@@ -18,7 +21,42 @@ namespace {
 
 namespace nn = torch::nn;
 
-constexpr auto kStyle = EncoderOptions::Style::kBert;
+// The names that an architecture has, in the order of the enum.
+struct Names {
+  EncoderOptions::Style style;
+  const char* base;
+  const char* encoder;
+  // The layers of the head for masked tokens.
+  const char* predictions;
+  const char* dense;
+  const char* norm;
+  const char* decoder;
+  // Those of the head for sequences.
+  const char* pooler;
+  const char* classifier;
+};
+constexpr Names kNames[] = {
+    {EncoderOptions::Style::kBert, "bert", "encoder", "cls.predictions",
+     "transform.dense", "transform.LayerNorm", "decoder", "bert.pooler.dense",
+     "classifier"},
+    {EncoderOptions::Style::kRoberta, "roberta", "encoder", "lm_head", "dense",
+     "layer_norm", "decoder", "classifier.dense", "classifier.out_proj"},
+    {EncoderOptions::Style::kDistilbert, "distilbert", "transformer", "",
+     "vocab_transform", "vocab_layer_norm", "vocab_projector", "pre_classifier",
+     "classifier"}};
+
+// Adds a child under a dotted path, with any groups on the way.
+template <typename Held>
+auto AddAt(Module& parent, std::string_view path, const Held& child) {
+  Module* owner = &parent;
+  std::vector<std::string> names = absl::StrSplit(path, '.');
+  for (const std::string& name : std::span(names).first(names.size() - 1)) {
+    const auto children = owner->named_children();
+    owner = children.contains(name) ? children[name]->as<Module>()
+                                    : &AddGroup(*owner, name);
+  }
+  return owner->AddChild(names.back(), child);
+}
 
 std::string PresetText(BertConfig::Preset preset) {
   const std::string tokens =
@@ -63,6 +101,11 @@ BertConfig Completed(const BertConfig& given, const DataSpec& data) {
   CompleteMasking(config, data);
   config = CompletedForTokens(config, "", data);
   CompleteClassicBlock(config);
+  if (!config.has_classifier_dropout())
+    config.set_classifier_dropout(config.dropout());
+  TORCH_CHECK(config.architecture() != BertConfig::ROBERTA ||
+                  config.has_padding_token(),
+              "ROBERTA needs a padding_token");
   config.set_num_classes(
       HeadSize(KindOf(config.head()), config.num_classes(), data));
   CheckToken("padding_token", config.padding_token(), config.vocabulary_size());
@@ -79,26 +122,45 @@ std::shared_ptr<Norm> MakeNorm(const BertConfig& config) {
 class BertEmbeddings : public Module {
  public:
   explicit BertEmbeddings(const BertConfig& config)
-      : words_(AddChild(
-            "word_embeddings",
-            NormalEmbedding(config.vocabulary_size(), config.width()))),
-        positions_(AddChild("position_embeddings",
-                            NormalEmbedding(config.context(), config.width()))),
-        types_(AddChild("token_type_embeddings",
-                        NormalEmbedding(config.token_types(), config.width()))),
-        norm_(AddChild("LayerNorm", MakeNorm(config))),
-        dropout_(AddChild("dropout", nn::Dropout(config.dropout()))),
-        context_(config.context()) {
+      : context_(config.context()),
+        first_position_(config.architecture() == BertConfig::ROBERTA
+                            ? config.padding_token() + 1
+                            : 0) {
+    words_ =
+        AddChild("word_embeddings",
+                 NormalEmbedding(config.vocabulary_size(), config.width()));
+    positions_ =
+        AddChild("position_embeddings",
+                 NormalEmbedding(first_position_ + context_, config.width()));
+    if (config.architecture() != BertConfig::DISTILBERT)
+      types_ = AddChild("token_type_embeddings",
+                        NormalEmbedding(config.token_types(), config.width()));
+    norm_ = AddChild("LayerNorm", MakeNorm(config));
+    dropout_ = AddChild("dropout", nn::Dropout(config.dropout()));
     if (config.has_padding_token()) {
       words_->options.padding_idx(config.padding_token());
       word_embeddings().detach()[config.padding_token()].zero_();
     }
   }
 
-  at::Tensor forward(const at::Tensor& tokens, const at::Tensor& types) {
+  // With `packing`, the result is packed.
+  at::Tensor forward(at::Tensor tokens, at::Tensor types,
+                     const Packing* packing) {
+    at::Tensor positions = PositionsOf(tokens, context_);
+    if (first_position_ > 0) {
+      // RoBERTa does not count its padding token, which has the position of its
+      // own id.
+      const at::Tensor counts = tokens.ne(first_position_ - 1);
+      positions = counts.cumsum(1) * counts + (first_position_ - 1);
+    }
+    if (packing != nullptr) {
+      positions = packing->Pack(positions.expand_as(tokens));
+      tokens = packing->Pack(tokens);
+      if (types.defined()) types = packing->Pack(types);
+    }
     at::Tensor x = words_(tokens);
-    x = x + types_(types.defined() ? types : tokens.new_zeros({1}));
-    return dropout_(norm_(x + EmbedPositions(positions_, context_, tokens)));
+    if (types_) x = x + types_(types.defined() ? types : tokens.new_zeros({1}));
+    return dropout_(norm_(x + positions_(positions)));
   }
 
   at::Tensor word_embeddings() const { return words_->weight; }
@@ -110,32 +172,45 @@ class BertEmbeddings : public Module {
   Child<Norm> norm_;
   Child<nn::DropoutImpl> dropout_;
   std::int64_t context_;
+  std::int64_t first_position_;
+};
+
+// The layers of the head for masked tokens.
+struct PredictionLayers {
+  PredictionLayers(Module& owner, const BertConfig& config,
+                   const at::Tensor& word_embeddings)
+      : activation(config.activation()) {
+    const Names& names = kNames[config.architecture()];
+    dense =
+        AddAt(owner, names.dense, NormalLinear(config.width(), config.width()));
+    norm = AddAt(owner, names.norm, MakeNorm(config));
+    const at::Tensor bias = at::zeros({config.vocabulary_size()});
+    // Published files have the decoder's bias under this name.
+    if (config.architecture() != BertConfig::DISTILBERT)
+      owner.register_parameter("bias", bias);
+    decoder = AddAt(owner, names.decoder,
+                    std::make_shared<Projection>(word_embeddings, bias));
+  }
+
+  at::Tensor operator()(const at::Tensor& x) const {
+    return decoder(norm(Activate(activation, dense(x))));
+  }
+
+  Activation activation;
+  Child<nn::LinearImpl> dense;
+  Child<Norm> norm;
+  Child<Projection> decoder;
 };
 
 class BertPredictions : public Module {
  public:
   BertPredictions(const BertConfig& config, const at::Tensor& word_embeddings)
-      : activation_(config.activation()) {
-    Module& transform = AddGroup(*this, "transform");
-    dense_ = transform.AddChild("dense",
-                                NormalLinear(config.width(), config.width()));
-    norm_ = transform.AddChild("LayerNorm", MakeNorm(config));
-    // Published files have the decoder's bias under this name.
-    const at::Tensor bias =
-        register_parameter("bias", at::zeros({config.vocabulary_size()}));
-    decoder_ = AddChild("decoder",
-                        std::make_shared<Projection>(word_embeddings, bias));
-  }
+      : layers_(*this, config, word_embeddings) {}
 
-  at::Tensor forward(const at::Tensor& x) {
-    return decoder_(norm_(Activate(activation_, dense_(x))));
-  }
+  at::Tensor forward(const at::Tensor& x) { return layers_(x); }
 
  private:
-  Activation activation_;
-  Child<nn::LinearImpl> dense_;
-  Child<Norm> norm_;
-  Child<Projection> decoder_;
+  PredictionLayers layers_;
 };
 
 class Bert : public TokenModel {
@@ -145,28 +220,29 @@ class Bert : public TokenModel {
   Bert(const Config& config, const DataSpec& data)
       : config_(Completed(config, data)) {
     FitToData(*this, data, {"attention_mask", "lengths", "token_type_ids"});
-    Module& bert = AddGroup(*this, "bert");
+    Module& base = AddGroup(*this, names().base);
     embeddings_ =
-        bert.AddChild("embeddings", std::make_shared<BertEmbeddings>(config_));
-    encoder_ = bert.AddChild("encoder", std::make_shared<Encoder>(
-                                            EncoderOptionsOf(config_, kStyle)));
+        base.AddChild("embeddings", std::make_shared<BertEmbeddings>(config_));
+    encoder_ = base.AddChild(
+        names().encoder,
+        std::make_shared<Encoder>(EncoderOptionsOf(config_, names().style)));
     const std::int64_t width = config_.width();
-    if (config_.head() == Config::SEQUENCE_CLASSIFICATION) {
-      pooler_ = AddGroup(bert, "pooler")
-                    .AddChild("dense", NormalLinear(width, width));
-    }
-    if (config_.head() == Config::MASKED_LANGUAGE_MODEL) {
-      predictions_ =
-          AddGroup(*this, "cls")
-              .AddChild("predictions",
-                        std::make_shared<BertPredictions>(
-                            config_, embeddings_->word_embeddings()));
-    } else if (config_.head() == Config::QUESTION_ANSWERING) {
+    const bool pools = config_.head() == Config::SEQUENCE_CLASSIFICATION;
+    if (pools)
+      pooler_ = AddAt(*this, names().pooler, NormalLinear(width, width));
+    if (config_.head() == Config::QUESTION_ANSWERING) {
       answers_ = AddChild("qa_outputs", NormalLinear(width, 2));
+    } else if (config_.head() != Config::MASKED_LANGUAGE_MODEL) {
+      dropout_ = AddChild("dropout", nn::Dropout(config_.classifier_dropout()));
+      classifier_ = AddAt(*this, pools ? names().classifier : "classifier",
+                          NormalLinear(width, config_.num_classes()));
+    } else if (config_.architecture() == Config::DISTILBERT) {
+      predictions_ =
+          PredictionLayers(*this, config_, embeddings_->word_embeddings());
     } else {
-      dropout_ = AddChild("dropout", nn::Dropout(config_.dropout()));
-      classifier_ =
-          AddChild("classifier", NormalLinear(width, config_.num_classes()));
+      predictions_ = AddAt(*this, names().predictions,
+                           std::make_shared<BertPredictions>(
+                               config_, embeddings_->word_embeddings()));
     }
   }
 
@@ -183,16 +259,35 @@ class Bert : public TokenModel {
   }
 
   PublishedLayout published_layout() const override {
-    return {.renames = {{"*.gamma", "*.weight"},
-                        {"*.beta", "*.bias"},
-                        {"*", "bert.*"}},
-            .ignored = {"*embeddings.position_ids", "*pooler.dense.*", "cls.*",
-                        "classifier.*", "qa_outputs.*"},
-            .replaceable_heads = {"bert.pooler", "classifier", "qa_outputs"},
-            .settings = EncoderSettings(EncoderOptionsOf(config_, kStyle))};
+    PublishedLayout layout = {
+        .renames = {{"*.gamma", "*.weight"},
+                    {"*.beta", "*.bias"},
+                    {"*", absl::StrCat(names().base, ".*")}},
+        .ignored = {"*embeddings.position_ids", "*embeddings.token_type_ids",
+                    "*pooler.dense.*", "cls.*", "lm_head.*", "vocab_*",
+                    "pre_classifier.*", "classifier.*", "qa_outputs.*"},
+        .replaceable_heads = {"classifier", "qa_outputs"},
+        .settings = EncoderSettings(EncoderOptionsOf(config_, names().style))};
+    if (pooler_)
+      layout.replaceable_heads = {config_.architecture() == Config::BERT
+                                      ? "bert.pooler"
+                                      : names().pooler,
+                                  names().classifier};
+    if (config_.architecture() == Config::ROBERTA)
+      layout.settings.push_back(NumberSetting("padding_token", "pad_token_id",
+                                              config_.padding_token(), 1));
+    return layout;
   }
 
  private:
+  const Names& names() const { return kNames[config_.architecture()]; }
+
+  at::Tensor Pooled(const at::Tensor& first) {
+    const at::Tensor x = pooler_(
+        config_.architecture() == Config::ROBERTA ? dropout_(first) : first);
+    return config_.architecture() == Config::DISTILBERT ? x.relu() : x.tanh();
+  }
+
   at::Tensor Logits(at::Tensor tokens, const TensorDict& batch) {
     at::Tensor types = OptionalPerToken(batch, "token_type_ids");
     at::Tensor real = RealTokensOf(batch);
@@ -203,19 +298,30 @@ class Bert : public TokenModel {
       if (types.defined()) types = padding->Apply(types);
       real = padding->Apply(real);
     }
-    at::Tensor states = encoder_(embeddings_(tokens, types), real);
-    if (padding && !pooler_) states = padding->Undo(states);
+    // A pass that is recorded for ONNX has neither targets nor the fast
+    // kernels, and cannot pack.
+    std::optional<Packing> packing;
+    if (config_.pack() && real.defined() &&
+        (batch.contains("target") || FastKernels::enabled()))
+      packing.emplace(real);
+    const Packing* const packed = packing ? &*packing : nullptr;
+    at::Tensor states =
+        encoder_(embeddings_(tokens, types, packed), real, packed);
+    if (pooler_)
+      return classifier_(dropout_(
+          Pooled(packing ? packing->FirstOf(states) : states.select(1, 0))));
+    if (packing) states = packing->Unpack(states);
+    if (padding) states = padding->Undo(states);
     if (predictions_) return predictions_(states);
-    if (answers_) return answers_(states).transpose(1, 2);
-    return classifier_(
-        dropout_(pooler_ ? pooler_(states.select(1, 0)).tanh() : states));
+    return answers_ ? answers_(states).transpose(1, 2)
+                    : classifier_(dropout_(states));
   }
 
   Config config_;
   Child<BertEmbeddings> embeddings_;
   Child<Encoder> encoder_;
   // Each head has some of these.
-  Child<BertPredictions> predictions_;
+  TensorFunction predictions_;
   Child<nn::LinearImpl> answers_;
   Child<nn::LinearImpl> pooler_;
   Child<nn::DropoutImpl> dropout_;

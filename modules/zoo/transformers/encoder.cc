@@ -18,22 +18,11 @@ class EncoderBlock : public Module {
  public:
   explicit EncoderBlock(const EncoderOptions& options)
       : is_vit_(options.style == Style::kVit), activation_(options.activation) {
-    Module& attention = AddGroup(*this, "attention");
-    attention_ = attention.AddChild(
-        is_vit_ ? "attention" : "self",
-        std::make_shared<Attention>(AttentionOptions{
-            .projections = {{{"query"}, {"key"}, {"value"}, {}}},
-            .width = options.width,
-            .heads = options.heads,
-            .key_value_heads = options.heads,
-            .head_width = HeadWidth(options.width, options.heads),
-            .dropout = options.attention_dropout}));
-    first_ = AddBranch(attention, options.width, "layernorm_before", options);
-    widen_ = AddGroup(*this, "intermediate")
-                 .AddChild("dense", NormalLinear(options.width,
-                                                 options.feed_forward_width));
-    second_ = AddBranch(*this, options.feed_forward_width, "layernorm_after",
-                        options);
+    if (options.style == Style::kDistilbert) {
+      AddDistilbertLayers(options);
+    } else {
+      AddLayers(options);
+    }
     fusion_.Remember(*this);
   }
 
@@ -56,6 +45,51 @@ class EncoderBlock : public Module {
     Child<Norm> norm;
   };
 
+  static std::shared_ptr<Attention> MakeAttention(const EncoderOptions& options,
+                                                  const char* query,
+                                                  const char* key,
+                                                  const char* value) {
+    return std::make_shared<Attention>(
+        AttentionOptions{.projections = {{{query}, {key}, {value}, {}}},
+                         .width = options.width,
+                         .heads = options.heads,
+                         .key_value_heads = options.heads,
+                         .head_width = HeadWidth(options.width, options.heads),
+                         .dropout = options.attention_dropout});
+  }
+
+  void AddLayers(const EncoderOptions& options) {
+    Module& attention = AddGroup(*this, "attention");
+    attention_ =
+        attention.AddChild(is_vit_ ? "attention" : "self",
+                           MakeAttention(options, "query", "key", "value"));
+    first_ = AddBranch(attention, options.width, "layernorm_before", options);
+    widen_ = AddGroup(*this, "intermediate")
+                 .AddChild("dense", NormalLinear(options.width,
+                                                 options.feed_forward_width));
+    second_ = AddBranch(*this, options.feed_forward_width, "layernorm_after",
+                        options);
+  }
+
+  void AddDistilbertLayers(const EncoderOptions& options) {
+    const auto norm = [&](const char* name) {
+      return AddChild(
+          name, std::make_shared<Norm>(options.width, options.norm_epsilon));
+    };
+    attention_ = AddChild("attention",
+                          MakeAttention(options, "q_lin", "k_lin", "v_lin"));
+    first_ = {.dense = attention_->AddChild(
+                  "out_lin", NormalLinear(options.width, options.width)),
+              .norm = norm("sa_layer_norm")};
+    Module& ffn = AddGroup(*this, "ffn");
+    widen_ = ffn.AddChild(
+        "lin1", NormalLinear(options.width, options.feed_forward_width));
+    second_ = {ffn.AddChild("lin2", NormalLinear(options.feed_forward_width,
+                                                 options.width)),
+               ffn.AddChild("dropout", torch::nn::Dropout(options.dropout)),
+               norm("output_layer_norm")};
+  }
+
   Branch AddBranch(Module& parent, std::int64_t inputs, const char* vit_norm,
                    const EncoderOptions& options) {
     Module& output = AddGroup(parent, "output");
@@ -70,8 +104,8 @@ class EncoderBlock : public Module {
   template <typename Inner>
   at::Tensor Run(const Branch& branch, const at::Tensor& x,
                  const Inner& inner) const {
-    const at::Tensor sum =
-        x + branch.dropout(branch.dense(inner(is_vit_ ? branch.norm(x) : x)));
+    const at::Tensor y = branch.dense(inner(is_vit_ ? branch.norm(x) : x));
+    const at::Tensor sum = x + (branch.dropout ? branch.dropout(y) : y);
     return is_vit_ ? sum : branch.norm(sum);
   }
 
@@ -101,22 +135,31 @@ Encoder::Encoder(const EncoderOptions& options)
     : blocks_(
           AddBlocks<EncoderBlock>(*this, "layer", options.layers, options)) {}
 
-at::Tensor Encoder::forward(const at::Tensor& input, const at::Tensor& real) {
-  const AttentionInputs inputs = {.mask = PaddingMask(real)};
+at::Tensor Encoder::forward(const at::Tensor& input, const at::Tensor& real,
+                            const Packing* packing) {
+  const AttentionInputs inputs = {.mask = PaddingMask(real),
+                                  .packing = packing};
   at::Tensor x = input;
   for (const Child<EncoderBlock>& block : blocks_) x = block(x, inputs);
   return x;
 }
 
 std::vector<Setting> EncoderSettings(const EncoderOptions& options) {
+  const std::vector<Setting::Value> types[] = {
+      {"bert"}, {"roberta", "xlm-roberta"}, {"distilbert"}, {"vit"}};
+  const bool is_distilbert = options.style == Style::kDistilbert;
   return {
-      FixedSetting("model_type", options.style == Style::kVit ? "vit" : "bert"),
+      {options.style == Style::kVit ? "" : "architecture",
+       {"model_type"},
+       types[static_cast<int>(options.style)]},
       FixedSetting("is_decoder", false),
       FixedSetting("position_embedding_type", "absolute"),
-      NumberSetting("heads", "num_attention_heads", options.heads, 12),
+      NumberSetting("heads", is_distilbert ? "n_heads" : "num_attention_heads",
+                    options.heads, 12),
       NumberSetting("norm_epsilon", "layer_norm_eps", options.norm_epsilon,
                     1e-12),
-      ActivationSetting("hidden_act", options.activation, "gelu")};
+      ActivationSetting(is_distilbert ? "activation" : "hidden_act",
+                        options.activation, "gelu")};
 }
 
 }  // namespace sconce::internal::transformer

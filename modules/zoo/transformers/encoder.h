@@ -7,13 +7,14 @@
 #include <vector>
 
 #include "sconce/modules/layers/attention.h"
+#include "sconce/modules/layers/packing.h"
 #include "sconce/modules/zoo/transformers/family.h"
 
 namespace sconce::internal::transformer {
 
 struct EncoderOptions {
-  // ViT normalises what goes into each branch, and BERT each sum.
-  enum class Style : std::uint8_t { kBert, kVit };
+  // ViT normalises what goes into each branch, and the others each sum.
+  enum class Style : std::uint8_t { kBert, kRoberta, kDistilbert, kVit };
 
   Style style = Style::kBert;
   int layers = 0;
@@ -47,8 +48,10 @@ class Encoder : public Module {
  public:
   explicit Encoder(const EncoderOptions& options);
 
-  // `real` is as PaddingMask takes it.
-  at::Tensor forward(const at::Tensor& input, const at::Tensor& real);
+  // `real` is as PaddingMask takes it. With `packing`, the input and the result
+  // are packed.
+  at::Tensor forward(const at::Tensor& input, const at::Tensor& real,
+                     const Packing* packing = nullptr);
 
  private:
   std::vector<Child<EncoderBlock>> blocks_;

@@ -86,6 +86,8 @@ SCONCE_ZOO_ENTRY(OnPaddedRows("gpt2_padded", "", OneForEachToken));
 SCONCE_ZOO_ENTRY(OnPaddedRows("gpt2_classifier", kClassifier, OneClassEach));
 
 SCONCE_ZOO_ENTRY(OnText("llama_lm", ""));
+SCONCE_ZOO_ENTRY(OnText("llama_qwen2", "architecture: QWEN2"));
+SCONCE_ZOO_ENTRY(OnText("llama_qwen3", "architecture: QWEN3"));
 SCONCE_ZOO_ENTRY(OnText("llama_grouped_queries",
                         "key_value_heads: 2 head_width: 8"));
 SCONCE_ZOO_ENTRY(OnText("llama_windowed_scaled",
@@ -115,6 +117,12 @@ SCONCE_ZOO_ENTRY(OnPaddedRows(
     "t5_gated_untied",
     "feed_forward: GATED_GELU tie_embeddings: false decoder_layers: 1",
     OneForEachToken));
+SCONCE_ZOO_ENTRY(OnPaddedRows(
+    "bert_roberta",
+    "architecture: ROBERTA padding_token: 1 head: SEQUENCE_CLASSIFICATION",
+    OneClassEach));
+SCONCE_ZOO_ENTRY(OnText("bert_distilbert", "architecture: DISTILBERT"));
+
 SCONCE_ZOO_ENTRY(OnText("t5_prefix_lm", ""));
 
 SCONCE_ZOO_ENTRY(OnImages("vit_classifier", ""));

@@ -50,7 +50,8 @@ void ExpectTokens(const DataSpec& data);
 
 // Keeps a model from writing ids that the data cannot decode.
 inline void KeepToVocabulary(const DataSpec& data, GenerateConfig& config) {
-  if (!config.has_vocabulary_size() && data.vocabulary_size > 0)
+  if (!config.has_vocabulary_size() && data.vocabulary_size > 0 &&
+      !data.shows_any_token)
     config.set_vocabulary_size(data.vocabulary_size);
 }
 

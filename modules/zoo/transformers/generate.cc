@@ -19,20 +19,33 @@ at::Tensor Choose(const at::Tensor& logits, const at::Tensor& draws,
   if (config.temperature() == 0) return logits.argmax(1);
   at::Tensor scores = logits.to(AtLeastFloat(logits.scalar_type()));
   at::Tensor candidates;
+  const bool has_top_p = config.has_top_p() && config.top_p() < 1;
   if (config.top_k() > 0 && config.top_k() < scores.size(1)) {
     std::tie(scores, candidates) = scores.topk(config.top_k(), 1);
+  } else if (has_top_p) {
+    std::tie(scores, candidates) = scores.sort(1, /*descending=*/true);
   }
   const double temperature =
       std::max<double>(config.temperature(), std::numeric_limits<float>::min());
-  const at::Tensor sums =
-      ((scores - scores.amax(1, /*keepdim=*/true)) / temperature)
-          .exp_()
-          .cumsum(1);
+  const at::Tensor weights =
+      ((scores - scores.amax(1, /*keepdim=*/true)) / temperature).exp_();
+  at::Tensor sums = weights.cumsum(1);
+  // A token is kept if those before it fall short of the share.
+  if (has_top_p)
+    sums = (weights * (sums - weights).lt(sums.slice(1, -1) * config.top_p()))
+               .cumsum(1);
   const at::Tensor chosen = sums.le((draws * sums.select(1, -1)).unsqueeze(1))
                                 .sum(1, /*keepdim=*/true)
                                 .clamp_max_(sums.size(1) - 1);
   return (candidates.defined() ? candidates.gather(1, chosen) : chosen)
       .squeeze(1);
+}
+
+at::Tensor Penalized(const at::Tensor& logits, const at::Tensor& tokens,
+                     double penalty) {
+  const at::Tensor seen = logits.gather(1, tokens);
+  return logits.scatter(1, tokens,
+                        at::where(seen < 0, seen * penalty, seen / penalty));
 }
 
 // cuDNN's attention builds a plan for each length, and so for every token. The
@@ -63,17 +76,33 @@ class WithoutCudnnAttention {
 at::Tensor Generate(
     const at::Tensor& start, const at::Tensor& prompts,
     const GenerateConfig& config,
-    absl::FunctionRef<at::Tensor(const at::Tensor&)> next_logits) {
+    absl::FunctionRef<at::Tensor(const at::Tensor&)> next_logits,
+    const std::function<void(const at::Tensor&)>& listener) {
   TORCH_CHECK(prompts.size(1) > 0, "a prompt needs at least one token");
   const WithoutCudnnAttention no_plans;
   const at::Tensor draws = DrawsFor(prompts, config.seed(), config.tokens());
   at::Tensor tokens = at::constant_pad_nd(start, {0, config.tokens()});
+  const at::Tensor stops =
+      at::tensor(at::IntArrayRef(config.stop_tokens().data(),
+                                 config.stop_tokens_size()))
+          .to(start.device());
+  at::Tensor has_stopped;
   for (std::int64_t i = 0; i < config.tokens(); ++i) {
     const std::int64_t length = start.size(1) + i;
     at::Tensor logits = next_logits(tokens.narrow(1, 0, length));
+    if (config.has_repetition_penalty())
+      logits = Penalized(logits, tokens.narrow(1, 0, length),
+                         config.repetition_penalty());
     if (config.has_vocabulary_size())
       logits = logits.slice(1, 0, config.vocabulary_size());
-    tokens.select(1, length).copy_(Choose(logits, draws.select(1, i), config));
+    at::Tensor chosen = Choose(logits, draws.select(1, i), config);
+    if (has_stopped.defined())
+      chosen = at::where(has_stopped, tokens.select(1, length - 1), chosen);
+    tokens.select(1, length).copy_(chosen);
+    if (listener) listener(tokens.narrow(1, 0, length + 1));
+    if (config.stop_tokens().empty()) continue;
+    has_stopped = chosen.unsqueeze(1).eq(stops).any(1);
+    if (has_stopped.all().item<bool>()) return tokens.narrow(1, 0, length + 1);
   }
   return tokens;
 }
@@ -88,6 +117,11 @@ at::Tensor ForUnpaddedRows(
     rows.push_back(
         generate(prompts[i].masked_select(real[i].ne(0)).unsqueeze(0)));
   }
+  const std::int64_t longest =
+      std::ranges::max(rows, {}, &at::Tensor::numel).numel();
+  for (at::Tensor& row : rows)
+    row =
+        at::cat({row, row.slice(1, -1).expand({1, longest - row.numel()})}, 1);
   return at::cat(rows);
 }
 

@@ -4,22 +4,26 @@
 #include <ATen/core/Tensor.h>
 
 #include <cstdint>
+#include <functional>
 
 #include "absl/functional/function_ref.h"
 #include "sconce/modules/zoo/transformers/shared.pb.h"
 
 namespace sconce::internal::transformer {
 
-// Returns `start`, [samples, length], with `config.tokens()` more in each row.
-// `next_logits` maps the tokens so far to [samples, vocabulary]. A row's draws
-// follow from the seed and its row of `prompts`.
+// Returns `start`, [samples, length], with up to `config.tokens()` more in each
+// row. A row that stops before the others repeats its last token. `listener`,
+// if set, gets the tokens after each step. `next_logits` maps the tokens so far
+// to [samples, vocabulary]. A row's draws follow from the seed and its row of
+// `prompts`.
 at::Tensor Generate(
     const at::Tensor& start, const at::Tensor& prompts,
     const GenerateConfig& config,
-    absl::FunctionRef<at::Tensor(const at::Tensor&)> next_logits);
+    absl::FunctionRef<at::Tensor(const at::Tensor&)> next_logits,
+    const std::function<void(const at::Tensor&)>& listener = nullptr);
 
 // Calls `generate` on all of `prompts` or, if `real` is defined, on each row
-// without its padding. The results must have one length.
+// without its padding. A shorter result repeats its last token.
 at::Tensor ForUnpaddedRows(
     const at::Tensor& prompts, const at::Tensor& real,
     absl::FunctionRef<at::Tensor(const at::Tensor&)> generate);

@@ -150,17 +150,24 @@ class Gpt2Decoder : public Decoder {
             "wte", NormalEmbedding(config.vocabulary_size(), config.width()))),
         positions_(
             AddChild("wpe", NormalEmbedding(config.context(), config.width()))),
-        dropout_(AddChild("drop", nn::Dropout(config.dropout()))),
+        dropout_(AddChild("drop", nn::Dropout(config.has_embedding_dropout()
+                                                  ? config.embedding_dropout()
+                                                  : config.dropout()))),
         blocks_(AddBlocks<Gpt2Block>(*this, "h", config.layers(), config)),
         norm_(AddChild("ln_f", MakeNorm(config))),
         context_(config.context()) {}
 
   at::Tensor forward(const at::Tensor& tokens,
                      const DecoderPass& pass) override {
-    AttentionInputs inputs = {.mask =
-                                  CausalMask(tokens, pass.real, pass.past())};
-    at::Tensor x = tokens_(tokens);
-    x = dropout_(x + EmbedPositions(positions_, context_, tokens, pass.past()));
+    AttentionInputs inputs = {
+        .mask = CausalMask(tokens, pass.real, pass.past()),
+        .packing = pass.packing};
+    const at::Tensor positions = PositionsOf(tokens, context_, pass.past());
+    at::Tensor x =
+        tokens_(pass.packing != nullptr ? pass.packing->Pack(tokens) : tokens);
+    x = dropout_(x + positions_(pass.packing != nullptr
+                                    ? pass.packing->positions()
+                                    : positions));
     for (std::size_t i = 0; i < blocks_.size(); ++i) {
       inputs.cache = pass.cache(i);
       x = blocks_[i](x, inputs);
@@ -200,14 +207,16 @@ class Gpt2 : public CausalModel {
     PublishedLayout layout = CausalLayout("transformer");
     layout.ignored.insert(layout.ignored.end(),
                           {"*.attn.bias", "*.attn.masked_bias"});
-    layout.settings = {FixedSetting("model_type", "gpt2"),
-                       FixedSetting("scale_attn_weights", true),
-                       FixedSetting("scale_attn_by_inverse_layer_idx", false),
-                       NumberSetting("heads", "n_head", config_.heads(), 12),
-                       NumberSetting("norm_epsilon", "layer_norm_epsilon",
-                                     config_.norm_epsilon(), 1e-5),
-                       ActivationSetting("activation_function",
-                                         config_.activation(), "gelu_new")};
+    layout.settings.insert(
+        layout.settings.begin(),
+        {FixedSetting("model_type", "gpt2"),
+         FixedSetting("scale_attn_weights", true),
+         FixedSetting("scale_attn_by_inverse_layer_idx", false),
+         NumberSetting("heads", "n_head", config_.heads(), 12),
+         NumberSetting("norm_epsilon", "layer_norm_epsilon",
+                       config_.norm_epsilon(), 1e-5),
+         ActivationSetting("activation_function", config_.activation(),
+                           "gelu_new")});
     return layout;
   }
 

@@ -41,6 +41,9 @@ std::string PresetText(LlamaConfig::Preset preset) {
 
 std::shared_ptr<Decoder> MakeDecoder(const LlamaConfig& config) {
   LlamaOptions options = LlamaOptionsOf(config);
+  options.attention.bias = config.architecture() == LlamaConfig::QWEN2;
+  if (config.architecture() == LlamaConfig::QWEN3)
+    options.attention.head_norm_epsilon = config.norm_epsilon();
   options.add_feed_forward = [config](Module& block) {
     const Child<GatedMlp> mlp = block.AddChild(
         "mlp", std::make_shared<GatedMlp>(
@@ -68,7 +71,14 @@ class Llama : public CausalModel {
   PublishedLayout published_layout() const override {
     PublishedLayout layout = CausalLayout("model");
     // Other families have the same tensors, and compute something else.
-    layout.settings = {{"", {"model_type"}, {"llama", "mistral"}}};
+    const std::vector<Setting::Value> types[] = {
+        {"llama", "mistral"}, {"qwen2"}, {"qwen3"}};
+    layout.settings.insert(
+        layout.settings.begin(),
+        {config_.architecture() == Config::LLAMA ? "architecture, for Qwen"
+                                                 : "architecture",
+         {"model_type"},
+         types[config_.architecture()]});
     AddLlamaLayout(LlamaOptionsOf(config_),
                    {.norm_epsilon = 1e-6, .rope_theta = 1e4}, layout);
     return layout;

@@ -46,17 +46,24 @@ class LlamaDecoder : public Decoder {
         blocks_(
             AddBlocks<LlamaBlock>(*this, "layers", options.layers, options)),
         norm_(AddChild("norm", MakeNorm(options))),
-        options_(options) {}
+        options_(options) {
+    tokens_->options.padding_idx(options.padding_token);
+  }
 
   at::Tensor forward(const at::Tensor& tokens,
                      const DecoderPass& pass) override {
-    at::Tensor x = tokens_(tokens);
+    at::Tensor x =
+        tokens_(pass.packing != nullptr ? pass.packing->Pack(tokens) : tokens);
     const Rotation rotation(
         Frequencies(x.options().dtype(AtLeastFloat(x.scalar_type()))),
-        pass.past(), tokens.size(1));
+        pass.packing != nullptr
+            ? pass.packing->positions()
+            : at::arange(pass.past(), pass.past() + tokens.size(1),
+                         tokens.options()));
     AttentionInputs inputs = {.mask = CausalMask(tokens, pass.real, pass.past(),
                                                  options_.sliding_window),
-                              .rotation = &rotation};
+                              .rotation = &rotation,
+                              .packing = pass.packing};
     for (std::size_t i = 0; i < blocks_.size(); ++i) {
       inputs.cache = pass.cache(i);
       x = blocks_[i](x, inputs, pass);
@@ -131,12 +138,21 @@ void AddLlamaLayout(const LlamaOptions& options, const LlamaDefaults& implied,
                      32),
        NumberSetting("norm_epsilon", "rms_norm_eps", options.norm_epsilon,
                      implied.norm_epsilon),
-       NumberSetting("sliding_window", "sliding_window", options.sliding_window,
-                     0),
+       FixedSetting("use_sliding_window", false),
+       FixedSetting("partial_rotary_factor", 1.0),
+       FixedSetting("rope_parameters.partial_rotary_factor", 1.0),
        {"rope_theta",
         {"rope_parameters.rope_theta", "rope_theta"},
         {options.rope_theta},
         implied.rope_theta}});
+  // Qwen's files name a window that they do not use.
+  for (const std::string type : {"llama", "mistral", "mixtral"}) {
+    Setting& window = layout.settings.emplace_back(
+        NumberSetting("sliding_window", "sliding_window",
+                      options.sliding_window, type == "mistral" ? 4096 : 0));
+    window.model_type = type;
+    window.if_null = 0.0;
+  }
   AddRopeSettings(options.rope_scaling, layout.settings);
 }
 

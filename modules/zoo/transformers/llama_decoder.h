@@ -29,6 +29,7 @@ struct LlamaOptions {
   // It has no factor if there is no scaling.
   RopeScalingConfig rope_scaling;
   std::int64_t sliding_window = 0;
+  std::optional<std::int64_t> padding_token;
   // Adds a block's feed-forward layer to it, and returns how to call that.
   std::function<FeedForward(Module& block)> add_feed_forward;
 };
@@ -39,6 +40,7 @@ Config CompletedLlama(const Config& given, std::string_view preset,
                       const DataSpec& data) {
   Config config = CompletedForTokens(given, preset, data);
   CompleteCausalHead(config, data);
+  CheckToken("padding_token", config.padding_token(), config.vocabulary_size());
   if (!config.has_key_value_heads()) config.set_key_value_heads(config.heads());
   if (!config.has_head_width()) {
     config.set_head_width(HeadWidth(config.width(), config.heads()));
@@ -65,7 +67,10 @@ LlamaOptions LlamaOptionsOf(const Config& config) {
           .norm_epsilon = config.norm_epsilon(),
           .rope_theta = config.rope_theta(),
           .rope_scaling = config.rope_scaling(),
-          .sliding_window = config.sliding_window()};
+          .sliding_window = config.sliding_window(),
+          .padding_token = config.has_padding_token()
+                               ? std::optional(config.padding_token())
+                               : std::nullopt};
 }
 
 // What a family's Transformers config has by default.

@@ -137,9 +137,11 @@ class Mixtral : public CausalModel {
 
   PublishedLayout published_layout() const override {
     PublishedLayout layout = CausalLayout("model");
-    layout.settings = {FixedSetting("model_type", "mixtral"),
-                       NumberSetting("experts_per_token", "num_experts_per_tok",
-                                     config_.experts_per_token(), 2)};
+    layout.settings.insert(
+        layout.settings.begin(),
+        {FixedSetting("model_type", "mixtral"),
+         NumberSetting("experts_per_token", "num_experts_per_tok",
+                       config_.experts_per_token(), 2)});
     AddLlamaLayout(LlamaOptionsOf(config_),
                    {.norm_epsilon = 1e-5, .rope_theta = 1e6}, layout);
     return layout;

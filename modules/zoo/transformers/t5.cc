@@ -46,7 +46,7 @@ T5Config Completed(const T5Config& given, const DataSpec& data) {
   if (!config.has_scale_outputs())
     config.set_scale_outputs(config.tie_embeddings());
   if (!config.has_prefix_fraction() && data.vocabulary_size > 0 &&
-      !data.has_labelled_tokens()) {
+      !data.has_labelled_tokens() && data.target_shape.empty()) {
     // Given all of a sample, the encoder would read the targets.
     config.set_prefix_fraction(0.5);
   }
@@ -55,7 +55,7 @@ T5Config Completed(const T5Config& given, const DataSpec& data) {
   return config;
 }
 
-class T5 : public TokenModel, public CustomPrediction {
+class T5 : public TokenModel, public CustomPrediction, public GeneratesTokens {
  public:
   using Config = T5Config;
 
@@ -118,7 +118,19 @@ class T5 : public TokenModel, public CustomPrediction {
                 {"scale_outputs",
                  {"scale_decoder_outputs", "tie_word_embeddings"},
                  {config_.scale_outputs()},
-                 true},
+                 true,
+                 "t5"},
+                // mT5 never scales, whatever its file says of ties.
+                {"scale_outputs",
+                 {"scaling"},
+                 {config_.scale_outputs()},
+                 false,
+                 "mt5"},
+                {"",
+                 {"dense_act_fn"},
+                 is_gated ? std::vector<Setting::Value>{"gelu_new",
+                                                        "gelu_pytorch_tanh"}
+                          : std::vector<Setting::Value>{"relu"}},
                 {"start_token",
                  {"decoder_start_token_id"},
                  {static_cast<double>(config_.start_token())}},
@@ -163,7 +175,11 @@ class T5 : public TokenModel, public CustomPrediction {
     const auto next_logits = [&](const at::Tensor& tokens) {
       return Decode(tokens.slice(1, -1), pass).squeeze(1);
     };
-    return Generate(Starts(prompts), prompts, config_.generate(), next_logits)
+    const auto listener = [&](const at::Tensor& tokens) {
+      if (token_listener()) token_listener()(tokens.slice(1, 1));
+    };
+    return Generate(Starts(prompts), prompts, config_.generate(), next_logits,
+                    listener)
         .slice(1, 1);
   }
 

@@ -68,13 +68,32 @@ TensorDict CausalModel::forward(const TensorDict& batch) {
   std::vector<at::Tensor> router_logits;
   DecoderPass pass = {.real = RealTokensOf(batch),
                       .router_logits = &router_logits};
+  const bool packs = packs_ && pass.real.defined() && batch.contains("target");
+  if (packs && !score_) {
+    if (std::optional<TensorDict> outputs =
+            PackedLogits(tokens, pass.real, OptionalPerToken(batch, "target")))
+      return *std::move(outputs);
+  }
+  if (score_ && padding_token_.has_value()) {
+    // As in Transformers, a sequence ends at its last token that is not this
+    // one.
+    const at::Tensor real = pass.real.defined()
+                                ? pass.real.ne(0)
+                                : at::ones_like(tokens, at::kBool);
+    pass.real =
+        real &
+        (real & tokens.ne(*padding_token_)).flip(1).cumsum(1).flip(1).gt(0);
+  }
   // Padding before a sequence would shift its positions.
   std::optional<PaddingLast> padding;
   if (score_ && pass.real.defined()) {
     tokens = padding.emplace(pass.real).Apply(tokens);
     pass.real = padding->real();
   }
-  const at::Tensor states = decoder_(tokens, pass);
+  std::optional<Packing> packing;
+  if (packs && score_) pass.packing = &packing.emplace(pass.real);
+  at::Tensor states = decoder_(tokens, pass);
+  if (packing) states = packing->Unpack(states);
   TensorDict outputs = criterion().Outputs(
       score_ ? score_(padding ? padding->LastOf(states) : states.select(1, -1))
              : lm_head_(states));
@@ -84,6 +103,21 @@ TensorDict CausalModel::forward(const TensorDict& batch) {
   }
   outputs.Set("router_logits", at::stack(router_logits, 1));
   return outputs;
+}
+
+std::optional<TensorDict> CausalModel::PackedLogits(const at::Tensor& tokens,
+                                                    const at::Tensor& real,
+                                                    const at::Tensor& target) {
+  const Packing packing(real);
+  const at::Tensor packed = packing.Pack(target);
+  const at::Tensor counted = packed.ne(kIgnored).flatten().nonzero().squeeze(1);
+  if (counted.numel() == 0 ||
+      counted.numel() != target.ne(kIgnored).sum().item<std::int64_t>())
+    return std::nullopt;
+  const at::Tensor states =
+      decoder_(tokens, DecoderPass{.real = real, .packing = &packing});
+  return TensorDict{{"logits", lm_head_(states.index_select(1, counted))},
+                    {"target", packed.index_select(1, counted)}};
 }
 
 TensorDict CausalModel::Predict(const TensorDict& batch) {
@@ -107,14 +141,20 @@ at::Tensor CausalModel::Continuations(const at::Tensor& prompts) {
     const at::Tensor unread = tokens.slice(1, slides ? -context_ : pass.past());
     return lm_head_(decoder_(unread, pass).select(1, -1));
   };
-  return Generate(prompts, prompts, generate_, next_logits)
+  return Generate(prompts, prompts, generate_, next_logits, token_listener())
       .slice(1, prompts.size(1));
 }
 
-PublishedLayout CausalModel::CausalLayout(const std::string& decoder_name) {
-  return {.renames = {{"*", decoder_name + ".*"}},
-          .ignored = {"lm_head.weight", "score.weight"},
-          .replaceable_heads = {"score"}};
+PublishedLayout CausalModel::CausalLayout(
+    const std::string& decoder_name) const {
+  PublishedLayout layout = {.renames = {{"*", decoder_name + ".*"}},
+                            .ignored = {"lm_head.weight", "score.weight"},
+                            .replaceable_heads = {"score"}};
+  if (score_)
+    layout.settings = {{"padding_token",
+                        {"pad_token_id"},
+                        {static_cast<double>(padding_token_.value_or(-1))}}};
+  return layout;
 }
 
 void CausalModel::AddHead(std::int64_t classes, bool tied) {

@@ -56,6 +56,8 @@ struct DecoderPass {
   std::span<KeyValueCache> caches;
   // If given, each layer that routes tokens adds its logits.
   std::vector<at::Tensor>* router_logits = nullptr;
+  // If set, the decoder is given padded tokens, and returns packed states.
+  const Packing* packing = nullptr;
 
   std::int64_t past() const { return caches.empty() ? 0 : caches[0].length(); }
   KeyValueCache* cache(std::size_t layer) const {
@@ -75,7 +77,9 @@ class Decoder : public Module {
 };
 
 // A decoder under "lm_head", or under "score" if it classifies or regresses.
-class CausalModel : public TokenModel, public CustomPrediction {
+class CausalModel : public TokenModel,
+                    public CustomPrediction,
+                    public GeneratesTokens {
  public:
   TensorDict forward(const TensorDict& batch) override;
 
@@ -90,15 +94,21 @@ class CausalModel : public TokenModel, public CustomPrediction {
         layers_(config.layers()),
         context_(config.context()),
         generate_(config.generate()) {
+    if constexpr (requires { config.pack(); }) packs_ = config.pack();
+    if (config.has_padding_token()) padding_token_ = config.padding_token();
     AddHead(config.num_classes(), config.tie_embeddings());
     FitToData(*this, data, {"attention_mask", "lengths"});
   }
 
   // All but what is particular to a family.
-  static PublishedLayout CausalLayout(const std::string& decoder_name);
+  PublishedLayout CausalLayout(const std::string& decoder_name) const;
 
  private:
   void AddHead(std::int64_t classes, bool tied);
+  // Returns nothing if padding has targets.
+  std::optional<TensorDict> PackedLogits(const at::Tensor& tokens,
+                                         const at::Tensor& real,
+                                         const at::Tensor& target);
   at::Tensor Continuations(const at::Tensor& prompts);
 
   Child<Decoder> decoder_;
@@ -107,6 +117,8 @@ class CausalModel : public TokenModel, public CustomPrediction {
   std::int64_t layers_;
   std::int64_t context_;
   GenerateConfig generate_;
+  bool packs_ = false;
+  std::optional<std::int64_t> padding_token_;
 };
 
 }  // namespace sconce::internal::transformer

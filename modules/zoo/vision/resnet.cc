@@ -160,6 +160,17 @@ class Resnet : public Classifier, public PublishedWeights {
     return {.renames = TransformersRenames(),
             .replaceable_heads = {"fc"},
             .settings = {
+                // timm has other ResNets with the same tensors, which blur or
+                // pool where these stride.
+                {.keys = {"architecture"},
+                 .values = {"resnet18", "resnet26", "resnet34", "resnet50",
+                            "resnet101", "resnet152", "resnet200",
+                            "resnext50_32x4d", "resnext101_32x4d",
+                            "resnext101_32x8d", "resnext101_32x16d",
+                            "resnext101_32x32d", "resnext101_64x4d",
+                            "wide_resnet50_2", "wide_resnet101_2"}},
+                {.keys = {"global_pool"}, .values = {"avg"}},
+                {.keys = {"model_args"}, .values = {"none"}},
                 {.keys = {"hidden_act"}, .values = {std::string("relu")}},
                 {.keys = {"downsample_in_first_stage"}, .values = {false}},
                 {.keys = {"downsample_in_bottleneck"}, .values = {false}}}};

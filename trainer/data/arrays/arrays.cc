@@ -22,6 +22,7 @@
 #include "sconce/trainer/data/hash.h"
 #include "sconce/trainer/data/named_samples.h"
 #include "sconce/trainer/data/new_inputs.h"
+#include "sconce/trainer/data/raw_inputs.h"
 
 namespace sconce::internal {
 namespace {
@@ -184,6 +185,21 @@ class ArraySamples : public NewInputs, public NamedSamples {
   std::optional<ArrayTargets> targets_;
 };
 SCONCE_REGISTER(NewInputs, ArraySamples);
+
+struct RawArrays {
+  using Config = ArraysConfig;
+
+  static std::shared_ptr<RawInputs> Create(const Config& /*config*/,
+                                           const FittedData& fitted) {
+    const auto raw = std::make_shared<RawInputs>(fitted.spec);
+    if (fitted.preprocessing.tensors.empty()) return raw;
+    raw->encode = [scaling = fitted.preprocessing](const at::Tensor& rows) {
+      return ArrayInputs::Scaled(rows.clone(), scaling);
+    };
+    return raw;
+  }
+};
+SCONCE_REGISTER(RawInputs, RawArrays);
 
 class ArrayData : public DataModule {
  public:

@@ -253,8 +253,12 @@ at::Tensor ArrayInputs::GatherInput(const at::Tensor& indices) const {
   shape.insert(shape.begin(), rows.size(0));
   rows = rows.view(shape);
   if (first_divisor_ != 1) rows /= first_divisor_;
-  if (const at::Tensor* mean = scaling_.tensors.Find(kMean)) rows -= *mean;
-  if (const at::Tensor* by = scaling_.tensors.Find(kDivisor)) rows /= *by;
+  return Scaled(std::move(rows), scaling_);
+}
+
+at::Tensor ArrayInputs::Scaled(at::Tensor rows, const TensorFile& scaling) {
+  if (const at::Tensor* mean = scaling.tensors.Find(kMean)) rows -= *mean;
+  if (const at::Tensor* by = scaling.tensors.Find(kDivisor)) rows /= *by;
   return rows;
 }
 

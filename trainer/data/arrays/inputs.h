@@ -36,6 +36,8 @@ class ArrayInputs {
   // Chooses the scaling, from the rows that are trained on. It may throw.
   void Fit(const ArraysConfig& config, const at::Tensor& training_rows);
   const TensorFile& scaling() const { return scaling_; }
+  // Applies such a scaling in place.
+  static at::Tensor Scaled(at::Tensor rows, const TensorFile& scaling);
 
   std::int64_t size() const { return array_.rows(); }
   // Whether reading is likely to wait for the disk.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <nlohmann/json.hpp>
 #include <string>
 #include <utility>
 #include <vector>
@@ -20,6 +21,7 @@
 #include "sconce/trainer/data/images/pairs.h"
 #include "sconce/trainer/data/images/scaling.h"
 #include "sconce/trainer/data/new_inputs.h"
+#include "sconce/trainer/data/raw_inputs.h"
 
 namespace sconce::internal {
 namespace {
@@ -210,7 +212,8 @@ class ImageData : public DataModule {
     const bool is_new_run = plan.fitted == nullptr || plan.extends_fitted();
     if (plan.extends_fitted())
       ABSL_RETURN_IF_ERROR(CheckKeepsScaling(*plan.fitted, config));
-    const Reading reading = ReadingFor(config, plan.fitted.get(), is_new_run);
+    const Reading reading = ReadingFor(WithScalingOf(plan.published, config),
+                                       plan.fitted.get(), is_new_run);
     // The config's own faults first, since the survey may take long.
     ABSL_RETURN_IF_ERROR(
         ImageTransform::Create(reading.config, {3, 1, 1}).status());
@@ -271,6 +274,49 @@ struct NewImages {
   }
 };
 SCONCE_REGISTER(NewInputs, NewImages);
+
+// An ONNX graph takes pixels from 0 to 1, already resized and cropped.
+struct RawPixels {
+  using Config = ImagesConfig;
+
+  static std::shared_ptr<RawInputs> Create(const Config& given,
+                                           const FittedData& fitted) {
+    const std::vector<std::int64_t>& shape = fitted.spec.input_shape;
+    const Config scaled = WithScalingOf(&fitted, given);
+    const ImageTransform transform = OrThrow(ImageTransform::Create(
+        fitted.spec.target_shape.empty() ? scaled : Uncropped(scaled, shape),
+        shape));
+    const Config& config = transform.config();
+    const auto for_each_channel =
+        [&](const google::protobuf::RepeatedField<double>& values,
+            double unset) {
+          std::vector<double> all(values.begin(), values.end());
+          all.resize(config.channels(), all.empty() ? unset : all[0]);
+          return all;
+        };
+    const std::vector<double> mean = for_each_channel(config.mean(), 0);
+    const std::vector<double> deviation =
+        for_each_channel(config.deviation(), 1);
+    const auto raw = std::make_shared<RawInputs>(fitted.spec);
+    raw->spec.input_shape = transform.shape();
+    raw->encode = [mean, deviation](const at::Tensor& pixels) {
+      return (pixels - at::tensor(mean, at::kFloat).view({-1, 1, 1})) /
+             at::tensor(deviation, at::kFloat).view({-1, 1, 1});
+    };
+    raw->metadata["images"] =
+        nlohmann::json(
+            {{"resize", config.resize()},
+             {"size", config.size()},
+             {"mean", mean},
+             {"deviation", deviation},
+             {"interpolation", config.interpolation() == Config::BICUBIC
+                                   ? "bicubic"
+                                   : "bilinear"}})
+            .dump();
+    return raw;
+  }
+};
+SCONCE_REGISTER(RawInputs, RawPixels);
 
 }  // namespace
 }  // namespace sconce::internal

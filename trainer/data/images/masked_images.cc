@@ -15,6 +15,7 @@
 #include "absl/strings/str_cat.h"
 #include "sconce/base/logging.h"
 #include "sconce/base/status.h"
+#include "sconce/modules/pretrained/published_folder.h"
 #include "sconce/trainer/data/drawn_splits.h"
 #include "sconce/trainer/data/hash.h"
 #include "sconce/trainer/data/images/decoder.h"
@@ -253,6 +254,8 @@ absl::Status LoadedImages::SetSpec(
     spec.input_shape = plan.fitted->spec.input_shape;
     InheritTargets(plan.fitted->spec, spec);
   }
+  if (!plan.published.empty())
+    TakePublishedTargets(DescribePublished(plan.published), spec);
   return absl::OkStatus();
 }
 

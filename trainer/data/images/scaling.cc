@@ -6,6 +6,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "google/protobuf/text_format.h"
+#include "sconce/base/status.h"
+#include "sconce/config/validate.h"
+#include "sconce/modules/pretrained/published_folder.h"
 #include "sconce/trainer/data/data_module.h"
 
 namespace sconce::internal {
@@ -13,12 +16,19 @@ namespace {
 
 constexpr char kScalingKey[] = "scaling";
 
+bool FollowsModel(const ImagesConfig& config) {
+  return !config.has_interpolation() ||
+         config.interpolation() == ImagesConfig::AS_MODEL;
+}
+
 ImagesConfig ScalingIn(const ImagesConfig& config) {
   ImagesConfig scaling;
   *scaling.mutable_mean() = config.mean();
   *scaling.mutable_deviation() = config.deviation();
   *scaling.mutable_resize() = config.resize();
   if (config.has_bit_depth()) scaling.set_bit_depth(config.bit_depth());
+  if (config.interpolation() == ImagesConfig::BICUBIC)
+    scaling.set_interpolation(ImagesConfig::BICUBIC);
   return scaling;
 }
 
@@ -64,10 +74,37 @@ absl::Status CheckKeepsScaling(const FittedData& fitted,
       kRefitAdvice));
 }
 
+ImagesConfig WithScalingOf(const std::filesystem::path& published,
+                           ImagesConfig config) {
+  const std::optional<ImagePreprocessing> theirs =
+      published.empty() ? std::nullopt : ReadImagePreprocessing(published);
+  if (!theirs) return config;
+  const std::vector<std::int64_t> shape =
+      DescribePublished(published).spec.input_shape;
+  if (!config.has_channels() && !shape.empty())
+    config.set_channels(static_cast<std::int32_t>(shape[0]));
+  if (config.mean().empty())
+    config.mutable_mean()->Add(theirs->mean.begin(), theirs->mean.end());
+  if (config.deviation().empty())
+    config.mutable_deviation()->Add(theirs->deviation.begin(),
+                                    theirs->deviation.end());
+  if (FollowsModel(config) && theirs->is_bicubic)
+    config.set_interpolation(ImagesConfig::BICUBIC);
+  if (config.resize().empty() && config.size().empty()) {
+    config.mutable_resize()->Add(theirs->resize.begin(), theirs->resize.end());
+    config.mutable_size()->Add(theirs->size.begin(), theirs->size.end());
+  }
+  OrThrow(WithContext(ValidateConfig(config), published.string()));
+  return config;
+}
+
 ImagesConfig WithScalingOf(const FittedData* fitted, ImagesConfig config) {
+  if (fitted != nullptr && !fitted->published.empty())
+    return WithScalingOf(fitted->published, std::move(config));
   const std::optional<ImagesConfig> scaling = ScalingOf(fitted);
   if (!scaling) return config;
   const ImagesConfig& former = *scaling;
+  if (FollowsModel(config)) config.set_interpolation(former.interpolation());
   if (!config.has_bit_depth() && former.has_bit_depth())
     config.set_bit_depth(former.bit_depth());
   if (config.mean().empty()) *config.mutable_mean() = former.mean();

@@ -15,6 +15,11 @@ TensorFile StoredScaling(const ImagesConfig& config);
 // Fills in what `config` leaves unset from the run that `fitted` is of, if any.
 ImagesConfig WithScalingOf(const FittedData* fitted, ImagesConfig config);
 
+// Does the same from a published model's folder, if that is not empty. It may
+// throw.
+ImagesConfig WithScalingOf(const std::filesystem::path& published,
+                           ImagesConfig config);
+
 // Fails if `config` sets another mean or deviation than that run had.
 absl::Status CheckKeepsScaling(const FittedData& fitted,
                                const ImagesConfig& config);

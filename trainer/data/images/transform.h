@@ -27,6 +27,9 @@ class ImageTransform {
     return {config_.channels(), config_.size(0), config_.size(1)};
   }
 
+  // It has the channels and the size filled in.
+  const ImagesConfig& config() const { return config_; }
+
   // Writes a sample of shape() to `out`. It augments if given `random`.
   absl::Status Apply(std::string_view bytes, SplitMix* random,
                      float* out) const;

@@ -17,7 +17,7 @@ namespace {
 // Linear for ordinary values and logarithmic beyond, so that a heavy tail keeps
 // its order and cannot swamp the other inputs.
 double Tame(double standardised) {
-  constexpr double kOrdinary = 3;
+  constexpr double kOrdinary = TableEncoder::kOrdinary;
   const double excess = std::abs(standardised) - kOrdinary;
   if (excess <= 0) return standardised;
   return std::copysign(kOrdinary + std::log1p(excess), standardised);

@@ -24,6 +24,9 @@ namespace sconce::internal {
 // four bytes, however many inputs it becomes.
 class TableEncoder {
  public:
+  // Beyond so many standard deviations, a number grows as its logarithm.
+  static constexpr double kOrdinary = 3;
+
   // `table` has all of the fitted inputs, and may have the targets.
   TableEncoder(Table table, const FittedTable& fitted);
 

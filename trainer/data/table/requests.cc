@@ -23,19 +23,6 @@ namespace {
 
 constexpr std::uint64_t kUsualMemoryBytes = 512 << 20;
 
-absl::StatusOr<char> DelimiterOf(const TableConfig& config) {
-  const std::string& text = config.delimiter();
-  if (text.empty()) return 0;
-  if (IsOneOf(text, {"tab", "\\t", "\t"})) return '\t';
-  if (IsOneOf(text, {"space"})) return ' ';
-  if (text.size() == 1 && text != "\"" && !absl::ascii_iscntrl(text[0]))
-    return text[0];
-  return absl::InvalidArgumentError(
-      "data.delimiter must be \"tab\", \"space\" or one ASCII character other "
-      "than a "
-      "quote");
-}
-
 std::string CacheFolder(const TableConfig& config) {
   if (!config.cache_dir().empty()) return config.cache_dir();
   // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing sets variables meanwhile.
@@ -45,7 +32,7 @@ std::string CacheFolder(const TableConfig& config) {
 }
 
 absl::Status AddOptions(const TableConfig& config, TableRequest& request) {
-  ABSL_ASSIGN_OR_RETURN(request.delimiter, DelimiterOf(config));
+  ABSL_ASSIGN_OR_RETURN(request.delimiter, ParseDelimiter(config.delimiter()));
   request.encoding = config.encoding();
   request.header = config.header();
   request.header_line = config.header_line();

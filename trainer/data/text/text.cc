@@ -8,10 +8,12 @@
 
 #include "sconce/base/status.h"
 #include "sconce/base/utf8.h"
+#include "sconce/modules/pretrained/published_folder.h"
 #include "sconce/registry/registry.h"
 #include "sconce/trainer/data/arrays/rows.h"
 #include "sconce/trainer/data/files/mapped_file.h"
 #include "sconce/trainer/data/hash.h"
+#include "sconce/trainer/data/raw_inputs.h"
 #include "sconce/trainer/data/text/alphabet.h"
 #include "sconce/trainer/data/text/prompts.h"
 #include "sconce/trainer/data/text/text.pb.h"
@@ -84,6 +86,14 @@ class TextData : public DataModule, public NamedInputs {
   static absl::StatusOr<std::unique_ptr<TextData>> Create(
       const Config& config, const SplitPlan& plan) {
     ABSL_RETURN_IF_ERROR(CheckNoPrompt(config.prompt()));
+    if (!plan.published.empty() &&
+        DescribePublished(plan.published).spec.input_kind ==
+            InputKind::kTokens) {
+      return absl::InvalidArgumentError(
+          "[sconce.text] numbers characters, but the published model reads its "
+          "tokenizer's ids; use [sconce.text_table], which also takes a .txt "
+          "file");
+    }
     std::optional<Alphabet> alphabet;
     if (plan.fitted != nullptr) {
       ABSL_ASSIGN_OR_RETURN(alphabet, StoredAlphabet(config, *plan.fitted));
@@ -115,6 +125,17 @@ class TextData : public DataModule, public NamedInputs {
   TensorFile preprocessing_;
 };
 SCONCE_REGISTER(DataModule, TextData);
+
+struct RawCharacters {
+  using Config = TextConfig;
+
+  static std::shared_ptr<RawInputs> Create(const Config& /*config*/,
+                                           const FittedData& fitted) {
+    return std::make_shared<RawInputs>(RawInputs{
+        .spec = fitted.spec, .metadata = fitted.preprocessing.metadata});
+  }
+};
+SCONCE_REGISTER(RawInputs, RawCharacters);
 
 class TextPrompts : public Prompts {
  public:

@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "sconce/base/status.h"
+#include "sconce/modules/pretrained/published_folder.h"
 #include "sconce/registry/registry.h"
 #include "sconce/trainer/data/arrays/npy.h"
 #include "sconce/trainer/data/files/mapped_file.h"
@@ -85,6 +86,10 @@ class TokenData : public DataModule {
       ABSL_RETURN_IF_ERROR(CatchAsStatus(
           [&] { corpus.vocabulary_size = LargestId(corpus) + 1; }));
     }
+    if (!plan.published.empty() && !config.has_vocabulary_size())
+      corpus.vocabulary_size =
+          std::max(corpus.vocabulary_size,
+                   DescribePublished(plan.published).spec.vocabulary_size);
     if (plan.fitted != nullptr)
       corpus.vocabulary_size =
           std::max(corpus.vocabulary_size, plan.fitted->spec.vocabulary_size);

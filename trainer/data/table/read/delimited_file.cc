@@ -60,6 +60,8 @@ class DelimitedChunk : public RowChunk {
     return records_.NextNumbers(marks_, values);
   }
 
+  void KeepPadding() { records_.KeepPadding(); }
+
   Footer footer() const override { return footer_; }
 
  private:
@@ -102,10 +104,11 @@ std::size_t RecordsEnd(std::string_view text, char delimiter) {
 
 class DelimitedFile : public TableFile {
  public:
-  DelimitedFile(TextChunks text, Layout layout, bool keeps_empty_rows)
+  DelimitedFile(TextChunks text, Layout layout, const TableRequest& request)
       : text_(std::move(text)),
         layout_(std::make_shared<Layout>(std::move(layout))),
-        keeps_empty_rows_(keeps_empty_rows) {}
+        keeps_empty_rows_(request.keep_every_row),
+        is_verbatim_(request.is_verbatim) {}
 
   const Layout& layout() const override { return *layout_; }
 
@@ -118,7 +121,7 @@ class DelimitedFile : public TableFile {
         text_.Take(
             [&](std::string_view text) { return RecordsEnd(text, delimiter); },
             std::string(" \t\r\n") + delimiter));
-    if (chunk.is_last) {
+    if (chunk.is_last && !is_verbatim_) {
       ABSL_ASSIGN_OR_RETURN(const Ending ending,
                             FindEnding(chunk.text, chunk.first_line, *layout_));
       chunk.text.resize(ending.rows_end);
@@ -131,14 +134,17 @@ class DelimitedFile : public TableFile {
             layout_, keeps_empty_rows_, ending.footer);
       }
     }
-    return std::make_unique<DelimitedChunk>(std::move(chunk), layout_,
-                                            keeps_empty_rows_, Footer::kNone);
+    auto rows = std::make_unique<DelimitedChunk>(
+        std::move(chunk), layout_, keeps_empty_rows_, Footer::kNone);
+    if (is_verbatim_) rows->KeepPadding();
+    return rows;
   }
 
  private:
   TextChunks text_;
   std::shared_ptr<const Layout> layout_;
   bool keeps_empty_rows_;
+  bool is_verbatim_;
   std::unique_ptr<RowChunk> footer_;
 };
 
@@ -150,7 +156,7 @@ absl::StatusOr<std::unique_ptr<TableFile>> OpenDelimitedFile(
   ABSL_ASSIGN_OR_RETURN(const std::string_view head, text.Peek(4));
   ABSL_ASSIGN_OR_RETURN(Layout layout, FindLayout(head, request));
   return std::make_unique<DelimitedFile>(std::move(text), std::move(layout),
-                                         request.keep_every_row);
+                                         request);
 }
 
 }  // namespace sconce::internal

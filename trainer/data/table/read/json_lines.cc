@@ -49,10 +49,11 @@ std::string WithNullForNan(std::string_view line) {
 // interface. NOLINTBEGIN(readability-identifier-naming)
 class ObjectReader {
  public:
-  explicit ObjectReader(TextChunk chunk)
+  explicit ObjectReader(TextChunk chunk, bool is_verbatim = false)
       : text_(std::move(chunk.text)),
         rest_(text_),
-        next_line_(chunk.first_line) {}
+        next_line_(chunk.first_line),
+        is_verbatim_(is_verbatim) {}
 
   ObjectReader(const ObjectReader&) = delete;
   ObjectReader& operator=(const ObjectReader&) = delete;
@@ -94,7 +95,7 @@ class ObjectReader {
     return Set(text);
   }
   bool string(const std::string& text) {
-    return Set(absl::StripAsciiWhitespace(text));
+    return Set(is_verbatim_ ? text : absl::StripAsciiWhitespace(text));
   }
   bool binary(const nlohmann::json::binary_t& /*bytes*/) { return Set(""); }
   bool start_object(std::size_t /*size*/) { return Descend(); }
@@ -126,8 +127,16 @@ class ObjectReader {
     count_ = 0;
     depth_ = 0;
     problem_.clear();
-    if (text[0] == '{') return nlohmann::json::sax_parse(text, this);
-    return Fail("is not a JSON object, as each line must be");
+    if (text[0] != '{')
+      return Fail("is not a JSON object, as each line must be");
+    if (!nlohmann::json::sax_parse(text, this)) return false;
+    if (!is_verbatim_ || std::ranges::none_of(fields(), &Field::is_nested))
+      return true;
+    const auto whole = nlohmann::ordered_json::parse(text);
+    for (Field& field : fields()) {
+      if (field.is_nested) field.text = whole.at(field.key).dump();
+    }
+    return true;
   }
 
   bool Set(std::string_view text) {
@@ -150,6 +159,7 @@ class ObjectReader {
   std::string text_;
   std::string_view rest_;
   std::int64_t next_line_;
+  bool is_verbatim_;
   std::int64_t line_ = 0;
   // Those beyond `count_` are kept for their memory.
   std::vector<Field> fields_;
@@ -163,24 +173,28 @@ struct Schema {
   absl::flat_hash_map<std::string, std::size_t> positions;
   std::vector<bool> wanted;
   bool has_decimal_comma = false;
+  bool is_verbatim = false;
 };
 
 class JsonChunk : public RowChunk {
  public:
   JsonChunk(TextChunk text, std::shared_ptr<const Schema> schema)
-      : objects_(std::move(text)), schema_(std::move(schema)) {}
+      : objects_(std::move(text), schema->is_verbatim),
+        schema_(std::move(schema)) {}
 
   absl::StatusOr<const Record*> Next() override {
     if (!objects_.Next()) return nullptr;
     row_.line = objects_.line();
     row_.problem = objects_.problem();
+    row_.nested.clear();
     row_.cells.assign(schema_->wanted.size(), {});
     for (Field& field : objects_.fields()) {
       const auto found = schema_->positions.find(field.key);
       if (found == schema_->positions.end())
         return absl::AbortedError("changed while it was read");
       if (!schema_->wanted[found->second]) continue;
-      if (field.is_nested) {
+      if (field.is_nested) row_.nested.push_back(found->second);
+      if (field.is_nested && !schema_->is_verbatim) {
         return ErrorAt(row_.line,
                        absl::StrCat("column ", Quoted(field.key),
                                     " holds a list or an object; give each "
@@ -208,9 +222,10 @@ class JsonChunk : public RowChunk {
 class JsonLinesFile : public TableFile {
  public:
   JsonLinesFile(TextChunks text, const std::vector<std::string>& keys,
-                bool has_decimal_comma)
+                const TableRequest& request)
       : text_(std::move(text)), layout_{.width = keys.size()} {
-    schema_->has_decimal_comma = has_decimal_comma;
+    schema_->has_decimal_comma = request.decimal == kDecimalComma;
+    schema_->is_verbatim = request.is_verbatim;
     for (const std::string& key : keys) {
       schema_->positions[key] = layout_.names.size();
       layout_.names.push_back(Tidy(key));
@@ -269,8 +284,7 @@ absl::StatusOr<std::unique_ptr<TableFile>> OpenJsonLines(
     const std::vector<std::string>& keys) {
   if (keys.empty()) return absl::InvalidArgumentError("is empty");
   ABSL_ASSIGN_OR_RETURN(TextChunks text, TextChunks::Open(shard, request));
-  return std::make_unique<JsonLinesFile>(std::move(text), keys,
-                                         request.decimal == kDecimalComma);
+  return std::make_unique<JsonLinesFile>(std::move(text), keys, request);
 }
 
 }  // namespace sconce::internal

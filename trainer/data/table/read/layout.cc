@@ -221,6 +221,17 @@ bool NamesStatistic(std::string_view label) {
 
 }  // namespace
 
+absl::StatusOr<char> ParseDelimiter(const std::string& text) {
+  if (text.empty()) return 0;
+  if (IsOneOf(text, {"tab", "\\t", "\t"})) return '\t';
+  if (IsOneOf(text, {"space"})) return ' ';
+  if (text.size() == 1 && text != "\"" && !absl::ascii_iscntrl(text[0]))
+    return text[0];
+  return absl::InvalidArgumentError(
+      "data.delimiter must be \"tab\", \"space\" or one ASCII character other "
+      "than a quote");
+}
+
 absl::StatusOr<Layout> FindLayout(std::string_view head,
                                   const TableRequest& request) {
   std::string delimiters = ",;\t|";
@@ -254,7 +265,7 @@ absl::StatusOr<Layout> FindLayout(std::string_view head,
     layout.notes = {absl::StrCat("the header is on line ", layout.header_line)};
   if (best.matches == 0) return layout;
   ABSL_RETURN_IF_ERROR(CheckHeader(best, request));
-  if (!request.is_version_1 || request.keep_every_row)
+  if ((!request.is_version_1 || request.keep_every_row) && !request.is_verbatim)
     ABSL_RETURN_IF_ERROR(SkipSecondHeader(best.below(), request, layout));
   return layout;
 }

@@ -86,10 +86,12 @@ struct Selection {
     std::string name;
     std::size_t position = 0;
     bool takes_comma = false;
+    bool is_nested = false;
   };
 
   std::vector<Column> columns;
   std::size_t width = 0;
+  bool is_verbatim = false;
 };
 
 class ParquetChunk : public RowChunk {
@@ -108,7 +110,8 @@ class ParquetChunk : public RowChunk {
     respelt_.clear();
     for (std::size_t i = 0; i < texts_.size(); ++i) {
       const Selection::Column& column = selection_->columns[i];
-      std::string_view cell = absl::StripAsciiWhitespace(texts_[i][next_]);
+      std::string_view cell = texts_[i][next_];
+      if (!selection_->is_verbatim) cell = absl::StripAsciiWhitespace(cell);
       if (cell.size() > kMostCellBytes) {
         return absl::InvalidArgumentError(absl::StrCat(
             "row ", row_.line, ": a cell is longer than the limit of 1 MiB"));
@@ -127,6 +130,7 @@ class ParquetChunk : public RowChunk {
   absl::Status Spell() {
     row_.cells.resize(selection_->width);
     for (const Selection::Column& column : selection_->columns) {
+      if (column.is_nested) row_.nested.push_back(column.position);
       ABSL_RETURN_IF_ERROR(Guarded(
           absl::StrCat("column ", Quoted(column.name),
                        " is not numbers, dates or text; add it to data.drop"),
@@ -149,6 +153,7 @@ class ParquetFile : public TableFile {
               const TableRequest& request, std::uint64_t most_unpacked)
       : reader_(std::move(reader)),
         has_decimal_comma_(request.decimal == kDecimalComma),
+        is_verbatim_(request.is_verbatim),
         batch_cells_(request.chunk_bytes / 8),
         most_unpacked_(most_unpacked),
         layout_{.width = reader_->columns().size()} {
@@ -179,20 +184,21 @@ class ParquetFile : public TableFile {
 
  private:
   absl::Status Select(const std::vector<bool>& wanted) {
-    Selection selection = {.width = layout_.width};
+    Selection selection = {.width = layout_.width, .is_verbatim = is_verbatim_};
     std::vector<int> positions;
     for (std::size_t i = 0; i < wanted.size(); ++i) {
       if (!wanted[i]) continue;
       const ParquetColumn& column = reader_->columns()[i];
-      if (column.is_nested) {
+      if (column.is_nested && !is_verbatim_) {
         return absl::InvalidArgumentError(
             absl::StrCat("column ", Quoted(layout_.names[i]),
                          " holds lists or objects; give each value a column, "
                          "or add it to data.drop"));
       }
       positions.push_back(i);
-      selection.columns.push_back(
-          {layout_.names[i], i, has_decimal_comma_ && column.has_fractions});
+      selection.columns.push_back({layout_.names[i], i,
+                                   has_decimal_comma_ && column.has_fractions,
+                                   column.is_nested});
     }
     const std::size_t count = std::max<std::size_t>(positions.size(), 1);
     if (std::cmp_greater(reader_->rows(), most_unpacked_ / 4 / count))
@@ -206,6 +212,7 @@ class ParquetFile : public TableFile {
 
   std::unique_ptr<ParquetReader> reader_;
   bool has_decimal_comma_;
+  bool is_verbatim_;
   std::size_t batch_cells_;
   std::uint64_t most_unpacked_;
   Layout layout_;

@@ -1,12 +1,14 @@
 #include "sconce/trainer/data/table/read/parquet_plugin.h"
 
 #include <arrow/array.h>
+#include <arrow/array/builder_binary.h>
 #include <arrow/array/builder_primitive.h>
 #include <arrow/buffer.h>
 #include <arrow/compute/cast.h>
 #include <arrow/io/interfaces.h>
 #include <arrow/memory_pool.h>
 #include <arrow/record_batch.h>
+#include <arrow/scalar.h>
 #include <parquet/arrow/reader.h>
 #include <parquet/arrow/schema.h>
 #include <parquet/file_reader.h>
@@ -14,6 +16,7 @@
 #include <algorithm>
 #include <cmath>
 #include <new>
+#include <nlohmann/json.hpp>
 #include <numeric>
 #include <optional>
 #include <stdexcept>
@@ -88,6 +91,46 @@ std::shared_ptr<arrow::Array> InSeconds(const arrow::DurationArray& ticks,
   return Checked(seconds.Finish());
 }
 
+nlohmann::ordered_json AsJson(const arrow::Scalar& value) {
+  if (!value.is_valid) return nullptr;
+  const arrow::Type::type type = value.type->id();
+  if (type == arrow::Type::STRUCT) {
+    nlohmann::ordered_json object = nlohmann::ordered_json::object();
+    for (int i = 0; i < value.type->num_fields(); ++i)
+      object[value.type->field(i)->name()] =
+          AsJson(*static_cast<const arrow::StructScalar&>(value).value[i]);
+    return object;
+  }
+  if (!arrow::is_list_like(type)) {
+    const std::string text = value.ToString();
+    return (arrow::is_numeric(type) || type == arrow::Type::BOOL) &&
+                   nlohmann::json::accept(text)
+               ? nlohmann::ordered_json::parse(text)
+               : nlohmann::ordered_json(text);
+  }
+  const arrow::Array& items =
+      *static_cast<const arrow::BaseListScalar&>(value).value;
+  nlohmann::ordered_json list = nlohmann::ordered_json::array();
+  for (std::int64_t i = 0; i < items.length(); ++i)
+    list.push_back(AsJson(*Checked(items.GetScalar(i))));
+  return list;
+}
+
+std::shared_ptr<arrow::Array> AsJsonTexts(const arrow::Array& values,
+                                          arrow::MemoryPool& pool) {
+  arrow::StringBuilder texts(&pool);
+  for (std::int64_t i = 0; i < values.length(); ++i)
+    Check(texts.Append(AsJson(*Checked(values.GetScalar(i))).dump()));
+  return Checked(texts.Finish());
+}
+
+void AddLeaves(const parquet::arrow::SchemaField& field,
+               std::vector<int>& leaves) {
+  if (field.is_leaf()) leaves.push_back(field.column_index);
+  for (const parquet::arrow::SchemaField& child : field.children)
+    AddLeaves(child, leaves);
+}
+
 class Batch : public ParquetBatch {
  public:
   Batch(std::shared_ptr<arrow::MemoryPool> pool,
@@ -99,6 +142,8 @@ class Batch : public ParquetBatch {
   std::vector<std::string_view> Spell(int column) override {
     std::shared_ptr<arrow::Array> values = batch_->column(column);
     Check(values->ValidateFull());
+    if (arrow::is_nested(values->type_id()))
+      values = AsJsonTexts(*values, *pool_);
     if (values->type_id() == arrow::Type::TIMESTAMP) {
       // It is stored in UTC, and so needs no table of time zones.
       const auto& type =
@@ -167,7 +212,7 @@ class Reader : public ParquetReader {
     std::vector<int> leaves;
     leaves.reserve(columns.size());
     for (const int column : columns)
-      leaves.push_back(file_->manifest().schema_fields[column].column_index);
+      AddLeaves(file_->manifest().schema_fields[column], leaves);
     std::vector<int> groups(file_->num_row_groups());
     std::iota(groups.begin(), groups.end(), 0);
     file_->set_batch_size(batch_rows);

@@ -30,7 +30,7 @@ class ParquetBatch {
 
   virtual std::int64_t rows() const = 0;
   // Returns a column's values as text, which is empty for a null and lasts as
-  // long as the batch.
+  // long as the batch. Lists and structs are written as JSON.
   virtual std::vector<std::string_view> Spell(int column) = 0;
 };
 
@@ -39,7 +39,7 @@ class ParquetReader {
   virtual ~ParquetReader() = default;
 
   virtual const std::vector<ParquetColumn>& columns() const = 0;
-  // Chooses the columns to read: in rising order, and none of them nested.
+  // Chooses the columns to read: in rising order.
   virtual void Select(const std::vector<int>& columns,
                       std::int64_t batch_rows) = 0;
   virtual std::int64_t rows() const = 0;

@@ -84,15 +84,16 @@ bool RecordReader::Split() {
   const char* at = &buffer_[begin_];
   std::int64_t breaks = 1;
   for (;; ++at) {
+    const char* const start = at;
     while (pads_[Byte(*at)]) ++at;
     const Outcome outcome =
         *at == '"' ? SplitQuoted(at, breaks) : Outcome::kNotQuoted;
     if (outcome == Outcome::kNeedsMore) return false;
     if (outcome == Outcome::kNotQuoted) {
-      const char* const first = at;
+      const char* const first = keeps_padding_ ? start : at;
       at = FindStop(at);
       const char* last = at;
-      while (last > first && pads_[Byte(last[-1])]) --last;
+      while (last > first && pads_[Byte(last[-1])] && !keeps_padding_) --last;
       record_.cells.emplace_back(first, last - first);
     }
     if (*at != delimiter_ || record_.cells.size() > kMostColumns) break;
@@ -137,7 +138,8 @@ RecordReader::Outcome RecordReader::SplitQuoted(const char*& at,
   if (escapes) {
     text = unescaped_.emplace_back(absl::StrReplaceAll(text, {{"\"\"", "\""}}));
   }
-  record_.cells.push_back(absl::StripAsciiWhitespace(text));
+  record_.cells.push_back(keeps_padding_ ? text
+                                         : absl::StripAsciiWhitespace(text));
   at = after;
   return Outcome::kDone;
 }

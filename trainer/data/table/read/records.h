@@ -29,6 +29,9 @@ struct Record {
   std::int64_t line = 0;
   // Why the cells cannot be trusted; empty if they can.
   std::string problem;
+  // The positions of the cells that hold a list or an object, in a verbatim
+  // reading.
+  std::vector<std::size_t> nested = {};
 };
 
 // Reads RFC 4180 with any line ends, and with spaces around cells.
@@ -44,6 +47,9 @@ class RecordReader {
   // Takes the next record, and returns its line, if ParsePlainRow can read it.
   // Otherwise it returns 0. The text must be whole.
   std::int64_t NextNumbers(std::string_view marks, double* values);
+  // Leaves the spaces around each cell's text.
+  void KeepPadding() { keeps_padding_ = true; }
+
   Record& record() { return record_; }
   bool IsBlank() const;
 
@@ -70,6 +76,7 @@ class RecordReader {
   std::int64_t line_;
   Record record_;
   bool quoted_ = false;
+  bool keeps_padding_ = false;
   std::deque<std::string> unescaped_;
 };
 

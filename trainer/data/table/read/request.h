@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/status/statusor.h"
 #include "sconce/trainer/data/table/values/readings.h"
 
 namespace sconce::internal {
@@ -59,6 +60,9 @@ struct TrainedLayout {
 // As in TableConfig.
 enum class DoubtfulRows : std::uint8_t { kStop, kSkip, kKeep };
 
+// Reads a config's `delimiter`, and gives 0 for none.
+absl::StatusOr<char> ParseDelimiter(const std::string& text);
+
 struct TableRequest {
   std::vector<ColumnRequest> columns;
   // Without it, all other columns are read too, but for those in `drop`.
@@ -82,6 +86,9 @@ struct TableRequest {
   // Gives a run of format version 1 the rows that it was trained on.
   bool is_version_1 = false;
 
+  // Leaves every cell as it is written, with a list or an object as JSON, and
+  // takes no row for a total or for a second header.
+  bool is_verbatim = false;
   // The cells of a table that needs more go to a file in `cache_folder`.
   std::uint64_t most_bytes_in_memory = UINT64_MAX;
   std::string cache_folder;
