@@ -107,6 +107,28 @@ Wire Upsample(const Operation& op, Graph& g) {
               attributes);
 }
 
+// It gathers each window's pixels from the padded image, by positions that
+// LibTorch works out.
+Wire Windows(const Operation& op, Graph& g) {
+  TORCH_CHECK(op.rank() == 4, "it needs four axes");
+  const Ints padding = ForEachAxis(op, "padding");
+  const std::int64_t rows = op.FixedSize(0, 2) + 2 * padding[0];
+  const std::int64_t columns = op.FixedSize(0, 3) + 2 * padding[1];
+  const at::Tensor positions =
+      at::im2col(
+          at::arange(rows * columns, at::kDouble).view({1, rows, columns}),
+          ForEachAxis(op, "kernel_size"), ForEachAxis(op, "dilation"), {0, 0},
+          ForEachAxis(op, "stride"))
+          .to(at::kLong);
+  const Wire padded =
+      g.Op("Pad", {op.In(), g.List(BothEnds(padding)), {}, g.List({2, 3})});
+  const Wire pixels = g.Op(
+      "Gather",
+      {g.Op("Reshape", {padded, g.List({0, 0, -1})}), g.Constant(positions)},
+      {{"axis", 2}});
+  return g.Op("Reshape", {pixels, g.List({0, -1, positions.size(1)})});
+}
+
 // Applies "weight" and "bias", which have a value for each channel.
 Wire ByChannel(const Operation& op, Graph& g, Wire x) {
   const Ints later = AxesFrom(1, op.rank() - 1);
@@ -168,6 +190,7 @@ void MapImageLayers(Mappings& m) {
   m.Add("batch_norm instance_norm _native_batch_norm_legit_no_training",
         BatchNorm);
   m.Add("group_norm", GroupNorm);
+  m.Add("im2col", Windows);
   m.Add("pixel_shuffle", [](const Operation& op, Graph& g) {
     TORCH_CHECK(op.rank() == 4, "it needs four axes");
     return g.Op("DepthToSpace", {op.In()},

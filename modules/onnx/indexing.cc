@@ -119,6 +119,17 @@ void MapIndexing(Mappings& m) {
         [](const Operation& op, Graph& g) { return Index(op, g, op.In()); });
   m.Add("index_put", IndexPut);
   m.Add("scatter scatter_add", Scatter);
+  m.Add("masked_scatter", [](const Operation& op, Graph& g) {
+    const Wire mask =
+        g.Op("Expand", {op.In("mask", at::kLong), g.Shape(op.In())});
+    const Wire counts = g.Op(
+        "Reshape", {g.Op("CumSum", {Flat(g, mask), g.Number(0, at::kLong)}),
+                    g.Shape(mask)});
+    return g.Where(
+        mask,
+        g.Op("Gather", {Flat(g, op.In("source")), g.With("Sub", counts, 1)}),
+        op.In());
+  });
   m.Add("embedding", [](const Operation& op, Graph& g) {
     return g.Op("Gather", {op.In(), op.In(1)});
   });

@@ -29,7 +29,13 @@ void Run(const std::string& name, const std::string& stem) {
     if (key != "target" || name.ends_with(".pt2")) example.Set(key, tensor);
   }
   const auto pass = [&](const TensorDict& batch) {
-    return entry.transform(entry.forward(*model, batch));
+    TensorDict outputs;
+    // As in `train export`, a loss is left out.
+    for (const auto& [key, output] :
+         entry.transform(entry.forward(*model, batch))) {
+      if (output.dim() > 0) outputs.Set(key, output);
+    }
+    return outputs;
   };
   const OnnxSignature signature =
       OrThrow(ExportOnnx(*model, pass, example, stem + ".onnx"));

@@ -72,6 +72,9 @@ UChar32 AsRegexSees(UChar32 character) {
 }
 
 bool IsMark(UChar32 character) {
+  // These have changed their category since.
+  if (character == 0x1cf2 || character == 0x1cf3 || character == 0x111c9)
+    return character != 0x111c9;
   return Unicode9().contains(character) != 0 &&
          (U_GET_GC_MASK(character) & U_GC_M_MASK) != 0;
 }
