@@ -17,6 +17,7 @@
 #include "sconce/modules/kernels/linear.h"
 #include "sconce/modules/kernels/mode.h"
 #include "sconce/modules/kernels/node.h"
+#include "sconce/modules/kernels/packed_attention.h"
 #include "sconce/modules/kernels/parallel.h"
 #include "sconce/modules/kernels/rotation.h"
 
@@ -347,6 +348,55 @@ TEST_F(KernelsTest, AttentionMatches) {
           in, kOnce);
     }
   }
+}
+
+TEST_F(KernelsTest, PackedAttentionMatchesEachSequenceAlone) {
+  const std::vector<std::int64_t> starts = {0, 1, 20, 23, 100};
+  for (const bool causal : {false, true}) {
+    ExpectMatchesAten(
+        [&](const Tensors& in) {
+          if (FastKernels::enabled())
+            return PackedAttention(in[0], in[1], in[2],
+                                   {.starts = starts, .causal = causal})
+                .value();
+          Tensors parts;
+          for (std::size_t i = 1; i < starts.size(); ++i) {
+            const auto of = [&](int input) {
+              return in[input].slice(2, starts[i - 1], starts[i]);
+            };
+            parts.push_back(at::scaled_dot_product_attention(
+                of(0), of(1), of(2), {}, 0, causal, {}, /*enable_gqa=*/true));
+          }
+          return at::cat(parts, 2);
+        },
+        {at::randn({1, 100, 6, 13}).transpose(1, 2), at::randn({1, 2, 100, 13}),
+         at::randn({1, 2, 100, 13})},
+        {.second_derivatives = false});
+  }
+}
+
+TEST_F(KernelsTest, PackedAttentionDropsTheSameWeightsBothWays) {
+  const auto attend = [](const Tensors& in) {
+    at::manual_seed(5);
+    return PackedAttention(in[0], in[1], in[2],
+                           {.starts = {0, 37}, .dropout = 0.25})
+        .value();
+  };
+  const Tensors in = {at::randn({1, 3, 37, 37}) / 2, at::randn({1, 3, 37, 37}),
+                      at::randn({1, 3, 37, 37})};
+  // With the identity as values, the result is the weights that were kept.
+  const at::Tensor kept = [&] {
+    const FastKernels kernels;
+    return attend({in[0], in[1], at::eye(37).repeat({1, 3, 1, 1})}) != 0;
+  }();
+  EXPECT_NEAR(kept.to(at::kDouble).mean().item<double>(), 0.75, 0.02);
+  ExpectMatchesAten(
+      [&](const Tensors& in) {
+        if (FastKernels::enabled()) return attend(in);
+        const at::Tensor scores = in[0].matmul(in[1].mT()) / std::sqrt(37.0);
+        return (scores.softmax(3) * kept / 0.75).matmul(in[2]);
+      },
+      in, {.second_derivatives = false});
 }
 
 // x, and then weight and bias of a norm and of two linear layers, which are

@@ -42,8 +42,10 @@ fs::path Changed(const char* name, const Json& changes) {
   Json config = Json::parse(ReadTestFile(kFixtures / name / "config.json"));
   config.merge_patch(changes);
   WriteTestFile(folder / "config.json", config.dump());
-  WriteTestFile(folder / "model.safetensors",
-                ReadTestFile(kFixtures / name / "model.safetensors"));
+  for (const char* file : {"model.safetensors", "vocab.txt"}) {
+    if (fs::exists(kFixtures / name / file))
+      WriteTestFile(folder / file, ReadTestFile(kFixtures / name / file));
+  }
   return folder;
 }
 

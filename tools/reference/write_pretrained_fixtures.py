@@ -36,6 +36,8 @@ def write_models(root: Path) -> None:
     expected = {"input": tokens, "attention_mask": mask.long()}
     for name, model in tiny_pretrained.models(12):
         model.save_pretrained(root / name)
+        if name.endswith("MaskedLM"):
+            (root / name / "vocab.txt").write_text("[UNK]\n[MASK]\n")
         more = {"decoder_input_ids": tokens} if model.config.is_encoder_decoder else {}
         expected[name] = model(input_ids=tokens, attention_mask=mask, **more).logits.detach()
     save_file(expected, root / "expected.safetensors")

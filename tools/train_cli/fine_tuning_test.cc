@@ -49,7 +49,7 @@ class FineTuningTest : public testing::Test {
 
   // Writes a published model with random weights, and returns the arguments
   // that start from it.
-  Arguments Publish(const std::string& type, const std::string& rows) const {
+  Arguments Publish(const std::string& type, const std::string& rows) {
     WriteTestFile(base / "config.json", Json({{"model_type", type},
                                               {"vocab_size", 320},
                                               {"hidden_size", 16},
@@ -72,9 +72,14 @@ class FineTuningTest : public testing::Test {
         absl::StrCat("[sconce.", type,
                      "] { layers: 1 width: 16 heads: 2 feed_forward_width: 16 "
                      "vocabulary_size: 320 context: 64 }")));
-    OrThrow(WriteWeights(
-        {.tensors = StateDict(*OrThrow(BuildModule<Model>(family, {})))},
-        base / "model.safetensors"));
+    at::manual_seed(++published);
+    const TensorDict weights =
+        StateDict(*OrThrow(BuildModule<Model>(family, {})));
+    // A frozen base must tell its tokens apart.
+    for (const auto& [name, weight] : weights) {
+      if (type == "llama" && weight.dim() == 2) weight.detach().normal_(0, 0.3);
+    }
+    OrThrow(WriteWeights({.tensors = weights}, base / "model.safetensors"));
     const fs::path data =
         folder / (rows.starts_with('{') ? "rows.jsonl" : "rows.csv");
     WriteTestFile(data, rows);
@@ -88,6 +93,7 @@ class FineTuningTest : public testing::Test {
             "trainer.threads=1"};
   }
 
+  int published = 0;
   fs::path folder = NewTestFolder();
   fs::path base = folder / "base";
   std::string run = "--run_dir=" + (folder / "run").string();

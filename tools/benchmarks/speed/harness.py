@@ -1,4 +1,4 @@
-"""What the three benchmarks share: flags, the order of turns, and the way results are shown."""
+"""What the benchmarks share: flags, the order of turns, and the way results are shown."""
 
 import argparse
 import json

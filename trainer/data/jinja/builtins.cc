@@ -133,6 +133,25 @@ Value Pairs(const Value& value, const Arguments& /*arguments*/) {
   return pairs;
 }
 
+Value SortedPairs(const Value& value, const Arguments& arguments) {
+  if (!arguments.positional.empty() || !arguments.named.empty())
+    Fail("dictsort's arguments are not supported");
+  List pairs = Pairs(value, {}).Items();
+  std::ranges::stable_sort(pairs, {}, [](const Value& pair) {
+    return InCase(pair.list()->front().Text(), /*is_upper=*/false);
+  });
+  return pairs;
+}
+
+// As in Jinja, what is no number counts as 0.
+double NumberIn(const Value& value) {
+  if (value.is_number()) return value.Real();
+  double number = 0;
+  return value.text() != nullptr && absl::SimpleAtod(*value.text(), &number)
+             ? number
+             : 0;
+}
+
 // It is select, reject, selectattr or rejectattr.
 Value Select(const std::string& name, const Value& value,
              const Arguments& arguments) {
@@ -270,7 +289,15 @@ Value Filter(const std::string& name, const Value& value,
       {"length", Length},
       {"count", Length},
       {"items", Pairs},
+      {"dictsort", SortedPairs},
       {"map", Map},
+      {"float",
+       [](const Value& x, const Arguments&) -> Value { return NumberIn(x); }},
+      {"int",
+       [](const Value& x, const Arguments&) -> Value {
+         if (!(std::abs(NumberIn(x)) < 0x1p53)) Fail("a number is too large");
+         return static_cast<std::int64_t>(NumberIn(x));
+       }},
       {"tojson", ToJson},
       {"trim",
        [](const Value& x, const Arguments& given) {
@@ -317,6 +344,9 @@ bool Test(const std::string& name, const Value& value,
           const Arguments& arguments) {
   if (name == "equalto" || name == "eq" || name == "==")
     return value == arguments.Get(0);
+  if (name == "sameas")
+    return value.is_bool() == arguments.Get(0).is_bool() &&
+           value == arguments.Get(0);
   if (name == "ne" || name == "!=") return !(value == arguments.Get(0));
   if (name == "in") return Operate(name, value, arguments.Get(0)).IsTrue();
   if (name == "odd" || name == "even")

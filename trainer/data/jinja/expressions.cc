@@ -127,16 +127,17 @@ class Parser {
       rest.emplace_back(std::move(symbol), Operand(operand));
     }
     if (rest.empty()) return first;
-    if (rest.size() > 1 && *symbols.begin() == "==")
-      Fail("line ", tokens_.Peek().line,
-           ": a chain of comparisons is not supported");
-    return [first = std::move(first), rest = std::move(rest)](Scope& scope) {
-      Value value = first(scope);
+    return [first = std::move(first), rest = std::move(rest),
+            compares = *symbols.begin() == "=="](Scope& scope) {
+      Value left = first(scope);
+      Value value;
       for (const auto& [symbol, next] : rest) {
         const Value right = Paid(scope, next(scope));
         value =
-            Paid(scope, symbol == "not" ? !Operate("in", value, right).IsTrue()
-                                        : Operate(symbol, value, right));
+            Paid(scope, symbol == "not" ? !Operate("in", left, right).IsTrue()
+                                        : Operate(symbol, left, right));
+        if (compares && !value.IsTrue()) break;
+        left = compares ? right : value;
       }
       return value;
     };
@@ -178,11 +179,14 @@ class Parser {
 
   // A test's one argument needs no parentheses.
   Call TestArguments() {
+    const bool sees_name = tokens_.Peek().kind == Kind::kName &&
+                           !tokens_.Sees("and") && !tokens_.Sees("or") &&
+                           !tokens_.Sees("else") && !tokens_.Sees("if");
     if (tokens_.Peek().kind != Kind::kString &&
-        tokens_.Peek().kind != Kind::kNumber)
+        tokens_.Peek().kind != Kind::kNumber && !sees_name)
       return CallArguments();
     return
-        [only = Primary()](Scope& scope) { return Arguments{{only(scope)}}; };
+        [only = Postfix()](Scope& scope) { return Arguments{{only(scope)}}; };
   }
 
   Call CallArguments() {
@@ -218,8 +222,12 @@ class Parser {
                       CallMethod(name, Paid(scope, value(scope)), call(scope)));
         };
       } else {
-        value = [value = std::move(value), name = Value(tokens_.Name())](
-                    Scope& scope) { return value(scope).At(name); };
+        value = [value = std::move(value),
+                 key = tokens_.Peek().kind == Kind::kNumber
+                           ? Primary()
+                           : Constant(tokens_.Name())](Scope& scope) {
+          return value(scope).At(key(scope));
+        };
       }
     }
     return value;

@@ -55,7 +55,11 @@ TEST(TemplateTest, RendersAsJinja2Does) {
        "FalsedTrueTruee01 Jan 1970"},
       {"{% for k, v in {'a': 1}.items() %}{{ k }}{{ v }}{% endfor %}{% for i "
        "in [] %}{% else %}none{% endfor %}",
-       "a1none"}};
+       "a1none"},
+      {"{{ 1 < 2 < 2 }}{{ 3 > 2 > 1 }}{{ {'b': 1, 'A': 2} | dictsort | "
+       "map('first') | join }}{{ '2.5' | int }}{{ 2 | float }}{{ "
+       "messages.0.role }}{{ 0 is sameas false }}",
+       "FalseTrueAb22.0userFalse"}};
   for (const auto& [source, text] : cases)
     EXPECT_EQ(Render(source), text) << source;
 }
@@ -67,9 +71,9 @@ TEST(TemplateTest, RefusesByNameAndPastItsLimits) {
       {"{{ raise_exception('roles must alternate') }}", "roles must alternate"},
       {"{{ x.y }}", "undefined"},
       {"{% if true %}", "ends within a block"},
-      {"{{ " + Repeated("(", 200), "limit of 100"},
+      {"{{ " + Repeated("(", 200) + Repeated(")", 200) + " }}", "limit of 100"},
       {Repeated("{% if 1 %}", 200), "limit of 100"},
-      {"{{ 1" + Repeated("|trim", 200), "limit of 100"},
+      {"{{ 1" + Repeated("|trim", 200) + " }}", "limit of 100"},
       {"{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "16 deep"},
       {"{{ 'a' * 100000000 }}", "64 MiB"},
       {"{% for i in range(9999) %}{% for j in range(9999) %}{% endfor %}{% "

@@ -5,6 +5,7 @@
 #include "sconce/base/testing/helpers.h"
 #include "sconce/config/load.h"
 #include "sconce/registry/registry.h"
+#include "sconce/trainer/data/data.pb.h"
 #include "sconce/trainer/data/data_module.h"
 #include "sconce/trainer/data/new_inputs.h"
 

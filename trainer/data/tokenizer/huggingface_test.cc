@@ -46,8 +46,9 @@ TEST_P(EachTokenizerTest, GivesHuggingFacesIdsAndTextsFromItsStoredFiles) {
   for (const Json& one :
        Json::parse(ReadTestFile(kFixtures / GetParam() / "expected.json"))) {
     const TokenIds ids = stored->Encode(one[0].get<std::string>());
-    EXPECT_EQ(ids, one[1]) << one[0];
-    EXPECT_EQ(stored->Decode(ids, /*with_special_tokens=*/true), one[2])
+    EXPECT_EQ(ids, one[1].get<TokenIds>()) << one[0];
+    EXPECT_EQ(stored->Decode(ids, /*with_special_tokens=*/true),
+              one[2].get<std::string>())
         << one[0];
   }
 }
