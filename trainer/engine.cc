@@ -125,7 +125,7 @@ Evaluation EvaluateSaved(TrainedModel trained, bool is_test) {
   const ScopedThreads threads(
       config.trainer().has_threads()
           ? config.trainer().threads()
-          : ThreadsFor(trial.largest_operation, at::get_num_threads()));
+          : ThreadsFor(trial.largest_operation, AvailableThreads()));
   return {.source = trained.source(),
           .metrics = Evaluate(*model, phase, config, spec).metrics,
           .data_differs = data_differs,

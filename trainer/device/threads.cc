@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "absl/cleanup/cleanup.h"
+#include "sconce/base/cgroup.h"
 
 namespace sconce::internal {
 namespace {
@@ -30,6 +31,10 @@ std::int64_t LargestOperation(absl::FunctionRef<void()> work) {
   const absl::Cleanup remove = [handle] { at::removeCallback(handle); };
   work();
   return largest_so_far;
+}
+
+int AvailableThreads(int ranks) {
+  return std::clamp(CgroupProcessors() / ranks, 1, at::get_num_threads());
 }
 
 int ThreadsFor(std::int64_t largest_operation, int available) {

@@ -15,6 +15,10 @@ namespace sconce::internal {
 // Runs `work`, and returns the most elements that one of its operations took.
 std::int64_t LargestOperation(absl::FunctionRef<void()> work);
 
+// LibTorch's thread count, up to an even share of the cgroup's processor quota
+// for each of this machine's `ranks`.
+int AvailableThreads(int ranks = 1);
+
 // As many of the `available` threads as an operation of that size keeps busy.
 int ThreadsFor(std::int64_t largest_operation, int available);
 

@@ -202,7 +202,7 @@ void Inference::Predict(
       predict();
     } else {
       threads.emplace(
-          ThreadsFor(LargestOperation(predict), at::get_num_threads()));
+          ThreadsFor(LargestOperation(predict), AvailableThreads()));
     }
     take(batch);
   }

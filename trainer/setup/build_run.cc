@@ -18,6 +18,7 @@
 #include "sconce/trainer/data/data_module.h"
 #include "sconce/trainer/device/random_state.h"
 #include "sconce/trainer/device/threads.h"
+#include "sconce/trainer/distributed/distributed.h"
 #include "sconce/trainer/evaluate/evaluation.h"
 #include "sconce/trainer/learner.h"
 #include "sconce/trainer/load/build.h"
@@ -80,7 +81,8 @@ DryRun TryModel(const Components& run, const ResumePoint* resume, Model* spare,
   DryRun found;
   const auto try_one_batch = [&](Model& model) {
     const Trial trial = TryOneBatch(model, data, config);
-    found.threads = ThreadsFor(trial.largest_operation, at::get_num_threads());
+    found.threads = ThreadsFor(trial.largest_operation,
+                               AvailableThreads(ThisRank().local_size));
     // Such a loop may report any metric.
     if (run.own_loop) return;
     found.validation =

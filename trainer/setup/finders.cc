@@ -131,8 +131,9 @@ Findings RunFinders(const std::shared_ptr<DataModule>& data,
   if ((!scales && !trainer.auto_lr_find()) ||
       IsZero(trainer.limit_train_batches()))
     return {};
-  const ScopedThreads threads(trainer.has_threads() ? trainer.threads()
-                                                    : at::get_num_threads());
+  const ScopedThreads threads(trainer.has_threads()
+                                  ? trainer.threads()
+                                  : AvailableThreads(ThisRank().local_size));
   Findings found;
   if (scales) {
     RunTrials("trainer.auto_scale_batch_size", *data, [&] {

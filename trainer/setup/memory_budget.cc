@@ -9,9 +9,9 @@
 #include <cstdint>
 #include <fstream>
 #include <limits>
-#include <optional>
 #include <string>
-#include <string_view>
+
+#include "sconce/base/cgroup.h"
 
 namespace sconce::internal {
 namespace {
@@ -53,38 +53,15 @@ class CountingAllocator : public c10::Allocator {
   }
 };
 
-// The number after `label` in a file or, with no label, at its start.
-std::optional<std::int64_t> NumberIn(const std::string& path,
-                                     std::string_view label = "") {
-  std::ifstream file(path);
-  for (std::string word; word != label && file >> word;) {
-  }
-  std::int64_t number = 0;
-  if (file >> number) return number;
-  return std::nullopt;
-}
-
-// Cached files count as used, but give way.
-std::int64_t FreeInGroup(const std::string& folder, const char* limit,
-                         const char* used, const char* cached) {
-  const std::optional<std::int64_t> most = NumberIn(folder + limit);
-  if (!most.has_value()) return kNoLimit;
-  return *most - std::max<std::int64_t>(
-                     NumberIn(folder + used).value_or(0) -
-                         NumberIn(folder + "stat", cached).value_or(0),
-                     0);
-}
-
 }  // namespace
 
 std::int64_t FreeMemory() {
   constexpr std::int64_t kKib = 1024;
-  return std::min(
-      {NumberIn("/proc/meminfo", "MemAvailable:").value_or(kNoLimit / kKib) *
-           kKib,
-       FreeInGroup("/sys/fs/cgroup/memory.", "max", "current", "inactive_file"),
-       FreeInGroup("/sys/fs/cgroup/memory/memory.", "limit_in_bytes",
-                   "usage_in_bytes", "total_inactive_file")});
+  std::ifstream file("/proc/meminfo");
+  for (std::string word; word != "MemAvailable:" && file >> word;) {
+  }
+  std::int64_t kib = 0;
+  return std::min(file >> kib ? kib * kKib : kNoLimit, CgroupFreeMemory());
 }
 
 MemoryBudget::MemoryBudget(std::int64_t bytes)

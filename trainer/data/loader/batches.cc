@@ -6,9 +6,9 @@
 #include <cstdint>
 #include <memory>
 #include <string>
-#include <thread>
 #include <utility>
 
+#include "sconce/base/cgroup.h"
 #include "sconce/modules/device/placement.h"
 #include "sconce/trainer/data/loader/own_order.h"
 #include "sconce/trainer/data/permutation.h"
@@ -21,10 +21,10 @@ namespace {
 std::unique_ptr<internal::Prefetcher> NewPrefetcher(Dataset& dataset,
                                                     const DataConfig& config) {
   constexpr int kMostByDefault = 8;
-  const int cores = static_cast<int>(std::thread::hardware_concurrency());
-  const int workers = config.has_workers()
-                          ? config.workers()
-                          : std::clamp(cores, 1, kMostByDefault);
+  const int workers =
+      config.has_workers()
+          ? config.workers()
+          : std::min(internal::UsableProcessors(), kMostByDefault);
   return std::make_unique<internal::Prefetcher>(
       dataset, workers,
       config.has_prefetch() ? config.prefetch() : 2 * workers + 1);

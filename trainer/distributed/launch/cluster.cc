@@ -1,7 +1,12 @@
 #include "sconce/trainer/distributed/launch/cluster.h"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <cstdint>
 #include <cstdlib>
+#include <fstream>
+#include <functional>
 #include <initializer_list>
 #include <memory>
 #include <optional>
@@ -66,28 +71,48 @@ std::optional<RankPlace> FromTorchrun() {
       .launcher_hosts_store = Text({"TORCHELASTIC_USE_AGENT_STORE"}) == "True"};
 }
 
+// Below the ports that Linux hands out, and apart for jobs that share a node.
+int PortOf(std::uint64_t job) {
+  constexpr int kFirstPort = 15000;
+  constexpr int kPorts = 15000;
+  return NumberOr({"MASTER_PORT"}, kFirstPort + static_cast<int>(job % kPorts));
+}
+
+std::optional<RankPlace> FromOpenMpi() {
+  if (Text({"OMPI_COMM_WORLD_SIZE"}).empty()) return std::nullopt;
+  const int size = NumberInEnvironment("OMPI_COMM_WORLD_SIZE");
+  if (size == 1) return RankPlace();
+  const int local_size = NumberInEnvironment("OMPI_COMM_WORLD_LOCAL_SIZE");
+  return RankPlace{
+      .rank = NumberInEnvironment("OMPI_COMM_WORLD_RANK"),
+      .size = size,
+      .local_rank = NumberInEnvironment("OMPI_COMM_WORLD_LOCAL_RANK"),
+      .local_size = local_size,
+      .host = local_size == size ? "127.0.0.1" : Text({"MASTER_ADDR"}),
+      .port = PortOf(std::hash<std::string>()(Text({"PMIX_NAMESPACE"})))};
+}
+
+// Whether the shell of `srun --pty` started this process. The tasks of an srun
+// in that shell inherit its variables, but not its terminal.
+bool IsOnSrunsTerminal() {
+  return !Text({"SLURM_PTY_PORT"}).empty() &&
+         Text({"SLURM_TASK_PID"}) != absl::StrCat(getpid()) &&
+         std::ifstream("/dev/tty").is_open();
+}
+
 // A batch script and an interactive shell have a task's variables too.
 bool IsSlurmTask() {
-  const std::string job = Text({"SLURM_JOB_NAME"});
   const bool is_script =
       Text({"ENVIRONMENT"}) == "BATCH" && Text({"SLURM_STEP_ID"}).empty();
-  return !Text({"SLURM_PROCID"}).empty() && !is_script && job != "bash" &&
-         job != "interactive";
+  return !Text({"SLURM_PROCID"}).empty() && !is_script && !IsOnSrunsTerminal();
 }
 
 RankPlace FromSlurm() {
-  // Below the ports that Linux hands out, and apart for jobs that share a node.
-  constexpr int kFirstPort = 15000;
-  constexpr int kPorts = 15000;
-  constexpr int kPortsPerJob = 7;
+  constexpr std::uint64_t kPortsPerJob = 7;
   const int size = NumberOr({"SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"}, 1);
   if (size == 1) return {};
   const int nodes =
       std::max(NumberOr({"SLURM_STEP_NUM_NODES", "SLURM_NNODES"}, 1), 1);
-  const int port_of_step =
-      kFirstPort + (NumberOr({"SLURM_JOB_ID"}, 0) % kPorts * kPortsPerJob +
-                    NumberOr({"SLURM_STEP_ID"}, 0) % kPorts) %
-                       kPorts;
   const std::string host = Text({"MASTER_ADDR"});
   return {.rank = NumberInEnvironment("SLURM_PROCID"),
           .size = size,
@@ -97,7 +122,8 @@ RankPlace FromSlurm() {
                                 : FirstSlurmHost(Text({"SLURM_STEP_NODELIST",
                                                        "SLURM_JOB_NODELIST",
                                                        "SLURM_NODELIST"})),
-          .port = NumberOr({"MASTER_PORT"}, port_of_step)};
+          .port = PortOf(NumberOr({"SLURM_JOB_ID"}, 0) * kPortsPerJob +
+                         NumberOr({"SLURM_STEP_ID"}, 0))};
 }
 
 void Check(const RankPlace& place) {
@@ -128,6 +154,8 @@ bool AsksToBeAlone(const TrainerConfig& config, const RankPlace& place) {
 RankPlace LocateRank(const TrainerConfig& config) {
   std::optional<RankPlace> place = FromPlugins(config);
   if (!place.has_value()) place = FromTorchrun();
+  // Inside a SLURM job, mpirun's ranks inherit the variables of its daemons.
+  if (!place.has_value()) place = FromOpenMpi();
   if (!place.has_value()) place = IsSlurmTask() ? FromSlurm() : RankPlace();
   if (AsksToBeAlone(config, *place)) return {};
   Check(*place);

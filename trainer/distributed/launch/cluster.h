@@ -14,9 +14,9 @@ namespace sconce::internal {
 // Set by LaunchRanks, in place of an address.
 inline constexpr char kStoreFileVariable[] = "SCONCE_STORE_FILE";
 
-// By the config's ClusterEnvironment, or else the variables of torchrun or
-// SLURM. With none of them, or if the config asks for one process, it is alone.
-// Throws for what makes no sense.
+// By the config's ClusterEnvironment, or else the variables of torchrun, Open
+// MPI or SLURM. With none of them, or if the config asks for one process, it is
+// alone. Throws for what makes no sense.
 RankPlace LocateRank(const TrainerConfig& config);
 
 // A variable that must be a whole number from 0 on. Throws if it is unset.

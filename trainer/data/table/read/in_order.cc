@@ -11,6 +11,8 @@
 #include <utility>
 #include <vector>
 
+#include "sconce/base/cgroup.h"
+
 namespace sconce::internal {
 namespace {
 
@@ -85,9 +87,9 @@ absl::Status RunInOrder(
   // So few jobs are not worth a thread.
   if (jobs.RunOne() && jobs.RunOne()) {
     std::vector<std::jthread> helpers;
-    const unsigned cores = std::min(std::thread::hardware_concurrency(), 8U);
+    const int cores = std::min(UsableProcessors(), 8);
     try {
-      while (helpers.size() + 1 < cores) helpers.emplace_back(work);
+      while (std::ssize(helpers) + 1 < cores) helpers.emplace_back(work);
     } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch)
       // The threads that there are do all of the work.
     }
