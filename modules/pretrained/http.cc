@@ -22,16 +22,12 @@ namespace fs = std::filesystem;
 
 using Curl = std::unique_ptr<CURL, decltype(&curl_easy_cleanup)>;
 
-Curl Open(const std::string& url, const std::string& token) {
+Curl Open(const std::string& url, const std::string& token,
+          std::int64_t patience) {
   if (!std::ranges::all_of(token, absl::ascii_isgraph))
     throw StatusError(absl::InvalidArgumentError(
-        "the hub's token has a space or a character that no token has"));
+        "the token has a space or a character that no token has"));
   Curl curl(curl_easy_init(), curl_easy_cleanup);
-  std::int64_t patience = 0;
-  if (!absl::SimpleAtoi(FirstVariable({"HF_HUB_DOWNLOAD_TIMEOUT"}),
-                        &patience) ||
-      patience <= 0)
-    patience = 30;
   curl_easy_setopt(curl.get(), CURLOPT_URL, url.c_str());
   curl_easy_setopt(curl.get(), CURLOPT_PROTOCOLS_STR, "http,https");
   curl_easy_setopt(curl.get(), CURLOPT_USERAGENT, "sconce");
@@ -54,6 +50,26 @@ Curl Open(const std::string& url, const std::string& token) {
   curl_easy_setopt(curl.get(), CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
   curl_easy_setopt(curl.get(), CURLOPT_XOAUTH2_BEARER, token.c_str());
   return curl;
+}
+
+std::int64_t HubPatience() {
+  std::int64_t seconds = 0;
+  const bool is_set =
+      absl::SimpleAtoi(FirstVariable({"HF_HUB_DOWNLOAD_TIMEOUT"}), &seconds);
+  return is_set && seconds > 0 ? seconds : 30;
+}
+
+std::size_t TakeBody(char* bytes, std::size_t /*one*/, std::size_t count,
+                     void* body) {
+  constexpr std::size_t kMostBytes = 64 << 20;
+  return static_cast<std::string*>(body)->append(bytes, count).size() >
+                 kMostBytes
+             ? 0
+             : count;
+}
+
+int IsCancelled(void* flag, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
+  return *static_cast<const std::atomic<bool>*>(flag) ? 1 : 0;
 }
 
 struct Transfer {
@@ -96,7 +112,7 @@ std::string FirstVariable(std::initializer_list<const char*> names) {
 }
 
 HttpHead Head(const std::string& url, const std::string& token) {
-  const Curl curl = Open(url, token);
+  const Curl curl = Open(url, token, HubPatience());
   curl_easy_setopt(curl.get(), CURLOPT_NOBODY, 1L);
   if (const CURLcode code = curl_easy_perform(curl.get()); code != CURLE_OK)
     throw StatusError(absl::UnavailableError(
@@ -121,7 +137,7 @@ void Get(const Download& download, const fs::path& path) {
                                   isatty(STDERR_FILENO) != 0};
     const std::uint64_t start = transfer.done;
     if (start > 0 && start >= download.size) return;
-    const Curl curl = Open(download.url, download.token);
+    const Curl curl = Open(download.url, download.token, HubPatience());
     curl_easy_setopt(curl.get(), CURLOPT_FOLLOWLOCATION, 1L);
     curl_easy_setopt(curl.get(), CURLOPT_FAILONERROR, 1L);
     curl_easy_setopt(curl.get(), CURLOPT_RESUME_FROM_LARGE,
@@ -142,6 +158,54 @@ void Get(const Download& download, const fs::path& path) {
                        "; the same command goes on from here")));
     }
   }
+}
+
+absl::StatusOr<HttpReply> Send(const HttpRequest& request,
+                               const std::atomic<bool>& cancelled) {
+  const bool logs_in = !request.user.empty() && !request.password.empty();
+  const std::int64_t seconds = request.timeout.count();
+  const std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers(
+      curl_slist_append(nullptr, "Content-Type: application/json"),
+      curl_slist_free_all);
+  const Curl owned = Open(request.url, logs_in ? "" : request.token, seconds);
+  CURL* const curl = owned.get();
+  if (logs_in) {
+    curl_easy_setopt(curl, CURLOPT_USERNAME, request.user.c_str());
+    curl_easy_setopt(curl, CURLOPT_PASSWORD, request.password.c_str());
+  }
+  if (!request.authorities.empty())
+    curl_easy_setopt(curl, CURLOPT_CAINFO, request.authorities.c_str());
+  if (!request.certificate.empty())
+    curl_easy_setopt(curl, CURLOPT_SSLCERT, request.certificate.c_str());
+  if (!request.verifies) {
+    curl_easy_setopt(curl, CURLOPT_SSL_VERIFYPEER, 0L);
+    curl_easy_setopt(curl, CURLOPT_SSL_VERIFYHOST, 0L);
+  }
+  if (!request.json.empty()) {
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers.get());
+    curl_easy_setopt(curl, CURLOPT_POSTFIELDS, request.json.c_str());
+  }
+  HttpReply reply;
+  curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, TakeBody);
+  curl_easy_setopt(curl, CURLOPT_WRITEDATA, &reply.body);
+  curl_easy_setopt(curl, CURLOPT_TIMEOUT, seconds);
+  curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+  curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, IsCancelled);
+  curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &cancelled);
+  // Without it, giving up would wait for a name server that does not answer.
+  curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L);
+  if (const CURLcode code = curl_easy_perform(curl); code != CURLE_OK) {
+    return absl::UnavailableError(cancelled ? "the server took too long"
+                                            : curl_easy_strerror(code));
+  }
+  curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &reply.status);
+  return reply;
+}
+
+std::string EscapeForUrl(const std::string& text) {
+  const std::unique_ptr<char, decltype(&curl_free)> escaped(
+      curl_easy_escape(nullptr, text.c_str(), 0), curl_free);
+  return escaped.get();
 }
 
 }  // namespace sconce::internal

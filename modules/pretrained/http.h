@@ -1,15 +1,19 @@
-// The two requests that a download needs, through libcurl. A token goes only to
-// the host, port and scheme of the address that is given. Failures are thrown
-// as StatusError, and are Unavailable if the network caused them.
+// HTTP requests, through libcurl. Credentials go only to the host, port and
+// scheme of the address that is given. Failures are Unavailable if the network
+// caused them, and are thrown as StatusError unless they are returned.
 
 #ifndef SCONCE_MODULES_PRETRAINED_HTTP_H_
 #define SCONCE_MODULES_PRETRAINED_HTTP_H_
 
+#include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
 #include <initializer_list>
 #include <map>
 #include <string>
+
+#include "absl/status/statusor.h"
 
 namespace sconce::internal {
 
@@ -44,6 +48,32 @@ struct Download {
 // Adds to `path` what it lacks, and goes on after a broken connection for as
 // long as that gains bytes.
 void Get(const Download& download, const std::filesystem::path& path);
+
+struct HttpRequest {
+  std::string url;
+  // It is posted. Without it, the request is a GET.
+  std::string json;
+  std::string token;
+  // With both of these, the token is not sent.
+  std::string user;
+  std::string password;
+  // These name PEM files: whom to trust, and the client's certificate and key.
+  std::string authorities;
+  std::string certificate;
+  bool verifies = true;
+  std::chrono::seconds timeout{20};
+};
+
+struct HttpReply {
+  std::int64_t status = 0;
+  std::string body;
+};
+
+// It follows no redirect, and gives up within a second of `cancelled`.
+absl::StatusOr<HttpReply> Send(const HttpRequest& request,
+                               const std::atomic<bool>& cancelled);
+
+std::string EscapeForUrl(const std::string& text);
 
 }  // namespace sconce::internal
 

@@ -2,6 +2,7 @@
 #define SCONCE_TRAINER_LOGGING_BUFFERED_LOG_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -15,14 +16,15 @@
 
 namespace sconce::internal {
 
-// A logger of one file, which touches it only when it is opened or flushed. Its
-// methods may throw, and it is not used again after a failure.
+// A logger whose `Add` methods wait for no file or server. Its methods may
+// throw, and it is not used again after a failure.
 class BufferedLog {
  public:
   virtual ~BufferedLog() = default;
 
   virtual void Add(const Progress& progress, const Metrics& metrics,
                    const LogRecord& record) = 0;
+  virtual void AddSpeed(std::int64_t /*step*/, const Metrics& /*speed*/) {}
   virtual void AddEnd(const RunSummary& /*summary*/) {}
 
   virtual absl::Status Flush() {

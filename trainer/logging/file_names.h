@@ -6,6 +6,8 @@
 namespace sconce::internal {
 
 inline constexpr char kMetricsName[] = "metrics.jsonl";
+inline constexpr char kSpeedName[] = "speed.jsonl";
+inline constexpr char kMlflowRunName[] = "mlflow_run_id";
 inline constexpr char kCsvName[] = "metrics.csv";
 inline constexpr char kTensorBoardName[] = "tensorboard";
 inline constexpr char kLoggedName[] = "logged";

@@ -52,7 +52,38 @@ absl::Status TrimLines(FileSystem& files, const Path& path, std::int64_t step) {
   return WriteFileAtomically(files, path, kept);
 }
 
+// It is not worth a sync, so the base class is not given the file.
+class SpeedLog : public BufferedLog {
+ public:
+  explicit SpeedLog(std::unique_ptr<WritableFile> lines)
+      : lines_(std::move(lines)) {}
+
+  void Add(const Progress&, const Metrics&, const LogRecord&) override {}
+
+  void AddSpeed(std::int64_t step, const Metrics& speed) override {
+    Json line = {{"step", step}};
+    for (const auto& [name, value] : speed) line[name] = value;
+    buffer_ += line.dump() + "\n";
+  }
+
+  absl::Status Flush() override {
+    return buffer_.empty() ? absl::OkStatus()
+                           : lines_->Append(std::exchange(buffer_, ""));
+  }
+
+ private:
+  std::unique_ptr<WritableFile> lines_;
+};
+
 }  // namespace
+
+absl::StatusOr<std::unique_ptr<BufferedLog>> OpenSpeedLog(FileSystem& files,
+                                                          const Path& path,
+                                                          std::int64_t step) {
+  ABSL_RETURN_IF_ERROR(TrimLines(files, path, step));
+  ABSL_ASSIGN_OR_RETURN(auto lines, files.OpenForAppending(path));
+  return std::make_unique<SpeedLog>(std::move(lines));
+}
 
 absl::StatusOr<MetricsLog> MetricsLog::Open(FileSystem& files,
                                             const Path& run_dir,

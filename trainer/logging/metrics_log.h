@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "sconce/base/file_system.h"
 #include "sconce/modules/logger.h"
+#include "sconce/trainer/logging/buffered_log.h"
 #include "sconce/trainer/progress.h"
 
 namespace sconce::internal {
@@ -42,6 +43,10 @@ class MetricsLog {
   std::filesystem::path run_dir_;
   std::unique_ptr<WritableFile> lines_;
 };
+
+// Opens speed.jsonl, and trims it as MetricsLog does its lines.
+absl::StatusOr<std::unique_ptr<BufferedLog>> OpenSpeedLog(
+    FileSystem& files, const std::filesystem::path& path, std::int64_t step);
 
 }  // namespace sconce::internal
 

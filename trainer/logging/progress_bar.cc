@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "sconce/trainer/logging/speed.h"
 
 namespace sconce::internal {
 namespace {
@@ -44,17 +45,28 @@ void ProgressBar::Update(const Progress& progress, const Metrics& line,
       return !metric.first.starts_with("val/") ||
              std::ranges::count(metric.first, '/') > 1;
     });
-    console_.Say(absl::StrCat(Place(progress), loss_, shown.empty() ? "" : "  ",
-                              FormatMetrics(shown),
-                              on_terminal_ ? "" : Pace(progress, now)));
+    console_.Say(absl::StrCat(
+        Place(progress), loss_, shown.empty() ? "" : "  ", FormatMetrics(shown),
+        on_terminal_ ? "" : speed_ + Pace(progress, now)));
   } else if (now - last_shown_ < (on_terminal_ ? 100ms : 10s)) {
     return;
   } else if (!on_terminal_) {
     console_.Say(
-        absl::StrCat(Place(progress), loss_, lr_, Pace(progress, now)));
+        absl::StrCat(Place(progress), loss_, lr_, speed_, Pace(progress, now)));
   }
   if (on_terminal_) console_.ShowTransient(Bar(progress, now));
   last_shown_ = now;
+}
+
+void ProgressBar::SetSpeed(const Metrics& speed) {
+  const bool has_tokens = speed.contains(kTokenRateName);
+  const double rate = speed.at(has_tokens ? kTokenRateName : kSampleRateName);
+  speed_ = absl::StrFormat("  %.*f %s/s", rate < 10 ? 2 : 0, rate,
+                           has_tokens ? "tokens" : "samples");
+  if (speed.contains(kShareOfPeakName)) {
+    absl::StrAppendFormat(&speed_, "  %.0f%% of peak",
+                          100 * speed.at(kShareOfPeakName));
+  }
 }
 
 std::string ProgressBar::Place(const Progress& progress) const {
@@ -83,7 +95,9 @@ std::string ProgressBar::Bar(const Progress& progress,
   const int room = std::max(console_.terminal_width() - 1, 0);
   std::string text = absl::StrCat(Place(progress), loss_, Pace(progress, now));
   const auto spare = [&] { return room - static_cast<int>(text.size()) - 3; };
-  if (spare() - static_cast<int>(lr_.size()) >= kWidest / 2) text += lr_;
+  for (const std::string& extra : {lr_, speed_}) {
+    if (spare() - static_cast<int>(extra.size()) >= kWidest / 2) text += extra;
+  }
   const int cells = std::min(spare(), kWidest);
   if (!total_steps_.has_value() || cells < kNarrowest) {
     return text.substr(0, room);

@@ -25,6 +25,9 @@ class ProgressBar {
   void Update(const Progress& progress, const Metrics& line, bool validated,
               Clock::time_point now);
 
+  // Shows what a SpeedMeter measured, from the next update on.
+  void SetSpeed(const Metrics& speed);
+
  private:
   std::string Place(const Progress& progress) const;
   std::string Pace(const Progress& progress, Clock::time_point now) const;
@@ -39,6 +42,7 @@ class ProgressBar {
   // The last loss that was logged, ready to print.
   std::string loss_;
   std::string lr_;
+  std::string speed_;
 };
 
 }  // namespace sconce::internal

@@ -20,12 +20,17 @@ constexpr std::size_t kMostBufferedBytes = 4 << 20;
 
 }  // namespace
 
+LogOpener& MlflowOpener() {
+  static LogOpener opener = nullptr;
+  return opener;
+}
+
 absl::StatusOr<std::unique_ptr<RunLog>> RunLog::Open(
     FileSystem& files, const std::filesystem::path& run_dir,
     LoggerChoice choice, const ExperimentConfig& config, std::int64_t step,
     Console& console) {
   auto log = absl::WrapUnique(new RunLog(console));
-  if (choice.jsonl || choice.tensorboard || choice.csv) {
+  if (choice.jsonl || choice.tensorboard || choice.csv || choice.mlflow) {
     ABSL_ASSIGN_OR_RETURN(log->lines_,
                           MetricsLog::Open(files, run_dir, step, choice.jsonl));
   }
@@ -38,6 +43,18 @@ absl::StatusOr<std::unique_ptr<RunLog>> RunLog::Open(
   if (choice.csv) {
     log->OpenExtra("CSV",
                    [&] { return OpenCsvLog(files, run_dir / kCsvName, step); });
+  }
+  if (choice.jsonl) {
+    log->OpenExtra("speed", [&] {
+      return OpenSpeedLog(files, run_dir / kSpeedName, step);
+    });
+  }
+  if (choice.mlflow) {
+    log->OpenExtra("MLflow", [&] {
+      TORCH_CHECK(MlflowOpener() != nullptr,
+                  "this program does not link //trainer/logging:mlflow");
+      return MlflowOpener()(files, run_dir, config, step);
+    });
   }
   return log;
 }
@@ -79,6 +96,11 @@ absl::Status RunLog::Write(const Progress& progress, const Metrics& metrics,
   }
   ShowWarnings();
   return lines_status_;
+}
+
+void RunLog::WriteSpeed(std::int64_t step, const Metrics& speed) {
+  const std::scoped_lock lock(mutex_);
+  ForEachExtra([&](BufferedLog& log) { log.AddSpeed(step, speed); });
 }
 
 absl::Status RunLog::Sync() {

@@ -29,10 +29,18 @@ struct LoggerChoice {
   bool jsonl = false;
   bool tensorboard = false;
   bool csv = false;
+  bool mlflow = false;
 };
 
-// All of a run's loggers. TensorBoard and CSV are buffered for a few seconds;
-// one of them that fails is warned of once, and dropped.
+using LogOpener = std::unique_ptr<BufferedLog> (*)(
+    FileSystem& files, const std::filesystem::path& run_dir,
+    const ExperimentConfig& config, std::int64_t step);
+
+// Linking :mlflow sets it, so that other programs need no libcurl.
+LogOpener& MlflowOpener();
+
+// All of a run's loggers. All but metrics.jsonl and logged/ are buffered for a
+// few seconds; one of those that fails is warned of once, and dropped.
 class RunLog {
  public:
   // Drops whatever was logged after `step`, and mends torn ends, so that the
@@ -52,11 +60,16 @@ class RunLog {
   absl::Status Write(const Progress& progress, const Metrics& metrics,
                      const LogRecord& record);
 
+  // Call it before the step's line. Timings stay out of metrics.jsonl and
+  // metrics.csv, which a repeated or resumed run reproduces byte for byte.
+  void WriteSpeed(std::int64_t step, const Metrics& speed);
+
   // Makes all that was written survive a power cut. Any thread may call it. It
   // warns of a failure and returns OK, so that no checkpoint is held back.
   absl::Status Sync();
 
-  // Gives TensorBoard the test metrics and the run's end, and flushes.
+  // Gives TensorBoard and MLflow the test metrics and the run's end, and
+  // flushes.
   void Finish(const RunSummary& summary);
 
  private:

@@ -99,6 +99,25 @@ TEST_F(RunLogTest, WritesOnlyWhatIsChosen) {
   EXPECT_THAT(OrThrow(files.List(folder)), ElementsAre(kCsvName));
 }
 
+TEST_F(RunLogTest, KeepsTheSpeedApartAndTrimsItOnResuming) {
+  auto log = Open(0);
+  for (const int step : {1, 2}) {
+    log->WriteSpeed(step, {{"pace", 8}});
+    ASSERT_OK(Write(*log, step));
+  }
+  log.reset();
+  Open(1);
+  EXPECT_EQ(ReadTestFile(folder / kSpeedName), "{\"step\":1,\"pace\":8.0}\n");
+  EXPECT_THAT(StepsByTag()["pace"], ElementsAre(1));
+  EXPECT_THAT(Csv() + ReadTestFile(folder / kMetricsName),
+              testing::Not(HasSubstr("pace")));
+}
+
+TEST_F(RunLogTest, SaysThatMlflowIsNotLinked) {
+  ASSERT_OK(Write(*Open(0, {.mlflow = true}), 1));
+  EXPECT_THAT(Warnings(), ElementsAre(HasSubstr("//trainer/logging:mlflow")));
+}
+
 TEST_F(RunLogTest, BuffersUntilSync) {
   const auto log = Open(0, {.tensorboard = true, .csv = true});
   ASSERT_OK(Write(*log, 1));

@@ -112,6 +112,11 @@ class TensorBoardLog : public BufferedLog {
     EndEvent(progress.step);
   }
 
+  void AddSpeed(std::int64_t step, const Metrics& speed) override {
+    for (const auto& [name, value] : speed) AddScalar(name, value);
+    EndEvent(step);
+  }
+
   // A resume drops all from STOP on, so a run has one ending.
   void AddEnd(const RunSummary& summary) override {
     if (summary.signal != 0) return;

@@ -237,7 +237,10 @@ void FitLoop::SaveAndFail(const absl::Status& error) {
 
 Loss FitLoop::Learn(std::span<const SizedBatch> batches) {
   const Progress& now = state_.progress;
-  Loss loss = run_.learner->StepOver(batches, now.epoch, now.step);
+  Loss loss;
+  recorder_.speed().Measure(batches, [&] {
+    loss = run_.learner->StepOver(batches, now.epoch, now.step);
+  });
   std::int64_t samples = 0;
   for (const SizedBatch& batch : batches) samples += batch.samples;
   state_.loss.Add(loss, samples, now.step + 1);
@@ -313,7 +316,9 @@ absl::Status FitLoop::Log(Step& step) {
   }
   for (const auto& [name, value] : step.record.scalars)
     step.logged.emplace(name, value.item<double>());
-  return recorder_.Write(step.logged, step.record);
+  // Reading the loss has waited for the device, and that time is training too.
+  CountTime();
+  return recorder_.Write(step.logged, step.record, /*is_last=*/over());
 }
 
 void FitLoop::CheckMaxTime() {

@@ -6,6 +6,8 @@
 
 #include "sconce/base/logging.h"
 #include "sconce/base/status.h"
+#include "sconce/trainer/device/gpus.h"
+#include "sconce/trainer/device/precision.h"
 #include "sconce/trainer/state/components.h"
 #include "sconce/trainer/trainer_options.pb.h"
 
@@ -19,12 +21,27 @@ LoggerChoice LoggersOf(const TrainerConfig& config) {
   const bool by_default = config.logger().empty();
   return {.jsonl = by_default || lists(TrainerConfig::JSONL),
           .tensorboard = by_default || lists(TrainerConfig::TENSORBOARD),
-          .csv = lists(TrainerConfig::CSV)};
+          .csv = lists(TrainerConfig::CSV),
+          .mlflow = lists(TrainerConfig::MLFLOW)};
+}
+
+SpeedMeter::Options SpeedOptionsOf(const Components& run) {
+  const DataSpec& spec = run.data->module().spec();
+  const bool has_16_bits =
+      c10::elementSize(ComputeType(run.config.trainer().precision())) == 2;
+  return {.ranks = run.strategy->size(),
+          .has_tokens =
+              spec.input_kind == InputKind::kTokens || spec.vocabulary_size > 0,
+          .peak_flops = has_16_bits && run.strategy->is_rank_zero()
+                            ? PeakFlops(DescribeDevice(run.model->device()))
+                            : 0};
 }
 
 }  // namespace
 
-Recorder::Recorder(PreparedRun& prepared) : state_(prepared.built.state) {
+Recorder::Recorder(PreparedRun& prepared)
+    : state_(prepared.built.state),
+      speed_(SpeedOptionsOf(*prepared.built.components), state_.train_seconds) {
   const Components& run = *prepared.built.components;
   const TrainerConfig& config = run.config.trainer();
   auto& [files, console, dir, folder] = prepared.outputs;
@@ -39,7 +56,13 @@ Recorder::Recorder(PreparedRun& prepared) : state_(prepared.built.state) {
                   run.data->module().spec().class_names, console);
 }
 
-absl::Status Recorder::Write(const Metrics& logged, const LogRecord& record) {
+absl::Status Recorder::Write(const Metrics& logged, const LogRecord& record,
+                             bool is_last) {
+  if (const Metrics speed = speed_.Take(state_.train_seconds, is_last);
+      !speed.empty()) {
+    if (bar_.has_value()) bar_->SetSpeed(speed);
+    if (log_ != nullptr) log_->WriteSpeed(state_.progress.step, speed);
+  }
   if (report_.has_value()) {
     report_->AddImages(state_.progress.step, record.images);
     report_->Add(state_.progress, logged);

@@ -12,6 +12,7 @@
 #include "sconce/trainer/data/dataset.h"
 #include "sconce/trainer/logging/progress_bar.h"
 #include "sconce/trainer/logging/run_log.h"
+#include "sconce/trainer/logging/speed.h"
 #include "sconce/trainer/progress.h"
 #include "sconce/trainer/report/run_report.h"
 #include "sconce/trainer/report/worst_samples.h"
@@ -27,7 +28,11 @@ class Recorder {
   // It throws StatusError if it cannot open their files.
   explicit Recorder(PreparedRun& prepared);
 
-  absl::Status Write(const Metrics& logged, const LogRecord& record);
+  SpeedMeter& speed() { return speed_; }
+
+  // The run's training time must be up to date, since it gives the speed.
+  absl::Status Write(const Metrics& logged, const LogRecord& record,
+                     bool is_last);
 
   // Call it after each step. `logged` is what the step logged, if anything.
   void Show(const Metrics& logged);
@@ -50,6 +55,7 @@ class Recorder {
 
  private:
   const LoopState& state_;
+  SpeedMeter speed_;
   std::unique_ptr<RunLog> log_;
   std::optional<RunReport> report_;
   std::optional<ProgressBar> bar_;

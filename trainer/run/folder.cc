@@ -30,10 +30,12 @@ constexpr char kVersionName[] = "format_version";
 
 // What a run writes in its folder, less the lock, which it leaves empty.
 constexpr auto kRunNames = std::to_array<std::string_view>(
-    {kVersionName, kConfigName, kSummaryName, kWeightsName, kCheckpointsName,
-     kNonModulesName, kModelFilesName, kMetricsName, kLoggedName,
-     kPreprocessingName, kSamplesName, kSweepName, kCsvName, kTensorBoardName,
-     kReportName, kLogName, kRateCurveName, kProfileName, kTraceName});
+    {kVersionName,     kConfigName,        kSummaryName,    kWeightsName,
+     kCheckpointsName, kNonModulesName,    kModelFilesName, kMetricsName,
+     kLoggedName,      kPreprocessingName, kSamplesName,    kSweepName,
+     kCsvName,         kTensorBoardName,   kReportName,     kLogName,
+     kRateCurveName,   kProfileName,       kTraceName,      kSpeedName,
+     kMlflowRunName});
 constexpr auto kSweepNames =
     std::to_array<std::string_view>({kSweepName, kReportName, kRankingName});
 
