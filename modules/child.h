@@ -6,12 +6,16 @@
 #include <concepts>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
+#include <tuple>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "sconce/modules/tap.h"
 #include "sconce/modules/tree/running_module.h"
+#include "sconce/modules/tree/visit_tensors.h"
 
 namespace sconce {
 namespace internal {
@@ -21,6 +25,14 @@ using TensorFunction = std::function<at::Tensor(const at::Tensor&)>;
 template <typename T>
 concept MapsTensor = requires(T& module, const at::Tensor& input) {
   { module.forward(input) } -> std::convertible_to<at::Tensor>;
+};
+
+// One call of a child. Both functions return the tensors in its result.
+struct BlockCall {
+  std::vector<at::Tensor> inputs;
+  std::function<std::vector<at::Tensor>()> first;
+  // It outlives the call, and is null if the arguments would not.
+  std::function<std::vector<at::Tensor>()> again;
 };
 
 // What a parent and its holders share, so that surgery reaches the holders.
@@ -35,6 +47,8 @@ struct ChildSlot {
   bool maps_tensor = false;
   // If set, its result for the child's input is added to the child's.
   TensorFunction adapter;
+  // If set, it makes each call, and returns tensors for the result.
+  std::function<std::vector<at::Tensor>(const BlockCall&)> checkpoint;
   std::shared_ptr<TapPoint> tap_point = std::make_shared<TapPoint>();
 };
 
@@ -55,8 +69,17 @@ class Child {
   auto operator()(Arguments&&... arguments) const {
     TORCH_CHECK(slot_ != nullptr, "this Child was never assigned");
     const internal::RunningModule running(slot_->module.get());
-    return slot_->tap_point->Call(
-        [&] { return Forward(std::forward<Arguments>(arguments)...); });
+    return slot_->tap_point->Call([&] {
+      const auto pass = [&] {
+        return Forward(std::forward<Arguments>(arguments)...);
+      };
+      if constexpr (!std::is_void_v<decltype(pass())>) {
+        if (slot_->checkpoint) [[unlikely]] {
+          return Checkpointed(pass, arguments...);
+        }
+      }
+      return pass();
+    });
   }
 
   // These throw if the child was replaced by a module of another type.
@@ -88,6 +111,32 @@ class Child {
       }
     }
     return (**this).forward(std::forward<Arguments>(arguments)...);
+  }
+
+  template <typename Pass, typename... Arguments>
+  auto Checkpointed(const Pass& pass, const Arguments&... arguments) const {
+    std::optional<decltype(pass())> result;
+    internal::BlockCall call = {
+        .first = [&] { return internal::TensorsIn(result.emplace(pass())); }};
+    if constexpr (requires(T& module) {
+                    requires(internal::kOutlivesCall<Arguments> && ...);
+                    module.forward(arguments...);
+                  }) {
+      std::tuple<Arguments...> kept(arguments...);
+      call.inputs = internal::TensorsIn(kept);
+      call.again = [*this, arguments...] {
+        auto repeated = Forward(arguments...);
+        return internal::TensorsIn(repeated);
+      };
+    }
+    const std::vector<at::Tensor> tensors = slot_->checkpoint(call);
+    auto next = tensors.begin();
+    internal::VisitTensors(
+        "", result, [&](const std::string& /*name*/, at::Tensor& tensor) {
+          tensor = *next++;
+        });
+    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): `first` has set it.
+    return *std::move(result);
   }
 
   std::shared_ptr<internal::ChildSlot> slot_;

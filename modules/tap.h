@@ -3,31 +3,18 @@
 
 #include <ATen/core/Tensor.h>
 
-#include <cstddef>
 #include <functional>
 #include <memory>
-#include <optional>
 #include <string>
 #include <string_view>
-#include <tuple>
 #include <type_traits>
 #include <utility>
 #include <vector>
 
 #include "sconce/base/tensor_dict.h"
+#include "sconce/modules/tree/visit_tensors.h"
 
 namespace sconce {
-namespace internal {
-
-template <typename T, template <typename...> typename Template>
-inline constexpr bool kIsInstanceOf = false;
-template <template <typename...> typename Template, typename... Arguments>
-inline constexpr bool kIsInstanceOf<Template<Arguments...>, Template> = true;
-
-template <typename T>
-concept TupleLike = requires { typename std::tuple_size<T>::type; };
-
-}  // namespace internal
 
 // Intercepts each tensor in a result. `name` is the tapped point's, followed by
 // "/KEY" or "/INDEX" when the result is a TensorDict, tuple or vector. Either
@@ -49,7 +36,10 @@ class TapPoint {
   template <typename Result>
   void Pass(Result& result) const {
     if (!taps_.empty()) [[unlikely]] {
-      PassPart("", result);
+      internal::VisitTensors(
+          "", result, [this](const std::string& suffix, at::Tensor& tensor) {
+            PassTensor(suffix, tensor);
+          });
     }
   }
 
@@ -75,37 +65,6 @@ class TapPoint {
     std::string name;
     std::shared_ptr<const Tap> tap;
   };
-
-  static std::string Suffix(const std::string& outer, std::size_t index) {
-    return outer + "/" + std::to_string(index);
-  }
-
-  template <typename Part>
-  void PassPart(const std::string& suffix, Part& part) const {
-    if constexpr (std::is_same_v<Part, at::Tensor>) {
-      PassTensor(suffix, part);
-    } else if constexpr (std::is_same_v<Part, TensorDict>) {
-      part.Transform([&](const std::string& key, at::Tensor tensor) {
-        PassTensor(suffix + "/" + key, tensor);
-        return tensor;
-      });
-    } else if constexpr (internal::kIsInstanceOf<Part, std::optional>) {
-      if (part.has_value()) PassPart(suffix, *part);
-    } else if constexpr (internal::kIsInstanceOf<Part, std::vector>) {
-      if constexpr (std::is_class_v<typename Part::value_type>) {
-        for (std::size_t i = 0; i < part.size(); ++i) {
-          PassPart(Suffix(suffix, i), part[i]);
-        }
-      }
-    } else if constexpr (internal::TupleLike<Part>) {
-      std::size_t index = 0;
-      std::apply(
-          [&](auto&... items) {
-            (PassPart(Suffix(suffix, index++), items), ...);
-          },
-          part);
-    }
-  }
 
   void PassTensor(const std::string& suffix, at::Tensor& tensor) const;
 

@@ -7,10 +7,12 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "google/protobuf/text_format.h"
 #include "sconce/base/status.h"
 #include "sconce/checkpoint/any_weights.h"
 #include "sconce/modules/adapters/frozen_base.h"
+#include "sconce/modules/adapters/lora.h"
 #include "sconce/modules/find.h"
 #include "sconce/modules/pretrained/published_files.h"
 #include "sconce/modules/tree/complex_pairs.h"
@@ -29,6 +31,7 @@ using internal::HistoryRecord;
 using internal::StepPoint;
 
 constexpr const char* kHistoryKey = "sconce.history";
+constexpr const char* kLoraScaleKey = "sconce.lora_scale";
 
 struct WeightsName {
   std::string path;
@@ -100,12 +103,27 @@ TensorDict PrepareToAssign(const TensorFile& file, const TensorDict& targets) {
   return sources;
 }
 
+// Adapters that start from others compute what those did, whatever their alpha.
+void KeepStrengthOfAdapters(torch::nn::Module& module, const TensorFile& file,
+                            TensorDict& sources) {
+  double former = 0;
+  if (!file.metadata.contains(kLoraScaleKey) ||
+      !absl::SimpleAtod(file.metadata.at(kLoraScaleKey), &former))
+    return;
+  for (const auto& [path, lora] : internal::LorasOf(module)) {
+    const std::string name = path + ".lora.B";
+    if (sources.contains(name) && former != lora->scale())
+      sources.Set(name, sources.at(name) * (former / lora->scale()));
+  }
+}
+
 absl::StatusOr<LoadReport> Assign(torch::nn::Module& module,
                                   const TensorFile& file,
                                   Strictness strictness) {
   ABSL_ASSIGN_OR_RETURN(const TensorDict targets,
                         internal::TargetsFor(module, file));
-  const TensorDict sources = PrepareToAssign(file, targets);
+  TensorDict sources = PrepareToAssign(file, targets);
+  KeepStrengthOfAdapters(module, file, sources);
   const auto* const published = dynamic_cast<const PublishedWeights*>(&module);
   if (published == nullptr) return AssignTensors(sources, targets, strictness);
   return internal::AssignPublished(sources, targets,
@@ -185,6 +203,10 @@ TensorFile WeightsOf(torch::nn::Module& module, std::int64_t epoch,
                    {"step", absl::StrCat(step)}}};
   SetHistory(internal::HistoryOf(module), file);
   internal::NameFrozenBase(module, file);
+  if (internal::BaseSourceOf(file).has_value()) {
+    for (const auto& [path, lora] : internal::LorasOf(module))
+      file.metadata[kLoraScaleKey] = absl::StrFormat("%.17g", lora->scale());
+  }
   return file;
 }
 
@@ -214,7 +236,15 @@ std::optional<std::string> internal::BaseOfAdapters(std::string_view weights) {
                               ignored))
     return std::nullopt;
   const absl::StatusOr<TensorFile> file = ReadNamedWeights(weights);
-  return file.ok() ? BaseSourceOf(*file) : std::nullopt;
+  if (!file.ok() || !BaseSourceOf(*file).has_value()) return std::nullopt;
+  // They are a run, its model.safetensors, or one of its checkpoints.
+  for (const char* const up : {".", "..", "../.."}) {
+    const std::filesystem::path kept =
+        (std::filesystem::absolute(weights) / up / kKeptBase)
+            .lexically_normal();
+    if (std::filesystem::exists(kept, ignored)) return kept;
+  }
+  return BaseSourceOf(*file);
 }
 
 absl::Status internal::RestoreWeights(torch::nn::Module& module,

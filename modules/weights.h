@@ -41,8 +41,12 @@ absl::StatusOr<LoadReport> LoadWeightsFrom(torch::nn::Module& module,
                                            const TensorFile& file,
                                            Strictness strictness);
 
+// A run whose base is another run's result keeps a copy here, since that result
+// changes if its run goes on.
+inline constexpr char kKeptBase[] = "model_files/base.safetensors";
+
 // If a model with adapters wrote them, it returns the `weights` of that model's
-// base, which may be empty.
+// base, which may be empty, or else of the copy in their run.
 std::optional<std::string> BaseOfAdapters(std::string_view weights);
 
 // Makes a freshly built `module` exactly what it was when WeightsOf saw it.

@@ -14,16 +14,19 @@
 #include "absl/memory/memory.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "sconce/base/status.h"
 #include "sconce/modules/device/autocast.h"
 #include "sconce/modules/kernels/mode.h"
 #include "sconce/modules/kernels/step/backward.h"
 #include "sconce/modules/logger.h"
+#include "sconce/modules/loss/without_logits.h"
 #include "sconce/modules/tree/frozen_batch_norms.h"
 #include "sconce/modules/updateable.h"
 #include "sconce/trainer/device/precision.h"
 #include "sconce/trainer/device/random_state.h"
 #include "sconce/trainer/device/skips_on_device.h"
 #include "sconce/trainer/profiling/sections.h"
+#include "sconce/trainer/step/activation_checkpointing.h"
 
 namespace sconce {
 namespace {
@@ -274,6 +277,11 @@ absl::StatusOr<std::unique_ptr<Learner>> Learner::Create(
   ABSL_RETURN_IF_ERROR(
       CheckClosures(optimizers.members(), options,
                     dynamic_cast<CustomStep*>(model.get()) != nullptr));
+  if (options.activation_checkpointing) {
+    ABSL_RETURN_IF_ERROR(CatchAsStatus([&] {
+      const internal::ActivationCheckpointing trial(*model, options.blocks);
+    }));
+  }
   return absl::WrapUnique(
       new Learner(std::move(model), options, std::move(optimizers)));
 }
@@ -302,12 +310,16 @@ Loss Learner::StepOver(std::span<const SizedBatch> batches, std::int64_t epoch,
   optimizers().Prepare(epoch, global_step);
   Update update(*this, batches);
   const auto usual_loss = [&](const TensorDict& batch) {
+    const internal::WithoutLogits unread(*model_, forward_->idle());
     TensorDict outputs = model_->forward(batch);
     forward_->Pass(outputs);
     return model_->ComputeLoss(batch, outputs);
   };
   Loss loss = [&] {
     const internal::FrozenBatchNorms frozen(*model_);
+    std::optional<internal::ActivationCheckpointing> checkpointing;
+    if (options_.activation_checkpointing)
+      checkpointing.emplace(*model_, options_.blocks);
     return custom_step_ != nullptr
                ? internal::Detached(custom_step_->TrainStep(update))
                : update.Run(optimizers_.members(), usual_loss);

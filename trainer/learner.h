@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -34,12 +35,15 @@ struct LearnerOptions {
   TrainerConfig::ClipAlgorithm gradient_clip_algorithm = TrainerConfig::NORM;
   // 0 logs no norms.
   double track_grad_norm = 0;
-  // For FP64, give the model and the batches that type yourself.
+  // For FP64 and BF16_TRUE, give the model its types yourself, and for FP64 the
+  // batches too.
   TrainerConfig::Precision precision = TrainerConfig::FP32;
   std::vector<ExtraOptimizerConfig> extra_optimizers;
   // Needed by a schedule that goes by epochs.
   std::optional<std::int64_t> steps_per_epoch;
   bool stock_kernels = false;
+  bool activation_checkpointing = false;
+  std::vector<std::string> blocks;
 };
 
 // Makes one update of a model at a time. It counts no steps and touches no

@@ -251,7 +251,13 @@ absl::StatusOr<Node> ParseOverrideValue(std::string_view text,
   const std::string_view openers = for_string_field ? "\"'" : "\"'[{";
   if (StartsWithCurlyQuote(text) ||
       (!text.empty() && absl::StrContains(openers, text.front()))) {
-    return TextParser(text, source).LoneValue();
+    absl::StatusOr<Node> value = TextParser(text, source).LoneValue();
+    if (value.ok() || !for_string_field || StartsWithCurlyQuote(text))
+      return value;
+    return absl::Status(value.status().code(),
+                        absl::StrCat(value.status().message(),
+                                     "; put a text that starts with a "
+                                     "quotation mark within the other kind"));
   }
   return StringOrLink(Node::Kind::kWord, std::string(text), 1);
 }

@@ -80,7 +80,8 @@ absl::StatusOr<TensorDict> TargetsFor(torch::nn::Module& model,
     if (base == nullptr)
       return absl::FailedPreconditionError(
           absl::StrCat("holds only adapters; give the model their base", named,
-                       " and the run's model.lora"));
+                       " and the model.lora in their run's config.txtpb, or "
+                       "merge them with `train export --format=transformers`"));
     if (base->checksum != wanted) {
       return absl::FailedPreconditionError(
           absl::StrCat("holds adapters whose base", named, " had the checksum ",

@@ -84,8 +84,8 @@ at::Tensor AttentionCore::Attend(const at::Tensor& queries,
     return (rotation == nullptr ? heads : rotation->Apply(heads))
         .transpose(1, 2);
   };
-  at::Tensor q = by_head(queries, inputs.rotation);
-  at::Tensor k = by_head(keys, inputs.rotation);
+  at::Tensor q = by_head(queries, inputs.rotation.get());
+  at::Tensor k = by_head(keys, inputs.rotation.get());
   at::Tensor v = by_head(values, nullptr);
   const double dropout = is_training() ? dropout_ : 0;
   if (inputs.packing != nullptr) {

@@ -7,6 +7,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -72,14 +73,17 @@ class KeyValueCache {
 };
 
 struct AttentionInputs {
+  // There is a cache only without gradients.
+  static constexpr bool kOwnsItsValues = true;
+
   AttentionMask mask;
-  const Rotation* rotation = nullptr;
+  std::shared_ptr<const Rotation> rotation;
   KeyValueCache* cache = nullptr;
   // If defined, keys and values come from this other sequence.
   at::Tensor memory;
   // If set, the inputs and the result are packed, and `mask` is that of the
   // padded batch.
-  const Packing* packing = nullptr;
+  std::shared_ptr<const Packing> packing;
 };
 
 // Attention between projections that a subclass makes. Surgery's option "p" is

@@ -17,7 +17,8 @@ class FusionGuard {
   // Call it once `module` has all its descendants.
   void Remember(torch::nn::Module& module);
 
-  // Whether none of them is tapped or adapted, and none has been replaced.
+  // Whether none of them is tapped, adapted or checkpointed, and none has been
+  // replaced.
   bool can_fuse() const;
 
  private:

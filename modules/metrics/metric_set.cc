@@ -62,6 +62,7 @@ MetricSet::MetricSet(const MetricConfigs& configured, const DataSpec& spec,
                      bool on_host)
     : on_host_(on_host) {
   const auto create = [&](const MetricConfig& config) {
+    needs_outputs_ |= !config.HasExtension(perplexity);
     return CatchAsStatus(
         [&] { return Registry<Metric>::Global().Create(config, spec); });
   };

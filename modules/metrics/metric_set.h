@@ -23,6 +23,9 @@ class MetricSet {
   MetricSet(const google::protobuf::RepeatedPtrField<MetricConfig>& configured,
             const DataSpec& spec, bool on_host);
 
+  // It is false if the loss is all that they read.
+  bool needs_outputs() const { return needs_outputs_; }
+
   void Add(const EvaluatedBatch& evaluated);
 
   // For ranks that each saw a part of the batches: what one has gathered, and
@@ -50,6 +53,7 @@ class MetricSet {
   // The configured ones come first.
   std::vector<Entry> entries_;
   bool on_host_;
+  bool needs_outputs_ = false;
 };
 
 }  // namespace sconce::internal

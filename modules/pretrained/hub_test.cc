@@ -1,18 +1,13 @@
 #include "sconce/modules/pretrained/hub.h"
 
-#include <arpa/inet.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
-#include <sys/socket.h>
-#include <unistd.h>
-
-#include <mutex>
-#include <thread>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "sconce/base/status.h"
 #include "sconce/base/testing/helpers.h"
+#include "sconce/base/testing/http_server.h"
 
 namespace sconce::internal {
 namespace {
@@ -29,53 +24,6 @@ const std::string kCommit(40, 'c');
 constexpr char kSmallEtag[] = "9e26dfeeb6e641a33dae4961196235bdb965b21b";
 constexpr char kLargeEtag[] =
     "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
-
-// Answers one request on each connection, on a loopback address.
-class Server {
- public:
-  Server(const char* host,
-         std::function<std::string(const std::string&)> answer)
-      : socket_(socket(AF_INET, SOCK_STREAM, 0)) {
-    sockaddr_in address = {.sin_family = AF_INET,
-                           .sin_addr = {inet_addr(host)}};
-    socklen_t size = sizeof(address);
-    EXPECT_EQ(bind(socket_, reinterpret_cast<sockaddr*>(&address), size), 0);
-    listen(socket_, 4);
-    getsockname(socket_, reinterpret_cast<sockaddr*>(&address), &size);
-    url = absl::StrCat("http://", host, ":", ntohs(address.sin_port));
-    thread_ = std::thread([this, answer = std::move(answer)] {
-      for (int client = 0; (client = accept(socket_, nullptr, nullptr)) >= 0;
-           close(client)) {
-        std::string request;
-        for (char c = 0;
-             !request.ends_with("\r\n\r\n") && read(client, &c, 1) == 1;)
-          request += c;
-        const std::scoped_lock lock(mutex_);
-        const std::string reply =
-            "HTTP/1.1 " + answer(requests_.emplace_back(request));
-        send(client, reply.data(), reply.size(), MSG_NOSIGNAL);
-      }
-    });
-  }
-  ~Server() {
-    shutdown(socket_, SHUT_RDWR);
-    thread_.join();
-    close(socket_);
-  }
-
-  std::vector<std::string> TakeRequests() {
-    const std::scoped_lock lock(mutex_);
-    return std::exchange(requests_, {});
-  }
-
-  std::string url;
-
- private:
-  int socket_;
-  std::mutex mutex_;
-  std::vector<std::string> requests_;
-  std::thread thread_;
-};
 
 class HubTest : public testing::Test {
  public:
@@ -112,16 +60,16 @@ class HubTest : public testing::Test {
   std::filesystem::path root = home / "hub/models--org--net";
   std::string tail = "bc";
   // It breaks off a download from the start after one byte.
-  Server storage{"127.0.0.2", [this](const std::string& request) {
-                   return absl::StrContains(request, "bytes=1-")
-                              ? "206 Part\r\nContent-Range: bytes "
-                                "1-2/3\r\nContent-Length: 2\r\n\r\n" +
-                                    tail
-                              : "200 OK\r\nContent-Length: 3\r\n\r\na";
+  HttpServer storage{"127.0.0.2", [this](const std::string& request) {
+                       return absl::StrContains(request, "bytes=1-")
+                                  ? "206 Part\r\nContent-Range: bytes "
+                                    "1-2/3\r\nContent-Length: 2\r\n\r\n" +
+                                        tail
+                                  : "200 OK\r\nContent-Length: 3\r\n\r\na";
+                     }};
+  HttpServer hub{"127.0.0.1", [this](const std::string& request) {
+                   return AnswerAsHub(request);
                  }};
-  Server hub{"127.0.0.1", [this](const std::string& request) {
-               return AnswerAsHub(request);
-             }};
 };
 
 TEST_F(HubTest, FillsTheSharedCacheResumesAndKeepsTheTokenFromOtherHosts) {
@@ -169,7 +117,7 @@ TEST_F(HubTest, FollowsARenameAndExplainsARefusal) {
 
 TEST_F(HubTest, TakesTheCacheWhenTheHubIsDown) {
   HubModel("org/net", "main").Fetch("config.json");
-  const Server down("127.0.0.1", [](const std::string& /*request*/) {
+  const HttpServer down("127.0.0.1", [](const std::string& /*request*/) {
     return "503 Down\r\n\r\n";
   });
   setenv("HF_ENDPOINT", down.url.c_str(), 1);

@@ -151,6 +151,7 @@ class Pretrained : public ModelSource {
   Path Find(Path (*fetch)(HubModel&)) {
     const Config::Resolved& resolved = config_.resolved();
     if (resolved.has_folder()) {
+      OrThrow(CheckPublishedSettings(resolved.folder(), {}));
       TORCH_CHECK(
           std::filesystem::exists(Path(resolved.folder()) / "config.json"),
           resolved.folder(), ": has no config.json",

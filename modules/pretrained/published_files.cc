@@ -181,7 +181,12 @@ std::string Contradiction(const Json& config, const Setting& setting) {
                  AsJson(*setting.implied));
 }
 
+thread_local int heads_will_be_filled = 0;
+
 }  // namespace
+
+HeadsWillBeFilled::HeadsWillBeFilled() { ++heads_will_be_filled; }
+HeadsWillBeFilled::~HeadsWillBeFilled() { --heads_will_be_filled; }
 
 absl::StatusOr<LoadReport> AssignPublished(const TensorDict& from,
                                            const TensorDict& to,
@@ -205,7 +210,8 @@ absl::StatusOr<LoadReport> AssignPublished(const TensorDict& from,
   LeaveOutOtherScaling(sources, targets, skipped, missed);
   ABSL_ASSIGN_OR_RETURN(LoadReport report,
                         AssignTensors(sources, targets, strictness));
-  for (const std::string& notice : notices) LOG(WARNING) << notice;
+  for (const std::string& notice : notices)
+    LOG_IF(WARNING, heads_will_be_filled == 0) << notice;
   report.skipped.insert(report.skipped.end(), skipped.begin(), skipped.end());
   report.missed.insert(report.missed.end(), missed.begin(), missed.end());
   return report;
@@ -237,6 +243,13 @@ std::string PublishedName(std::string own, const PublishedLayout& layout) {
 
 absl::Status CheckPublishedSettings(const std::filesystem::path& weights,
                                     const PublishedLayout& layout) {
+  if (std::error_code ignored;
+      std::filesystem::exists(weights / "adapter_config.json", ignored) &&
+      !std::filesystem::exists(weights / "config.json", ignored))
+    return absl::InvalidArgumentError(
+        absl::StrCat(weights.string(),
+                     ": is an adapter for PEFT, which Sconce does not read; "
+                     "start from its run, or from a merged model"));
   const std::filesystem::path folder = FolderOfWeights(weights);
   if (layout.settings.empty() || folder.empty()) return absl::OkStatus();
   const std::filesystem::path path = folder / "config.json";

@@ -23,6 +23,16 @@ absl::StatusOr<LoadReport> AssignPublished(const TensorDict& from,
                                            const PublishedLayout& layout,
                                            Strictness strictness);
 
+// While one lives, this thread does not warn of heads that start fresh, because
+// a run's weights are about to fill them.
+class HeadsWillBeFilled {
+ public:
+  HeadsWillBeFilled();
+  ~HeadsWillBeFilled();
+  HeadsWillBeFilled(const HeadsWillBeFilled&) = delete;
+  HeadsWillBeFilled& operator=(const HeadsWillBeFilled&) = delete;
+};
+
 // Returns the path of the layer that gives a module's classes or quantities, or
 // nothing. `own` are its tensors.
 std::string LastHeadOf(const TensorDict& own, const PublishedLayout& layout);

@@ -57,6 +57,11 @@ class FineTuningTest : public testing::Test {
                                               {"num_attention_heads", 2},
                                               {"intermediate_size", 16},
                                               {"max_position_embeddings", 64},
+                                              {"n_embd", 16},
+                                              {"n_layer", 1},
+                                              {"n_head", 2},
+                                              {"n_inner", 16},
+                                              {"n_positions", 64},
                                               {"eos_token_id", 3},
                                               {"attention_dropout", 0.1},
                                               {"torch_dtype", "bfloat16"}})
@@ -173,6 +178,45 @@ TEST_F(FineTuningTest, AChatWithLoraResumesExactlyAndNamesItsBase) {
   fs::remove_all(base);
   EXPECT_THAT(Train({"predict", run}, kBadInput),
               HasSubstr("if the model has moved"));
+}
+
+TEST_F(FineTuningTest, AdaptersOnARunOutliveItsResultAndKeepTheirStrength) {
+  const Arguments start =
+      Publish("bert", "t,y\ncat,pet\nthe mat,thing\n") +
+      Arguments{"data.text=t", "data.target=y", "data.max_length=9"};
+  const std::string first = (folder / "first").string();
+  const std::string second = (folder / "second").string();
+  Train(start + Arguments{"--run_dir=" + first, "trainer.max_steps=2"});
+  Train(start + Arguments{"--run_dir=" + second, "trainer.max_steps=5",
+                          "model.weights=" + first, "model.lora.rank=2"});
+  const std::string predicted = Train({"predict", "--run_dir=" + second});
+  Train(start + Arguments{"--run_dir=" + first, "trainer.max_steps=9"});
+  EXPECT_EQ(Train({"predict", "--run_dir=" + second}), predicted);
+  Train(start + Arguments{run, "trainer.max_steps=1", "optimizer.lr=0",
+                          "model.weights=" + second,
+                          "model.lora={rank: 2 alpha: 1}"});
+  fs::remove_all(second);
+  EXPECT_EQ(Train({"predict", run}), predicted);
+  EXPECT_THAT(Train({"predict", run, "data.prompt="}, kBadInput),
+              HasSubstr("is empty"));
+  EXPECT_THAT(Train({"export", run, output, "--format=peft"}, kBadInput),
+              HasSubstr("PEFT would not load"));
+  Train({"export", run, output, "--format=transformers"});
+  EXPECT_EQ(Json::parse(ReadTestFile(
+                folder / "out/tokenizer_config.json"))["model_max_length"],
+            9);
+}
+
+TEST_F(FineTuningTest, AnExportKeepsTheRunsGenerationAndRefusesToUntie) {
+  Train(Publish("gpt2", "q,a\ncat?,the mat\n") +
+        Arguments{run, "data.user=q", "data.assistant=a", "trainer.max_steps=1",
+                  "model.generate.tokens=3",
+                  "model.lora={rank: 2 also_train: '*.wte'}"});
+  EXPECT_THAT(Train({"export", run, output, "--format=peft"}, kBadInput),
+              HasSubstr("is tied"));
+  Train({"export", run, output, "--format=transformers"});
+  EXPECT_EQ(Json::parse(ReadTestFile(folder / "out/generation_config.json")),
+            Json({{"eos_token_id", 3}, {"max_new_tokens", 3}}));
 }
 
 TEST_F(FineTuningTest, WordsAreTagged) {

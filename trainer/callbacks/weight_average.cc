@@ -39,15 +39,21 @@ void WeightAverage::Blend(const TensorDict& weights, double share) {
   const at::NoGradGuard no_grad;
   for (const auto& [name, weight] : weights) {
     const at::Tensor* const former = average_.Find(name);
+    // Sixteen bits would round a small share away.
+    const at::ScalarType type = weight.scalar_type() == at::kBFloat16
+                                    ? at::kFloat
+                                    : weight.scalar_type();
     // Always contiguous, as a checkpoint gives it back, so that rounding is the
     // same.
     if (former != nullptr &&
         (weight.is_floating_point() || weight.is_complex())) {
       // Unlike lerp, it leaves the infinities of a mask alone.
-      average_.Set(name, former->to(weight).mul_(1 - share).add_(
-                             weight.contiguous(), share));
+      average_.Set(name, former->to(weight.device(), type)
+                             .mul_(1 - share)
+                             .add_(weight.contiguous(), share));
     } else {
-      average_.Set(name, weight.detach().clone(at::MemoryFormat::Contiguous));
+      average_.Set(
+          name, weight.detach().to(type).clone(at::MemoryFormat::Contiguous));
     }
   }
   FollowRows(weights);

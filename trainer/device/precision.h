@@ -7,14 +7,16 @@
 
 namespace sconce::internal {
 
-// Of parameters and batches.
+// Of batches and buffers, and of parameters other than those held in bfloat16.
 inline at::ScalarType StorageType(TrainerConfig::Precision precision) {
   return precision == TrainerConfig::FP64 ? at::kDouble : at::kFloat;
 }
 
 // Of products and convolutions, for Autocast.
 inline at::ScalarType ComputeType(TrainerConfig::Precision precision) {
-  if (precision == TrainerConfig::BF16_MIXED) return at::kBFloat16;
+  if (precision == TrainerConfig::BF16_MIXED ||
+      precision == TrainerConfig::BF16_TRUE)
+    return at::kBFloat16;
   if (precision == TrainerConfig::FP16_MIXED) return at::kHalf;
   return StorageType(precision);
 }

@@ -289,7 +289,7 @@ std::shared_ptr<Strategy> JoinRanks(const TrainerConfig& config) {
   if (place.size == 1) {
     TORCH_CHECK(LocalProcessCount(config) == 1 && config.num_nodes() <= 1,
                 "trainer.devices or trainer.num_nodes asks for several ranks, "
-                "but this is one process; start it with torchrun or SLURM, or "
+                "but this is one process; start it with a launcher, or "
                 "call LaunchRanks in its main");
     return Strategy::SingleProcess();
   }

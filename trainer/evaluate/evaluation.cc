@@ -15,6 +15,7 @@
 #include "sconce/modules/evaluation_gradients.h"
 #include "sconce/modules/kernels/mode.h"
 #include "sconce/modules/loss/criterion.h"
+#include "sconce/modules/loss/without_logits.h"
 #include "sconce/modules/metrics/metric_set.h"
 #include "sconce/modules/tree/modes.h"
 #include "sconce/trainer/data/loader/batches.h"
@@ -229,6 +230,7 @@ Evaluated Evaluate(Model& model, const Phase& phase,
     TensorDict values;
     InEvaluation(model, config.trainer(), [&] {
       const LogCapture capture(&logged);
+      const WithoutLogits unread(model, !metrics.needs_outputs());
       evaluated.outputs = model.forward(batch);
       evaluated.loss = model.ComputeLoss(batch, evaluated.outputs);
       values = model.ComputeMetrics(batch, evaluated.outputs);

@@ -16,6 +16,7 @@
 #include "sconce/modules/adapters/lora.h"
 #include "sconce/modules/find.h"
 #include "sconce/modules/pretrained/published_files.h"
+#include "sconce/modules/pretrained/published_folder.h"
 #include "sconce/modules/tree/history.h"
 #include "sconce/trainer/export/formats.h"
 #include "sconce/trainer/export/published_config.h"
@@ -131,6 +132,19 @@ TensorDict AsAdapter(Model& model, const PublishedLayout& layout,
                   !name.starts_with("Mixtral"),
               "Transformers names this architecture's layers otherwise than "
               "its files do; use --format=transformers");
+  TensorFile named;
+  NameFrozenBase(model, named);
+  const std::string base = BaseSourceOf(named).value_or("");
+  TORCH_CHECK(base.empty() ||
+                  (SourceOf(run) == nullptr && !FolderOfWeights(base).empty()),
+              "the adapters were trained on the weights of ", base,
+              ", which PEFT would not load; use --format=transformers");
+  const TensorDict trained = WithoutFrozenBase(model, StateDict(model));
+  std::set<const void*> seen;
+  for (const auto& [own, tensor] : trained)
+    TORCH_CHECK(seen.insert(tensor.unsafeGetTensorImpl()).second, own,
+                " was trained and is tied to another weight, which PEFT would "
+                "untie; use --format=transformers");
   const std::string prefix = "base_model.model.";
   const auto loras = LorasOf(model);
   const LoraConfig& options = run.model().lora();
@@ -165,8 +179,7 @@ TensorDict AsAdapter(Model& model, const PublishedLayout& layout,
   }
   const TensorDict all = PlainTensors(StateDict(model), model, layout);
   std::set<std::string> whole;
-  for (const auto& [own, tensor] :
-       PlainTensors(WithoutFrozenBase(model, StateDict(model)), model, layout))
+  for (const auto& [own, tensor] : PlainTensors(trained, model, layout))
     whole.insert(own.starts_with("classifier.")
                      ? "classifier"
                      : own.substr(0, own.rfind('.')));
@@ -176,6 +189,13 @@ TensorDict AsAdapter(Model& model, const PublishedLayout& layout,
                 " and save it whole; use --format=transformers");
     adapter["modules_to_save"].push_back(module);
     tensors.Merge(all.Under(module + "."), absl::StrCat(prefix, module, "."));
+  }
+  if (config.contains("id2label")) {
+    Json labels = {{"num_labels", config["id2label"].size()}};
+    for (const char* const key : {"id2label", "label2id", "problem_type"}) {
+      if (config.contains(key)) labels[key] = config[key];
+    }
+    files["labels.json"] = labels.dump(2) + "\n";
   }
   files["adapter_config.json"] = adapter.dump(2) + "\n";
   return tensors;
@@ -222,6 +242,17 @@ std::vector<std::string> WritePublished(Inference& inference,
   const PublishedLayout layout = published->published_layout();
   Json config = ConfigFor(folder, raw, StateDict(model));
   Files files = FilesFor(folder, raw);
+  if (run.model().GetExtension(pretrained).has_generate() &&
+      !files.contains("generation_config.json")) {
+    // The new file takes the place of these entries in config.json.
+    Json tokens = Json::object();
+    for (const auto& [key, value] : config.items()) {
+      if (key.ends_with("_token_id")) tokens[key] = value;
+    }
+    files["generation_config.json"] = tokens.dump();
+  }
+  ApplySettings(run.model().GetExtension(pretrained).generate(), raw.spec,
+                files);
   if (options.format == "peft") {
     const TensorDict tensors = AsAdapter(model, layout, run, config, files);
     WriteFolder(options.output, files, "adapter_model.safetensors", tensors);

@@ -161,4 +161,32 @@ std::map<std::string, std::string> FilesFor(const Path& folder,
   return files;
 }
 
+void ApplySettings(const PretrainedConfig::Generate& generate,
+                   const DataSpec& spec,
+                   std::map<std::string, std::string>& files) {
+  const auto update = [&](const char* name, const Json& changes) {
+    if (changes.empty()) return;
+    Json json =
+        files.contains(name) ? Json::parse(files[name]) : Json::object();
+    json.update(changes);
+    files[name] = json.dump(2) + "\n";
+  };
+  if (spec.has_labelled_tokens() && files.contains("tokenizer_config.json"))
+    update("tokenizer_config.json",
+           {{"model_max_length", spec.input_shape.at(0)}});
+  Json changes;
+  if (generate.has_tokens()) changes["max_new_tokens"] = generate.tokens();
+  if (generate.has_top_k()) changes["top_k"] = generate.top_k();
+  if (generate.has_top_p()) changes["top_p"] = generate.top_p();
+  if (generate.has_repetition_penalty())
+    changes["repetition_penalty"] = generate.repetition_penalty();
+  if (generate.temperature() > 0)
+    changes["temperature"] = generate.temperature();
+  if (generate.has_top_k() || generate.has_top_p() || generate.has_seed() ||
+      generate.has_temperature())
+    changes["do_sample"] =
+        !generate.has_temperature() || generate.temperature() > 0;
+  update("generation_config.json", changes);
+}
+
 }  // namespace sconce::internal

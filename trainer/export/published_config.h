@@ -10,6 +10,7 @@
 #include <string>
 
 #include "sconce/base/tensor_dict.h"
+#include "sconce/modules/pretrained/pretrained.pb.h"
 #include "sconce/trainer/data/raw_inputs.h"
 
 namespace sconce::internal {
@@ -23,6 +24,11 @@ nlohmann::json ConfigFor(const std::filesystem::path& folder,
 // preprocessing, by name.
 std::map<std::string, std::string> FilesFor(const std::filesystem::path& folder,
                                             const RawInputs& raw);
+
+// Writes the run's own length and ways to generate into those files.
+void ApplySettings(const PretrainedConfig::Generate& generate,
+                   const DataSpec& spec,
+                   std::map<std::string, std::string>& files);
 
 }  // namespace sconce::internal
 

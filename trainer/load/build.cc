@@ -1,15 +1,39 @@
 #include "sconce/trainer/load/build.h"
 
+#include <algorithm>
+
 #include "absl/cleanup/cleanup.h"
 #include "sconce/base/context.h"
 #include "sconce/base/status.h"
 #include "sconce/modules/build.h"
+#include "sconce/modules/tree/tree.h"
 #include "sconce/registry/registry.h"
 #include "sconce/trainer/device/devices.h"
 #include "sconce/trainer/device/precision.h"
 #include "sconce/trainer/load/published.h"
 
 namespace sconce::internal {
+namespace {
+
+// A module with nothing but vectors, such as a norm, keeps its 32 bits, as do
+// buffers. Autocast joins the two types.
+void HoldInBfloat16(Model& model, bool only_frozen) {
+  for (const NamedNode& member : ListTree(AsTreeNode(model))) {
+    torch::nn::Module* const module = member.node.module;
+    if (module == nullptr) continue;
+    const std::vector<at::Tensor> own = module->parameters(/*recurse=*/false);
+    if (std::ranges::all_of(
+            own, [](const at::Tensor& one) { return one.dim() < 2; }))
+      continue;
+    for (const at::Tensor& parameter : own) {
+      if (parameter.scalar_type() == at::kFloat && !parameter.is_meta() &&
+          !(only_frozen && parameter.requires_grad()))
+        parameter.set_data(parameter.detach().to(at::kBFloat16));
+    }
+  }
+}
+
+}  // namespace
 
 std::shared_ptr<DataModule> BuildData(const ExperimentConfig& config,
                                       const DataHistory& history) {
@@ -53,6 +77,12 @@ std::shared_ptr<Model> BuildModel(const ExperimentConfig& config,
   const auto model = BuildModule<Model>(config.model(), spec);
   OrThrow(WithContext(model.status(), "model"));
   (*model)->Init(ChooseDevice(config.trainer()), type);
+  if (config.model().has_lora()) {
+    if (ComputeType(config.trainer().precision()) == at::kBFloat16)
+      HoldInBfloat16(**model, /*only_frozen=*/true);
+  } else if (config.trainer().precision() == TrainerConfig::BF16_TRUE) {
+    HoldInBfloat16(**model, /*only_frozen=*/false);
+  }
   return *model;
 }
 
@@ -66,7 +96,9 @@ LearnerOptions LearnerOptionsOf(const ExperimentConfig& config) {
           .precision = trainer.precision(),
           .extra_optimizers = {config.extra_optimizers().begin(),
                                config.extra_optimizers().end()},
-          .stock_kernels = trainer.stock_kernels()};
+          .stock_kernels = trainer.stock_kernels(),
+          .activation_checkpointing = trainer.activation_checkpointing(),
+          .blocks = {trainer.blocks().begin(), trainer.blocks().end()}};
 }
 
 }  // namespace sconce::internal

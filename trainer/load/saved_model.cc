@@ -12,6 +12,7 @@
 #include "sconce/checkpoint/checkpoint_info.h"
 #include "sconce/checkpoint/run_result.h"
 #include "sconce/modules/adapters/frozen_base.h"
+#include "sconce/modules/pretrained/published_files.h"
 #include "sconce/modules/tree/skip_weights.h"
 #include "sconce/modules/tree/tree.h"
 #include "sconce/modules/updateable.h"
@@ -54,9 +55,15 @@ std::shared_ptr<Model> BuildModelAround(const ExperimentConfig& config,
   // started from.
   const std::optional<std::string> base = BaseSourceOf(weights);
   const std::string& named = config.model().weights();
-  if (base.has_value() && !named.empty() &&
-      (!std::filesystem::exists(named) || BaseOfAdapters(named).has_value()))
-    own.mutable_model()->set_weights(*base);
+  if (base.has_value() && !named.empty()) {
+    if (std::filesystem::exists(run_dir / kKeptBase)) {
+      own.mutable_model()->set_weights(run_dir / kKeptBase);
+    } else if (!std::filesystem::exists(named) ||
+               BaseOfAdapters(named).has_value()) {
+      own.mutable_model()->set_weights(*base);
+    }
+  }
+  const HeadsWillBeFilled quiet;
   std::shared_ptr<Model> model;
   const auto build = [&](bool skip_weights) {
     {

@@ -24,6 +24,7 @@
 #include "sconce/config/slot.h"
 #include "sconce/modules/data_spec.h"
 #include "sconce/modules/find.h"
+#include "sconce/modules/pretrained/published_files.h"
 #include "sconce/modules/tree/skip_weights.h"
 #include "sconce/modules/weights.h"
 #include "sconce/trainer/data/data.pb.h"
@@ -233,8 +234,10 @@ std::shared_ptr<Model> BuildNewModel(const ExperimentConfig& config,
   const DataSpec& spec = data.spec();
   if (former == nullptr) return BuildModel(config, spec);
   // A whole run's weights are the base of new adapters, so they come first.
-  if (config.model().has_lora() && !BaseOfAdapters(weights).has_value())
+  if (config.model().has_lora() && !BaseOfAdapters(weights).has_value()) {
+    const SkipWeights replaced_by_the_base;
     return BuildModel(config, spec);
+  }
 
   const auto* const named = HadThisKindOfData(run, config.data())
                                 ? dynamic_cast<const NamedInputs*>(&data)
@@ -252,7 +255,10 @@ std::shared_ptr<Model> BuildNewModel(const ExperimentConfig& config,
   ExperimentConfig without_weights = config;
   without_weights.mutable_model()->set_weights(
       config.model().has_lora() ? BaseOfAdapters(weights).value_or("") : "");
-  std::shared_ptr<Model> model = BuildModel(without_weights, spec);
+  std::shared_ptr<Model> model = [&] {
+    const HeadsWillBeFilled quiet;
+    return BuildModel(without_weights, spec);
+  }();
   InContext(absl::StrCat("model: weights: ", weights), [&] {
     TensorFile file = OrThrow(ReadNamedWeights(weights));
     const TensorDict fresh = StateDict(*model);

@@ -4,9 +4,14 @@
 #include <filesystem>
 
 #include "absl/strings/str_cat.h"
+#include "sconce/base/files.h"
 #include "sconce/base/status.h"
+#include "sconce/checkpoint/formats/safetensors.h"
 #include "sconce/config/print.h"
+#include "sconce/modules/adapters/frozen_base.h"
+#include "sconce/modules/weights.h"
 #include "sconce/trainer/evaluate/evaluation.h"
+#include "sconce/trainer/load/trained_model.h"
 #include "sconce/trainer/logging/announcements.h"
 #include "sconce/trainer/logging/console.h"
 #include "sconce/trainer/logging/file_names.h"
@@ -41,6 +46,19 @@ int ChooseThreads(const TrainerConfig& config, LoopState& state,
   return threads;
 }
 
+void KeepBaseFromRun(Model& model, RunOutputs& outputs) {
+  TensorFile named;
+  NameFrozenBase(model, named);
+  const std::string base = BaseSourceOf(named).value_or("");
+  if (RunThatWrote(base).empty() && !base.ends_with(kKeptBase)) return;
+  const TensorFile weights = OrThrow(ReadNamedWeights(base));
+  const std::filesystem::path copy = outputs.dir / kKeptBase;
+  OrThrow(MakeFolders(outputs.files, copy.parent_path()));
+  OrThrow(WriteFileAtomically(outputs.files, copy, [&](WritableFile& to) {
+    return WriteSafetensors(weights, to);
+  }));
+}
+
 void WriteFirstFiles(const BuiltRun& built, bool is_resumed,
                      RunOutputs& outputs) {
   const Components& run = *built.components;
@@ -61,6 +79,7 @@ void WriteFirstFiles(const BuiltRun& built, bool is_resumed,
   if (!is_resumed) {
     SaveNonModules(files, dir / kNonModulesName, *run.model);
     SaveModelFiles(files, dir, run.config, built.notes.former_run);
+    KeepBaseFromRun(*run.model, outputs);
   }
   WriteFittedData(files, dir, run.data->fitted());
   WriteSamples(files, dir, run.data->samples());

@@ -72,6 +72,11 @@ Refusals Contradictory(const TrainerConfig& c) {
       {c.detect_anomaly() && c.precision() == TrainerConfig::FP16_MIXED,
        "detect_anomaly would stop at the overflows that FP16_MIXED's loss "
        "scaler expects; use BF16_MIXED or FP32"},
+      {c.activation_checkpointing() && c.sync_batchnorm(),
+       "activation_checkpointing cannot repeat the exchanges of "
+       "sync_batchnorm"},
+      {!c.blocks().empty() && !c.activation_checkpointing(),
+       "blocks needs activation_checkpointing"},
       {c.logger_size() > 1 &&
            std::ranges::count(c.logger(), TrainerConfig::NONE) > 0,
        "logger lists NONE beside others"},

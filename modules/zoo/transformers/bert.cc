@@ -248,14 +248,16 @@ class Bert : public TokenModel {
 
   TensorDict forward(const TensorDict& batch) override {
     if (config_.mask_probability() == 0 || !batch.contains("target")) {
-      return criterion().Outputs(Logits(TokensOf(batch), batch));
+      return Outputs(TokensOf(batch), batch, batch.Find("target"));
     }
     const MaskedTokens masked =
         MaskTokens(batch, {.probability = config_.mask_probability(),
                            .mask_token = config_.mask_token(),
                            .vocabulary_size = config_.vocabulary_size(),
                            .repeatable = !is_training()});
-    return {{"logits", Logits(masked.input, batch)}, {"target", masked.target}};
+    TensorDict outputs = Outputs(masked.input, batch, &masked.target);
+    outputs.Set("target", masked.target);
+    return outputs;
   }
 
   PublishedLayout published_layout() const override {
@@ -288,7 +290,8 @@ class Bert : public TokenModel {
     return config_.architecture() == Config::DISTILBERT ? x.relu() : x.tanh();
   }
 
-  at::Tensor Logits(at::Tensor tokens, const TensorDict& batch) {
+  TensorDict Outputs(at::Tensor tokens, const TensorDict& batch,
+                     const at::Tensor* target) {
     at::Tensor types = OptionalPerToken(batch, "token_type_ids");
     at::Tensor real = RealTokensOf(batch);
     // Padding before a sequence would shift its positions and its first token.
@@ -300,21 +303,22 @@ class Bert : public TokenModel {
     }
     // A pass that is recorded for ONNX has neither targets nor the fast
     // kernels, and cannot pack.
-    std::optional<Packing> packing;
+    std::shared_ptr<const Packing> packing;
     if (config_.pack() && real.defined() &&
         (batch.contains("target") || FastKernels::enabled()))
-      packing.emplace(real);
-    const Packing* const packed = packing ? &*packing : nullptr;
+      packing = std::make_shared<Packing>(real);
     at::Tensor states =
-        encoder_(embeddings_(tokens, types, packed), real, packed);
+        encoder_(embeddings_(tokens, types, packing.get()), real, packing);
     if (pooler_)
-      return classifier_(dropout_(
-          Pooled(packing ? packing->FirstOf(states) : states.select(1, 0))));
+      return criterion().Outputs(classifier_(dropout_(
+          Pooled(packing ? packing->FirstOf(states) : states.select(1, 0)))));
     if (packing) states = packing->Unpack(states);
     if (padding) states = padding->Undo(states);
-    if (predictions_) return predictions_(states);
-    return answers_ ? answers_(states).transpose(1, 2)
-                    : classifier_(dropout_(states));
+    if (predictions_)
+      return HeadOutputs(predictions_, config_.vocabulary_size(), states,
+                         target);
+    return criterion().Outputs(answers_ ? answers_(states).transpose(1, 2)
+                                        : classifier_(dropout_(states)));
   }
 
   Config config_;

@@ -136,7 +136,7 @@ Encoder::Encoder(const EncoderOptions& options)
           AddBlocks<EncoderBlock>(*this, "layer", options.layers, options)) {}
 
 at::Tensor Encoder::forward(const at::Tensor& input, const at::Tensor& real,
-                            const Packing* packing) {
+                            const std::shared_ptr<const Packing>& packing) {
   const AttentionInputs inputs = {.mask = PaddingMask(real),
                                   .packing = packing};
   at::Tensor x = input;

@@ -51,7 +51,7 @@ class Encoder : public Module {
   // `real` is as PaddingMask takes it. With `packing`, the input and the result
   // are packed.
   at::Tensor forward(const at::Tensor& input, const at::Tensor& real,
-                     const Packing* packing = nullptr);
+                     const std::shared_ptr<const Packing>& packing = nullptr);
 
  private:
   std::vector<Child<EncoderBlock>> blocks_;

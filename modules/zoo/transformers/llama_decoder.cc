@@ -54,7 +54,7 @@ class LlamaDecoder : public Decoder {
                      const DecoderPass& pass) override {
     at::Tensor x =
         tokens_(pass.packing != nullptr ? pass.packing->Pack(tokens) : tokens);
-    const Rotation rotation(
+    const auto rotation = std::make_shared<Rotation>(
         Frequencies(x.options().dtype(AtLeastFloat(x.scalar_type()))),
         pass.packing != nullptr
             ? pass.packing->positions()
@@ -62,7 +62,7 @@ class LlamaDecoder : public Decoder {
                          tokens.options()));
     AttentionInputs inputs = {.mask = CausalMask(tokens, pass.real, pass.past(),
                                                  options_.sliding_window),
-                              .rotation = &rotation,
+                              .rotation = rotation,
                               .packing = pass.packing};
     for (std::size_t i = 0; i < blocks_.size(); ++i) {
       inputs.cache = pass.cache(i);

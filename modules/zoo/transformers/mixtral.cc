@@ -49,7 +49,7 @@ class RoutedExperts : public Module {
 
   at::Tensor forward(const at::Tensor& x, const DecoderPass& pass) {
     const at::Tensor logits = router_(x);
-    if (pass.router_logits != nullptr) pass.router_logits->push_back(logits);
+    if (const auto all = pass.router_logits.lock()) all->push_back(logits);
     const auto [shares, chosen] = Probabilities(logits).topk(per_token_);
     const at::Tensor results =
         Consult(x.flatten(0, 1), chosen.flatten()).unflatten(0, chosen.sizes());

@@ -77,14 +77,14 @@ class T5 : public TokenModel, public CustomPrediction, public GeneratesTokens {
     const at::Tensor tokens = TokensOf(batch);
     const at::Tensor real = RealTokensOf(batch);
     if (const at::Tensor* const given = batch.Find("decoder_input")) {
-      return {{"logits", Decode(*given, Encode(tokens, real))}};
+      return Outputs(*given, Encode(tokens, real), batch.Find("target"));
     }
     if (!batch.contains("target")) {
-      return {{"logits", Decode(Starts(tokens), Encode(tokens, real))}};
+      return Outputs(Starts(tokens), Encode(tokens, real), nullptr);
     }
     if (config_.prefix_fraction() == 0) {
-      return {
-          {"logits", Decode(Before(batch.at("target")), Encode(tokens, real))}};
+      return Outputs(Before(batch.at("target")), Encode(tokens, real),
+                     batch.Find("target"));
     }
     const std::int64_t prefix = std::max<std::int64_t>(
         std::llround(config_.prefix_fraction() * tokens.size(1)), 1);
@@ -93,7 +93,9 @@ class T5 : public TokenModel, public CustomPrediction, public GeneratesTokens {
     const T5Pass pass =
         Encode(tokens.slice(1, 0, prefix),
                real.defined() ? real.slice(1, 0, prefix) : real);
-    return {{"logits", Decode(Before(rest), pass)}, {"target", rest}};
+    TensorDict outputs = Outputs(Before(rest), pass, &rest);
+    outputs.Set("target", rest);
+    return outputs;
   }
 
   // Gives "tokens": what the decoder writes after its start token.
@@ -162,8 +164,14 @@ class T5 : public TokenModel, public CustomPrediction, public GeneratesTokens {
 
   at::Tensor Decode(const at::Tensor& tokens, const T5Pass& pass) {
     const at::Tensor states = decoder_(tokens_(tokens), pass);
-    return lm_head_(
-        config_.scale_outputs() ? states / std::sqrt(config_.width()) : states);
+    return config_.scale_outputs() ? states / std::sqrt(config_.width())
+                                   : states;
+  }
+
+  TensorDict Outputs(const at::Tensor& tokens, const T5Pass& pass,
+                     const at::Tensor* target) {
+    return HeadOutputs(lm_head_, config_.vocabulary_size(),
+                       Decode(tokens, pass), target);
   }
 
   at::Tensor Answers(const at::Tensor& prompts) {
@@ -173,7 +181,7 @@ class T5 : public TokenModel, public CustomPrediction, public GeneratesTokens {
     T5Pass pass = Encode(prompts, {});
     pass.caches = caches;
     const auto next_logits = [&](const at::Tensor& tokens) {
-      return Decode(tokens.slice(1, -1), pass).squeeze(1);
+      return lm_head_(Decode(tokens.slice(1, -1), pass)).squeeze(1);
     };
     const auto listener = [&](const at::Tensor& tokens) {
       if (token_listener()) token_listener()(tokens.slice(1, 1));

@@ -2,8 +2,10 @@
 
 #include <ATen/ATen.h>
 
+#include <algorithm>
 #include <optional>
 
+#include "sconce/modules/recompute/chunked_sum.h"
 #include "sconce/modules/zoo/transformers/generate.h"
 
 namespace sconce::internal::transformer {
@@ -17,6 +19,17 @@ at::Tensor TargetOf(const TensorDict& batch, const TensorDict& outputs) {
   TORCH_CHECK(target.sizes() == shape, "the batch's \"target\" has the shape ",
               target.sizes(), ", but the model's head needs ", shape);
   return target;
+}
+
+bool HasTaps(torch::nn::Module& module) {
+  const ModuleRecords* const records = RecordsOf(&module);
+  return (records != nullptr &&
+          std::ranges::any_of(records->slots,
+                              [](const auto& slot) {
+                                return !slot.second->tap_point->idle();
+                              })) ||
+         std::ranges::any_of(module.children(),
+                             [](const auto& child) { return HasTaps(*child); });
 }
 
 }  // namespace
@@ -41,8 +54,65 @@ at::Tensor OptionalPerToken(const TensorDict& batch, std::string_view name) {
   return *found;
 }
 
+TensorDict TokenModel::HeadOutputs(const TensorFunction& head,
+                                   std::int64_t vocabulary,
+                                   const at::Tensor& states,
+                                   const at::Tensor* target) {
+  // Each chunk adds to the gradient of the whole head, which fewer rows would
+  // not repay.
+  constexpr std::int64_t kLeastRows = 512;
+  constexpr std::int64_t kMostLogits = 1 << 24;
+  const std::int64_t rows = std::max(kLeastRows, kMostLogits / vocabulary);
+  if (!may_omit_logits() || target == nullptr || target->numel() <= rows ||
+      target->sizes() != states.sizes().slice(0, 2) || HasTaps(*this))
+    return {{"logits", head(states)}};
+  at::Tensor inputs = states.flatten(0, 1);
+  at::Tensor wanted = target->flatten();
+  // A GPU would have to be waited for.
+  if (wanted.is_cpu()) {
+    const at::Tensor counted = wanted.ne(kIgnored).nonzero().squeeze(1);
+    if (counted.numel() > 0 && counted.numel() < wanted.numel()) {
+      inputs = inputs.index_select(0, counted);
+      wanted = wanted.index_select(0, counted);
+    }
+  }
+  const std::int64_t count = (wanted.numel() + rows - 1) / rows;
+  const std::vector<at::Tensor> chunks = inputs.chunk(count);
+  const std::vector<at::Tensor> targets = wanted.chunk(count);
+  TensorDict sums;
+  const auto add = [&](const char* name, const at::Tensor& value) {
+    sums.Set(name, sums.contains(name) ? sums.at(name) + value : value);
+  };
+  const at::Tensor sum = ChunkedSum(chunks.size(), [&](std::size_t i) {
+    const at::Tensor logits = head(chunks[i]);
+    const Loss loss = criterion().ClassLoss(logits, targets[i]);
+    const at::Tensor& tokens = loss.count.defined() ? loss.count : loss.weight;
+    add("weight", loss.weight);
+    add("count", tokens);
+    if (loss.cross_entropy.defined())
+      add("cross_entropy", loss.cross_entropy * tokens);
+    if (!is_training())
+      add("accuracy", criterion().Accuracy(logits, targets[i]) * tokens);
+    return loss.value * loss.weight;
+  });
+  for (const char* const mean : {"cross_entropy", "accuracy"}) {
+    if (sums.contains(mean))
+      sums.Set(mean, sums.at(mean) / sums.at("count").clamp_min(1));
+  }
+  const at::Tensor weight = sums.at("weight");
+  sums.Set("loss", sum / weight.masked_fill(weight == 0, 1));
+  return sums;
+}
+
 Loss TokenModel::ComputeLoss(const TensorDict& batch,
                              const TensorDict& outputs) {
+  if (outputs.contains("loss")) {
+    const at::Tensor* const plain = outputs.Find("cross_entropy");
+    return {.value = outputs.at("loss"),
+            .weight = outputs.at("weight"),
+            .count = outputs.at("count"),
+            .cross_entropy = plain != nullptr ? *plain : at::Tensor()};
+  }
   if (criterion().regresses())
     return criterion().RegressionLoss(batch, outputs);
   const at::Tensor& logits = outputs.at("logits");
@@ -56,6 +126,7 @@ Loss TokenModel::ComputeLoss(const TensorDict& batch,
 TensorDict TokenModel::ComputeMetrics(const TensorDict& batch,
                                       const TensorDict& outputs) {
   if (criterion().regresses()) return {};
+  if (outputs.contains("loss")) return {{"accuracy", outputs.at("accuracy")}};
   const at::Tensor target = criterion().is_multi_label()
                                 ? batch.at("target")
                                 : TargetOf(batch, outputs).flatten();
@@ -65,9 +136,9 @@ TensorDict TokenModel::ComputeMetrics(const TensorDict& batch,
 
 TensorDict CausalModel::forward(const TensorDict& batch) {
   at::Tensor tokens = TokensOf(batch);
-  std::vector<at::Tensor> router_logits;
+  const auto router_logits = std::make_shared<std::vector<at::Tensor>>();
   DecoderPass pass = {.real = RealTokensOf(batch),
-                      .router_logits = &router_logits};
+                      .router_logits = router_logits};
   const bool packs = packs_ && pass.real.defined() && batch.contains("target");
   if (packs && !score_) {
     if (std::optional<TensorDict> outputs =
@@ -90,34 +161,37 @@ TensorDict CausalModel::forward(const TensorDict& batch) {
     tokens = padding.emplace(pass.real).Apply(tokens);
     pass.real = padding->real();
   }
-  std::optional<Packing> packing;
-  if (packs && score_) pass.packing = &packing.emplace(pass.real);
+  if (packs && score_) pass.packing = std::make_shared<Packing>(pass.real);
   at::Tensor states = decoder_(tokens, pass);
-  if (packing) states = packing->Unpack(states);
-  TensorDict outputs = criterion().Outputs(
-      score_ ? score_(padding ? padding->LastOf(states) : states.select(1, -1))
-             : lm_head_(states));
-  if (router_logits.empty()) return outputs;
+  if (pass.packing) states = pass.packing->Unpack(states);
+  TensorDict outputs =
+      score_ ? criterion().Outputs(score_(padding ? padding->LastOf(states)
+                                                  : states.select(1, -1)))
+             : HeadOutputs(lm_head_, vocabulary_, states, batch.Find("target"));
+  if (router_logits->empty()) return outputs;
   if (padding) {
-    for (at::Tensor& logits : router_logits) logits = padding->Undo(logits);
+    for (at::Tensor& logits : *router_logits) logits = padding->Undo(logits);
   }
-  outputs.Set("router_logits", at::stack(router_logits, 1));
+  outputs.Set("router_logits", at::stack(*router_logits, 1));
   return outputs;
 }
 
 std::optional<TensorDict> CausalModel::PackedLogits(const at::Tensor& tokens,
                                                     const at::Tensor& real,
                                                     const at::Tensor& target) {
-  const Packing packing(real);
-  const at::Tensor packed = packing.Pack(target);
+  const auto packing = std::make_shared<Packing>(real);
+  const at::Tensor packed = packing->Pack(target);
   const at::Tensor counted = packed.ne(kIgnored).flatten().nonzero().squeeze(1);
   if (counted.numel() == 0 ||
       counted.numel() != target.ne(kIgnored).sum().item<std::int64_t>())
     return std::nullopt;
   const at::Tensor states =
-      decoder_(tokens, DecoderPass{.real = real, .packing = &packing});
-  return TensorDict{{"logits", lm_head_(states.index_select(1, counted))},
-                    {"target", packed.index_select(1, counted)}};
+      decoder_(tokens, DecoderPass{.real = real, .packing = packing});
+  const at::Tensor wanted = packed.index_select(1, counted);
+  TensorDict outputs = HeadOutputs(lm_head_, vocabulary_,
+                                   states.index_select(1, counted), &wanted);
+  outputs.Set("target", wanted);
+  return outputs;
 }
 
 TensorDict CausalModel::Predict(const TensorDict& batch) {

@@ -16,6 +16,7 @@
 #include "sconce/modules/layers/padding.h"
 #include "sconce/modules/layers/transformer_parts.h"
 #include "sconce/modules/loss/criterion.h"
+#include "sconce/modules/loss/without_logits.h"
 #include "sconce/modules/model.h"
 #include "sconce/modules/published_weights.h"
 #include "sconce/modules/zoo/sizes.h"
@@ -42,22 +43,35 @@ inline at::Tensor RealTokensOf(const TensorDict& batch) {
 // "accuracy" as its metric. Both are means over the entries of "target" that
 // are not kIgnored. A "target" among the outputs stands in for the batch's. A
 // head for whole sequences may also be multi-label, or regress.
-class TokenModel : public Model, public PublishedWeights, public WithCriterion {
+class TokenModel : public Model,
+                   public PublishedWeights,
+                   public WithCriterion,
+                   public MayOmitLogits {
  public:
   Loss ComputeLoss(const TensorDict& batch, const TensorDict& outputs) override;
   TensorDict ComputeMetrics(const TensorDict& batch,
                             const TensorDict& outputs) override;
+
+ protected:
+  // Returns the "logits" that `head` makes of `states`. If they are many and
+  // may be omitted, it returns the loss and the accuracy for `target`, taken in
+  // chunks. `target` may be null.
+  TensorDict HeadOutputs(const TensorFunction& head, std::int64_t vocabulary,
+                         const at::Tensor& states, const at::Tensor* target);
 };
 
 // What goes along with the tokens through a decoder.
 struct DecoderPass {
+  // There are caches only without gradients.
+  static constexpr bool kOwnsItsValues = true;
+
   at::Tensor real;
   // One for each layer, or none.
   std::span<KeyValueCache> caches;
-  // If given, each layer that routes tokens adds its logits.
-  std::vector<at::Tensor>* router_logits = nullptr;
+  // While it lives, each layer that routes tokens adds its logits.
+  std::weak_ptr<std::vector<at::Tensor>> router_logits;
   // If set, the decoder is given padded tokens, and returns packed states.
-  const Packing* packing = nullptr;
+  std::shared_ptr<const Packing> packing;
 
   std::int64_t past() const { return caches.empty() ? 0 : caches[0].length(); }
   KeyValueCache* cache(std::size_t layer) const {
@@ -92,6 +106,7 @@ class CausalModel : public TokenModel,
               const std::string& decoder_name, std::shared_ptr<Decoder> decoder)
       : decoder_(AddChild(decoder_name, std::move(decoder))),
         layers_(config.layers()),
+        vocabulary_(config.vocabulary_size()),
         context_(config.context()),
         generate_(config.generate()) {
     if constexpr (requires { config.pack(); }) packs_ = config.pack();
@@ -115,6 +130,7 @@ class CausalModel : public TokenModel,
   Child<Projection> lm_head_;
   Child<torch::nn::LinearImpl> score_;
   std::int64_t layers_;
+  std::int64_t vocabulary_;
   std::int64_t context_;
   GenerateConfig generate_;
   bool packs_ = false;

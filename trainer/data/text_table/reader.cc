@@ -272,7 +272,8 @@ std::vector<Sample> ReadInputs(const TextTableConfig& config, Task task,
     cells[kText].content = cells[kUser].content = text;
     InContext(place, [&] { add({}, cells, place); });
   };
-  if (!config.prompt().empty()) {
+  if (config.has_prompt()) {
+    TORCH_CHECK(!config.prompt().empty(), "prompt: is empty");
     TORCH_CHECK(IsUtf8(config.prompt()), "prompt: is not UTF-8");
     TORCH_CHECK(
         config.text_pair().empty(),
