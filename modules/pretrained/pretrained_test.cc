@@ -227,6 +227,7 @@ TEST(ImagePreprocessingTest, FollowsTransformersAndTimm) {
       Json::object());
   EXPECT_THAT(timm.resize, ElementsAre(235));
   EXPECT_TRUE(timm.is_bicubic);
+  EXPECT_TRUE(vit.crop_rounds_down && !timm.crop_rounds_down);
   EXPECT_THAT(
       CatchAsStatus([&] { read({{"model_type", "vit"}}, {{"do_pad", true}}); }),
       FailsWith(HasSubstr("do_pad")));

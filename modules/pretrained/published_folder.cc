@@ -138,7 +138,8 @@ ImagePreprocessing FromTransformers(const Json& config, bool is_resnet) {
   ImagePreprocessing images = {
       .resize = SizeIn(ValueOr(config, "size",
                                Json(is_convnext ? 384 : 224 + 32 * is_deit))),
-      .is_bicubic = resample == 3};
+      .is_bicubic = resample == 3,
+      .crop_rounds_down = true};
   images.size = {images.resize.front(), images.resize.back()};
   if (is_convnext) {
     const double shorter = std::clamp(

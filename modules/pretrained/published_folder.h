@@ -46,6 +46,7 @@ struct ImagePreprocessing {
   std::vector<std::int32_t> resize;
   std::vector<std::int32_t> size;
   bool is_bicubic = false;
+  bool crop_rounds_down = false;
   std::vector<double> mean;
   std::vector<double> deviation;
 };

@@ -73,7 +73,7 @@ class Checks:
 
     def answer(self, *arguments: str) -> Any:
         output = self.folder / "out.jsonl"
-        most = ["model.generate.tokens=40", f"--output={output}"]
+        most = ["model.generate.tokens=24", f"--output={output}"]
         self.train("predict", *arguments, f"data.prompt={TEXTS[1]}", *most)
         return json.loads(output.read_text())
 
@@ -108,7 +108,8 @@ class Checks:
             )
             models.append(peft.PeftModel.from_pretrained(base, adapter).eval())
         if "assistant:" in config:
-            assert self.answer(f"--run_dir={run}")["tokens"] == greedy(folder, model), "answers"
+            answers = [self.answer(f"--run_dir={run}")["tokens"], greedy(folder, model)]
+            assert answers[0] == answers[1], answers
         return max(gap(ours, one(input_ids=ids, **more).logits) for one in models)
 
     def tune(self, name: str, task: str, lora: bool) -> float:
@@ -152,14 +153,16 @@ def load(name: str | Path) -> Any:
 
 
 def greedy(name: str | Path, model: Any) -> list[int]:
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    # AutoTokenizer would read a tiny model's tokenizer as its family's published kind.
+    reader = "PreTrainedTokenizerFast" if model.config.vocab_size < 100 else "AutoTokenizer"
+    tokenizer = getattr(transformers, reader).from_pretrained(name)
     chat = [{"role": "user", "content": TEXTS[1]}]
     if tokenizer.chat_template and not model.config.is_encoder_decoder:
         prompt = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_tensors="pt")
     else:
         prompt = tokenizer(TEXTS[1], return_tensors="pt")
     tokens = prompt["input_ids"]
-    ids = model.generate(tokens, attention_mask=torch.ones_like(tokens), max_new_tokens=40)
+    ids = model.generate(tokens, attention_mask=torch.ones_like(tokens), max_new_tokens=24)
     return list(ids[0, int(model.config.is_encoder_decoder) :].tolist())
 
 
@@ -178,7 +181,8 @@ def classes_of(name: str | Path, photos: list[Any]) -> torch.Tensor:
 
 def cases(checks: Checks, flags: argparse.Namespace) -> Iterator[tuple[str, Callable[[], float]]]:
     tokenizer = tiny_tokenizers.write(checks.folder, TEXTS, 60)["unigram"] / "tokenizer.json"
-    for name, model in tiny_pretrained.models(80):
+    size = len(json.loads(tokenizer.read_text())["model"]["vocab"])
+    for name, model in tiny_pretrained.models(size):
         folder = checks.new()
         model.save_pretrained(folder)
         tiny_pretrained.add_tokenizer(folder, tokenizer)

@@ -99,6 +99,7 @@ def random_cases(width: int = 32) -> list[Case]:
     text = f"{tiny} vocabulary_size: 50 context: 40"
     tokens = {"vocab_size": 50, "max_position_embeddings": 40, "bos_token_id": 1, "eos_token_id": 2}
     classifier = "head: SEQUENCE_CLASSIFICATION num_classes: 3"
+    causal = f"{classifier} padding_token: 0"
     labels: dict[str, Any] = {"num_labels": 3, "pad_token_id": 0}
     gpt2 = Case(
         "gpt2", "GPT2LMHeadModel", {"n_layer": 2, "n_embd": width, "n_head": 4} | tokens, text
@@ -138,7 +139,7 @@ def random_cases(width: int = 32) -> list[Case]:
             n_inner=24,
             layer_norm_epsilon=0.01,
         ),
-        gpt2.but("gpt2_classifier", classifier, "GPT2ForSequenceClassification", **labels),
+        gpt2.but("gpt2_classifier", causal, "GPT2ForSequenceClassification", **labels),
         llama,
         llama.but(
             "llama_grouped_scaled",
@@ -149,7 +150,7 @@ def random_cases(width: int = 32) -> list[Case]:
             tie_word_embeddings=True,
             rope_parameters=rope(100.0, 8.0, 32),
         ),
-        llama.but("llama_classifier", classifier, "LlamaForSequenceClassification", **labels),
+        llama.but("llama_classifier", causal, "LlamaForSequenceClassification", **labels),
         llama.but(
             "mistral",
             "key_value_heads: 1 sliding_window: 5",
@@ -168,7 +169,7 @@ def random_cases(width: int = 32) -> list[Case]:
         ),
         mixtral.but(
             "mixtral_classifier",
-            f"{classifier} balance_weight: 0",
+            f"{causal} balance_weight: 0",
             "MixtralForSequenceClassification",
             **labels,
         ),

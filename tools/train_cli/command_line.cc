@@ -16,7 +16,7 @@ constexpr std::string_view kUsage =
   validate   Evaluates saved weights on the validation data.
   test       Evaluates saved weights on the test data.
   predict    Runs saved weights on new inputs, given as data.path=NEW.
-  export     Writes saved weights for ONNX, Transformers or PEFT.
+  export     Writes saved weights to --output, a .onnx file or a new folder.
 
   --config=FILE      A config in text format or JSON; several are merged in
                      order. Without one, fit learns the built-in digits, and
@@ -25,9 +25,7 @@ constexpr std::string_view kUsage =
                      fit makes a numbered folder under runs/.
   --checkpoint=WHICH The saved weights: best (the default), last or a path.
   --output=FILE      For predict: a .csv, .jsonl or .npy file; else it prints.
-                     For export: a .onnx file, or a new folder.
-  --format=NAME      For export to a folder: transformers or peft.
-  --dtype=NAME       For transformers: float32, bfloat16 or float16.
+  --format=NAME      For export: onnx, transformers (takes --dtype) or peft.
   --print_config     Prints the resolved config, and exits.
   --help=PATH        Describes a part of the config, such as trainer, model,
                      model.mlp or optimizer.lr; --help=. describes the top.

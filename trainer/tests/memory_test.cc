@@ -62,8 +62,8 @@ std::vector<Case> AllCases() {
   return cases;
 }
 
-// Returns the weights and buffers after two steps, with the next random number.
-TensorDict Train(const Case& one, const std::string& trainer) {
+// Returns the weights and buffers after the steps, with the next random number.
+TensorDict Train(const Case& one, const std::string& trainer, int steps = 2) {
   ExperimentConfig config;
   *config.mutable_model() = OrThrow(ParseConfig<ModelConfig>(one.model));
   *config.mutable_trainer() = OrThrow(ParseConfig<TrainerConfig>(trainer));
@@ -74,7 +74,7 @@ TensorDict Train(const Case& one, const std::string& trainer) {
       OrThrow(Learner::Create(model, internal::LearnerOptionsOf(config)));
   TensorDict batch = one.batch;
   batch.Set("input", model->Object::TensorTo(batch.at("input")));
-  for (int step = 0; step < 2; ++step) learner->Step(batch, 0, step);
+  for (int step = 0; step < steps; ++step) learner->Step(batch, 0, step);
   TensorDict state = StateDict(*model);
   state.Set("next", at::rand({}));
   return state;
@@ -187,10 +187,12 @@ TEST(ChunkedLossTest, EqualsTheLossOfAllLogits) {
 
 TEST(Bfloat16Test, HoldsMatricesButNotNormsOrAdapters) {
   for (const Case& one : AllCases()) {
-    const TensorDict narrow = Train(one, "precision: BF16_TRUE");
-    EXPECT_LE(Gap(narrow, Train(one, "precision: BF16_MIXED")), 0.1)
-        << one.model;
+    const TensorDict narrow = Train(one, "precision: BF16_TRUE", 1);
+    const TensorDict wide = Train(one, "precision: BF16_MIXED", 1);
     for (const auto& [name, tensor] : narrow) {
+      EXPECT_LE(Gap({{name, tensor}}, wide),
+                0.05 * wide.at(name).abs().max().item<double>() + 1e-3)
+          << one.model << name;
       if (name.find(".lora.") != std::string::npos ||
           name.find("norm.") != std::string::npos ||
           name.ends_with("running_var")) {

@@ -529,6 +529,26 @@ TEST(OptionsTest, ProfilersTimeSectionsOrOperators) {
               HasSubstr("aten::"));
 }
 
+TEST(OptionsTest, ActivationCheckpointingNeedsBlocksAndChangesNoWeight) {
+  const std::string on = "trainer.activation_checkpointing=true";
+  ExpectRefused({on}, "no numbered blocks");
+  ExpectRefused({"trainer.blocks=[body]"}, "needs activation_checkpointing");
+  ExpectRefused({on, "trainer.sync_batchnorm=true"}, "sync_batchnorm");
+  EXPECT_TRUE(
+      Fit({on, "trainer.blocks=[body]"}).Weight().equal(Fit({}).Weight()));
+}
+
+TEST(OptionsTest, Bf16TrueResumesExactlyWithAnAverage) {
+  const Overrides bf16 = {"trainer.precision=bf16-true",
+                          "trainer.callbacks=[{ema {}}]"};
+  const at::Tensor whole = Fit(bf16).Weight();
+  EXPECT_EQ(whole.scalar_type(), at::kBFloat16);
+  Overrides shorter = bf16;
+  shorter.emplace_back("trainer.max_steps=2");
+  const fs::path dir = Fit(shorter).dir;
+  EXPECT_TRUE(Fit(bf16, {.run_dir = dir}).Weight().equal(whole));
+}
+
 TEST(OptionsTest, DebuggingSwitchesLastOnlyForTheRun) {
   EXPECT_THAT(Fit({"trainer.deterministic=true"}).Values("model/deterministic"),
               Each(1));

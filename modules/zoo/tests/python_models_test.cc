@@ -149,9 +149,10 @@ TEST(PythonModels, CoverEveryFamily) {
     for (const auto* family : fields)
       missing.erase(std::string(family->name()));
   }
-  // The first exists only to test the trainer, and the second has fixtures of
-  // its own.
-  EXPECT_THAT(missing, ::testing::ElementsAre("awkward", "exported"));
+  // The first exists only to test the trainer, and the others have fixtures of
+  // their own.
+  EXPECT_THAT(missing,
+              ::testing::ElementsAre("awkward", "exported", "pretrained"));
 }
 
 }  // namespace

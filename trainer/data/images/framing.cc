@@ -23,7 +23,9 @@ std::pair<std::int64_t, std::int64_t> ResizedSize(const ImagesConfig& config,
   return {width * image.height / image.width, width};
 }
 
-Extent Centred(std::int64_t size, std::int64_t whole) {
+Extent Centred(std::int64_t size, std::int64_t whole,
+               bool rounds_down = false) {
+  if (rounds_down && size <= whole) return {(whole - size) / 2, size};
   return {size > whole ? -((size - whole) / 2) : Round((whole - size) / 2.0),
           size};
 }
@@ -81,7 +83,7 @@ Framing Frame(const ImagesConfig& config, const ImageShape& image,
         resized,
         random != nullptr && config.has_random_crop()
             ? Anywhere(size, resized, config.random_crop().padding(), *random)
-            : Centred(size, resized)};
+            : Centred(size, resized, config.crop_rounds_down())};
   };
   const auto [resized_height, resized_width] = ResizedSize(config, image);
   const Framing::Axis y = axis(image.height, resized_height, height);

@@ -307,6 +307,7 @@ struct RawPixels {
         nlohmann::json(
             {{"resize", config.resize()},
              {"size", config.size()},
+             {"crop_rounds_down", config.crop_rounds_down()},
              {"mean", mean},
              {"deviation", deviation},
              {"interpolation", config.interpolation() == Config::BICUBIC

@@ -18,6 +18,7 @@
 #include "sconce/base/status.h"
 #include "sconce/base/testing/helpers.h"
 #include "sconce/trainer/data/images/decoder.h"
+#include "sconce/trainer/data/images/framing.h"
 #include "sconce/trainer/data/images/orientation.h"
 #include "sconce/trainer/data/sample_identities.h"
 #include "sconce/trainer/testing/data.h"
@@ -75,6 +76,16 @@ absl::StatusOr<at::Tensor> Decode(std::string_view bytes,
   if (!region.has_value()) region = decoder.shape().whole();
   ABSL_ASSIGN_OR_RETURN(Image image, std::move(decoder).Read(*region, false));
   return TensorOf(image);
+}
+
+TEST(FramingTest, ACentreCropRoundsAsTorchvisionOrAsTransformers) {
+  ImagesConfig config;
+  config.mutable_size()->Resize(2, 4);
+  config.add_resize(5);
+  const ImageShape image = {.width = 7, .height = 5};
+  EXPECT_EQ(Frame(config, image, nullptr).x.window.begin, 2);
+  config.set_crop_rounds_down(true);
+  EXPECT_EQ(Frame(config, image, nullptr).x.window.begin, 1);
 }
 
 TEST(DecoderTest, ConvertsInks) {

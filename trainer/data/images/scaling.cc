@@ -26,6 +26,7 @@ ImagesConfig ScalingIn(const ImagesConfig& config) {
   *scaling.mutable_mean() = config.mean();
   *scaling.mutable_deviation() = config.deviation();
   *scaling.mutable_resize() = config.resize();
+  if (config.crop_rounds_down()) scaling.set_crop_rounds_down(true);
   if (config.has_bit_depth()) scaling.set_bit_depth(config.bit_depth());
   if (config.interpolation() == ImagesConfig::BICUBIC)
     scaling.set_interpolation(ImagesConfig::BICUBIC);
@@ -88,6 +89,8 @@ ImagesConfig WithScalingOf(const std::filesystem::path& published,
   if (config.deviation().empty())
     config.mutable_deviation()->Add(theirs->deviation.begin(),
                                     theirs->deviation.end());
+  if (!config.has_crop_rounds_down())
+    config.set_crop_rounds_down(theirs->crop_rounds_down);
   if (FollowsModel(config) && theirs->is_bicubic)
     config.set_interpolation(ImagesConfig::BICUBIC);
   if (config.resize().empty() && config.size().empty()) {
@@ -105,6 +108,8 @@ ImagesConfig WithScalingOf(const FittedData* fitted, ImagesConfig config) {
   if (!scaling) return config;
   const ImagesConfig& former = *scaling;
   if (FollowsModel(config)) config.set_interpolation(former.interpolation());
+  if (!config.has_crop_rounds_down())
+    config.set_crop_rounds_down(former.crop_rounds_down());
   if (!config.has_bit_depth() && former.has_bit_depth())
     config.set_bit_depth(former.bit_depth());
   if (config.mean().empty()) *config.mutable_mean() = former.mean();

@@ -69,7 +69,7 @@ TEST_F(TextTableTest, CellsAreVerbatimInEachFormat) {
   for (const auto& [name, content] : std::map<std::string, std::string>{
            {"a.csv",
             "\xef\xbb\xbft;y\r\n\"  a, \"\"b\"\"\n \";1.0\r\n NA "
-            ";0\r\nTotal;1\r\n"},
+            ";0\r\n  \r\nTotal;1\r\n"},
            {"a.jsonl", R"({"t": "  a, \"b\"\n ", "y": 1})"
                        "\n"
                        R"({"t": " NA ", "y": 0, "z": [1]})"

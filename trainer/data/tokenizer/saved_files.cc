@@ -1,6 +1,7 @@
 #include "sconce/trainer/data/tokenizer/saved_files.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
@@ -14,9 +15,21 @@ namespace {
 
 constexpr char kDescription[] = "tokenizer.json";
 
+// Casting a larger number to an id would be undefined. A length of 1e30 stands
+// for no limit, and still does.
+void ClampNumbers(Json& json) {
+  constexpr double kMost = std::numeric_limits<std::int32_t>::max();
+  if (json.is_number_float())
+    json = std::clamp(json.get<double>(), -kMost, kMost);
+  if (!json.is_structured()) return;
+  for (Json& part : json) ClampNumbers(part);
+}
+
 Json Parsed(const SavedFiles& files, const std::string& name) {
-  return files.contains(name) ? OrThrow(ParseJsonObject(files.at(name), name))
-                              : Json::object();
+  if (!files.contains(name)) return Json::object();
+  Json json = OrThrow(ParseJsonObject(files.at(name), name));
+  ClampNumbers(json);
+  return json;
 }
 
 Json ConfigIn(const SavedFiles& files) {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/status/status_macros.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "sconce/base/text_decoder.h"
@@ -32,7 +33,8 @@ class DelimitedChunk : public RowChunk {
       if (row.line <= layout_->lines_above) continue;
       // A line without a delimiter is a row only in a table of one column.
       if (row.cells.size() == 1 && layout_->width > 1 &&
-          (row.cells[0].empty() || records_.IsBlank())) {
+          (absl::StripAsciiWhitespace(row.cells[0]).empty() ||
+           records_.IsBlank())) {
         continue;
       }
       if (!records_.IsBlank()) {
