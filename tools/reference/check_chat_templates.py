@@ -20,7 +20,7 @@ from transformers.utils.chat_template_utils import _compile_jinja_template
 CALL = {"type": "function", "function": {"name": "add", "arguments": {"a": 1, "b": [2.5, "é"]}}}
 SYSTEM = {"role": "system", "content": "Be brief.\n"}
 USER = {"role": "user", "content": "  What is {{ 1 + 1 }}?\u00a0\n"}
-ANSWER = {"role": "assistant", "content": "<think>\nIt's \"easy\".\n</think>\n\n2 🎉 "}
+ANSWER = {"role": "assistant", "content": '<think>\nIt\'s "easy".\n</think>\n\n2 🎉 '}
 USE = [{"role": "assistant", "content": "", "tool_calls": [CALL]}, {"role": "tool", "content": "3"}]
 CHATS = [[USER], [USER, ANSWER], [SYSTEM, USER, ANSWER, USER], [USER, ANSWER] * 2, [USER, *USE]]
 TOKENS = {"bos_token": "<s>", "eos_token": "</s>", "tools": None, "documents": None}

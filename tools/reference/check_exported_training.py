@@ -87,7 +87,9 @@ trainer {{ max_epochs: {EPOCHS} }}
         short = [*command, "trainer.max_steps=150", "checkpoint.every_n_steps=20"]
         subprocess.check_call([*short, f"--run_dir={folder / 'unbroken'}"])
         kill_and_resume(short, folder / "killed")
-        results = {(folder / run / "model.safetensors").read_bytes() for run in ("unbroken", "killed")}
+        results = {
+            (folder / run / "model.safetensors").read_bytes() for run in ("unbroken", "killed")
+        }
     theirs = accuracy_in_pytorch(model, Path(fashion))
     print(f"test accuracy {ours:.4f}, and {theirs:.4f} in PyTorch")
     print("the resumed run is", "bit-identical" if len(results) == 1 else "DIFFERENT")

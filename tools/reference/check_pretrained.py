@@ -60,7 +60,9 @@ class Checks:
         return Path(tempfile.mkdtemp(dir=self.folder))
 
     def train(self, *arguments: str) -> str:
-        return subprocess.check_output([self.tools / "train", *arguments], stderr=subprocess.PIPE, text=True)
+        return subprocess.check_output(
+            [self.tools / "train", *arguments], stderr=subprocess.PIPE, text=True
+        )
 
     def start(self, name: str, data: str = "text_table") -> list[str]:
         path = self.photos if data == "images" else self.rows
@@ -136,7 +138,10 @@ class Checks:
         photos = [Image.open(path) for path in sorted(self.photos.glob("*/*"))]
         return max(
             gap(self.predict(*self.start(name, "images")), classes_of(name, photos)),
-            gap(self.predict(f"--run_dir={run}"), classes_of(self.export(run, "transformers"), photos)),
+            gap(
+                self.predict(f"--run_dir={run}"),
+                classes_of(self.export(run, "transformers"), photos),
+            ),
         )
 
 
@@ -145,8 +150,12 @@ def gap(ours: Any, theirs: torch.Tensor) -> float:
 
 
 def load(name: str | Path) -> Any:
-    architecture = getattr(transformers, transformers.AutoConfig.from_pretrained(name).architectures[0])
-    model, report = architecture.from_pretrained(name, dtype=torch.float32, output_loading_info=True)
+    architecture = getattr(
+        transformers, transformers.AutoConfig.from_pretrained(name).architectures[0]
+    )
+    model, report = architecture.from_pretrained(
+        name, dtype=torch.float32, output_loading_info=True
+    )
     assert not report["missing_keys"] and not report["mismatched_keys"], report
     assert isinstance(name, str) or not report["unexpected_keys"], report
     return model.eval()
@@ -158,7 +167,9 @@ def greedy(name: str | Path, model: Any) -> list[int]:
     tokenizer = getattr(transformers, reader).from_pretrained(name)
     chat = [{"role": "user", "content": TEXTS[1]}]
     if tokenizer.chat_template and not model.config.is_encoder_decoder:
-        prompt = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_tensors="pt")
+        prompt = tokenizer.apply_chat_template(
+            chat, add_generation_prompt=True, return_tensors="pt"
+        )
     else:
         prompt = tokenizer(TEXTS[1], return_tensors="pt")
     tokens = prompt["input_ids"]
@@ -172,7 +183,9 @@ def classes_of(name: str | Path, photos: list[Any]) -> torch.Tensor:
     else:
         is_timm = name.startswith("timm/")
     if is_timm:
-        model = timm.create_model(f"{'local-dir' if isinstance(name, Path) else 'hf-hub'}:{name}", True)
+        model = timm.create_model(
+            f"{'local-dir' if isinstance(name, Path) else 'hf-hub'}:{name}", True
+        )
         transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
         return model.eval()(torch.stack([transform(photo) for photo in photos])).softmax(1)
     processor = transformers.AutoImageProcessor.from_pretrained(name, backend="pil")
@@ -181,24 +194,40 @@ def classes_of(name: str | Path, photos: list[Any]) -> torch.Tensor:
 
 def cases(checks: Checks, flags: argparse.Namespace) -> Iterator[tuple[str, Callable[[], float]]]:
     tokenizer = tiny_tokenizers.write(checks.folder, TEXTS, 60)["unigram"] / "tokenizer.json"
-    size = len(json.loads(tokenizer.read_text())["model"]["vocab"])
+    size = len(transformers.PreTrainedTokenizerFast(tokenizer_file=str(tokenizer)))
     for name, model in tiny_pretrained.models(size):
         folder = checks.new()
         model.save_pretrained(folder)
         tiny_pretrained.add_tokenizer(folder, tokenizer)
-        tasks = ["classes", "quantity", "words", "documents"] if "bert" in name.lower() else ["chat"]
+        tasks = (
+            ["classes", "quantity", "words", "documents"] if "bert" in name.lower() else ["chat"]
+        )
         tasks += ["classes", "documents"] if "Qwen" in name or "GPT" in name else []
         for task in ["classes"] if "Classification" in name else tasks:
             for lora in (False, True):
-                yield f"{name}, {task}{', LoRA' * lora}", partial(checks.tune, str(folder), task, lora)
+                yield (
+                    f"{name}, {task}{', LoRA' * lora}",
+                    partial(checks.tune, str(folder), task, lora),
+                )
     if flags.hub:
-        for name in ("distilbert/distilbert-base-uncased-finetuned-sst-2-english", "cross-encoder/ms-marco-MiniLM-L6-v2"):
+        for name in (
+            "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+            "cross-encoder/ms-marco-MiniLM-L6-v2",
+        ):
             yield name, partial(checks.classifies, name, pair="cross" in name)
-        for name in ("distilbert/distilgpt2", "google/flan-t5-small", "google-t5/t5-small", "HuggingFaceTB/SmolLM2-135M-Instruct"):
+        for name in (
+            "distilbert/distilgpt2",
+            "google/flan-t5-small",
+            "google-t5/t5-small",
+            "HuggingFaceTB/SmolLM2-135M-Instruct",
+        ):
             yield name, partial(checks.writes, name)
         for name in ("microsoft/resnet-50", "timm/resnet18.a1_in1k", "google/vit-base-patch16-224"):
             yield name, partial(checks.sees, name)
-        yield "FacebookAI/roberta-base", partial(checks.tune, "FacebookAI/roberta-base", "words", True)
+        yield (
+            "FacebookAI/roberta-base",
+            partial(checks.tune, "FacebookAI/roberta-base", "words", True),
+        )
     for run in flags.run or []:
         yield str(run), partial(checks.comes_back, run)
 

@@ -94,7 +94,9 @@ def main() -> None:
     cases["rnn"] = nn.RNN(8, 5, bias=False, nonlinearity="relu", batch_first=True)
     for name, case in cases.items():
         free = {0: torch.export.Dim.DYNAMIC, 1: torch.export.Dim.AUTO}
-        program = torch.export.export(Wrapped(case), (torch.randn(4, 12, 8),), {}, dynamic_shapes=(free,))
+        program = torch.export.export(
+            Wrapped(case), (torch.randn(4, 12, 8),), {}, dynamic_shapes=(free,)
+        )
         torch.export.save(program, folder / f"{name}.pt2")
 
 

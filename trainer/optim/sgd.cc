@@ -65,6 +65,22 @@ class Sgd : public Optimizer, public internal::SkipsOnDevice {
                                    .nesterov = nesterov_})) {
       return;
     }
+    // LibTorch's kernel for the CPU leaves most 16-bit numbers unchanged.
+    if (const at::Tensor& first = bucket.parameters.front();
+        first.is_cpu() && at::isReducedFloatingType(first.scalar_type())) {
+      for (std::size_t i = 0; i < bucket.parameters.size(); ++i) {
+        const at::Tensor& parameter = bucket.parameters[i];
+        at::Tensor step =
+            bucket.gradients[i].add(parameter, rates.weight_decay);
+        if (!velocities.empty()) {
+          velocities[i].mul_(momentum()).add_(step);
+          step =
+              nesterov_ ? step.add(velocities[i], momentum()) : velocities[i];
+        }
+        parameter.add_(step, -rates.lr);
+      }
+      return;
+    }
     at::_fused_sgd_(bucket.parameters, bucket.gradients, velocities,
                     rates.weight_decay, momentum(), rates.lr, /*dampening=*/0,
                     nesterov_, /*maximize=*/false, /*is_first_step=*/false,

@@ -60,7 +60,7 @@ TensorDict TokenModel::HeadOutputs(const TensorFunction& head,
                                    const at::Tensor* target) {
   // Each chunk adds to the gradient of the whole head, which fewer rows would
   // not repay.
-  constexpr std::int64_t kLeastRows = 512;
+  constexpr std::int64_t kLeastRows = 256;
   constexpr std::int64_t kMostLogits = 1 << 24;
   const std::int64_t rows = std::max(kLeastRows, kMostLogits / vocabulary);
   if (!may_omit_logits() || target == nullptr || target->numel() <= rows ||

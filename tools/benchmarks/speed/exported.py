@@ -45,7 +45,12 @@ class Llama(nn.Module):
 
 def image_case(name: str, pixels: int, batch: int) -> tuple[nn.Module, Tensor, Tensor, int]:
     model = timm.create_model(name, num_classes=CLASSES, drop_path_rate=0)
-    return model, torch.randn(8 * batch, 3, pixels, pixels), torch.arange(8 * batch) % CLASSES, batch
+    return (
+        model,
+        torch.randn(8 * batch, 3, pixels, pixels),
+        torch.arange(8 * batch) % CLASSES,
+        batch,
+    )
 
 
 def llama_case() -> tuple[nn.Module, Tensor, Tensor, int]:
@@ -53,7 +58,7 @@ def llama_case() -> tuple[nn.Module, Tensor, Tensor, int]:
     return Llama(), tokens[:, :-1].clone(), tokens[:, 1:].clone(), 8
 
 
-CASES = {
+CASES: dict[str, Callable[[], tuple[nn.Module, Tensor, Tensor, int]]] = {
     "ResNet-18": partial(image_case, "resnet18", 64, 16),
     "MobileNetV3": partial(image_case, "mobilenetv3_large_100", 96, 16),
     "Swin": partial(image_case, "swin_tiny_patch4_window7_224", 224, 4),
@@ -106,7 +111,9 @@ def measure(name: str, train: Path, rounds: int, seconds: float) -> dict[str, li
         torch.export.save(program, scratch / "net.pt2")
         run = partial(run_sconce, train, scratch, batch, 2 * seconds)
         contenders: dict[str, Callable[[], Message]] = {
-            "exported": partial(run, f"[sconce.exported] {{ path: {quoted(scratch / 'net.pt2')} }}"),
+            "exported": partial(
+                run, f"[sconce.exported] {{ path: {quoted(scratch / 'net.pt2')} }}"
+            ),
             "eager": eager_loop(model, x[:batch], y[:batch], seconds),
         }
         if name == "ResNet-18":
