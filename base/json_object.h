@@ -17,8 +17,8 @@ inline constexpr int kMostJsonDepth = 64;
 template <typename T>
 T ValueOr(const nlohmann::json& object, const char* key, T otherwise) {
   const auto found = object.find(key);
-  return found == object.end() || found->is_null() ? otherwise
-                                                   : found->get<T>();
+  if (found == object.end() || found->is_null()) return otherwise;
+  return found->get<T>();
 }
 
 // Whether JSON text is nested beyond that limit.

@@ -31,6 +31,7 @@ struct PublishedLayout {
     // What a Transformers config.json means by having none of the keys.
     std::optional<Value> implied = std::nullopt;
     // If set, the setting applies only to files with this model_type.
+    // NOLINTNEXTLINE(readability-redundant-member-init): it may be left out.
     std::string model_type = {};
     // What null means, if that is not the same as no key.
     std::optional<Value> if_null = std::nullopt;

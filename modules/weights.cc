@@ -239,9 +239,8 @@ std::optional<std::string> internal::BaseOfAdapters(std::string_view weights) {
   if (!file.ok() || !BaseSourceOf(*file).has_value()) return std::nullopt;
   // They are a run, its model.safetensors, or one of its checkpoints.
   for (const char* const up : {".", "..", "../.."}) {
-    const std::filesystem::path kept =
-        (std::filesystem::absolute(weights) / up / kKeptBase)
-            .lexically_normal();
+    std::string kept = (std::filesystem::absolute(weights) / up / kKeptBase)
+                           .lexically_normal();
     if (std::filesystem::exists(kept, ignored)) return kept;
   }
   return BaseSourceOf(*file);

@@ -71,7 +71,7 @@ std::optional<std::string> BaseSourceOf(const TensorFile& file) {
 
 absl::StatusOr<TensorDict> TargetsFor(torch::nn::Module& model,
                                       const TensorFile& file) {
-  const TensorDict all = StateDict(model);
+  TensorDict all = StateDict(model);
   FrozenBase* const base = BaseOf(model);
   const std::optional<std::string> source = BaseSourceOf(file);
   if (source.has_value()) {

@@ -45,6 +45,7 @@ struct AttentionProblem {
   AttentionForm form;
   // If set, the samples lie end to end in the first, from these positions on,
   // and `form` has all of them.
+  // NOLINTNEXTLINE(readability-redundant-member-init): it may be left out.
   std::vector<std::int64_t> starts = {};
 };
 

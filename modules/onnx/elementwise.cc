@@ -89,7 +89,7 @@ void MapArithmetic(Mappings& m) {
            {"pow", "Pow"},
            {"maximum", "Max"},
            {"minimum", "Min"}}) {
-    m.Add(name, [type](const Operation& op, Graph& g) {
+    m.Add(name, [type = type](const Operation& op, Graph& g) {
       return g.Op(type, {Operand(op), Operand(op, 1)});
     });
   }
@@ -147,7 +147,7 @@ void MapFunctions(Mappings& m) {
            {"mish", "Mish"},
            {"hardswish", "HardSwish"},
            {"selu", "Selu"}}) {
-    m.Add(name, [type](const Operation& op, Graph& g) {
+    m.Add(name, [type = type](const Operation& op, Graph& g) {
       return g.Op(type, {Operand(op)});
     });
   }
@@ -222,7 +222,7 @@ void MapLogic(Mappings& m) {
            {"le", "LessOrEqual"},
            {"gt", "Greater"},
            {"ge", "GreaterOrEqual"}}) {
-    m.Add(name, [type](const Operation& op, Graph& g) {
+    m.Add(name, [type = type](const Operation& op, Graph& g) {
       const at::ScalarType dtype = ComparedType(op);
       const Wire holds = g.Op(type, {op.In(0, dtype), op.In(1, dtype)});
       return op.name() == "ne" ? g.Op("Not", {holds}) : holds;
@@ -234,7 +234,7 @@ void MapLogic(Mappings& m) {
            {"logical_or bitwise_or", "Or"},
            {"logical_xor bitwise_xor", "Xor"},
            {"logical_not bitwise_not", "Not"}}) {
-    m.Add(name, [type](const Operation& op, Graph& g) {
+    m.Add(name, [type = type](const Operation& op, Graph& g) {
       const at::ScalarType dtype =
           op.name().starts_with("logical") ? at::kBool : op.dtype();
       std::vector<Wire> operands = {op.In(0, dtype)};

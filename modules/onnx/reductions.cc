@@ -108,7 +108,7 @@ void MapReductions(Mappings& m) {
            {"mean", "ReduceMean"},
            {"prod", "ReduceProd"},
            {"logsumexp", "ReduceLogSumExp"}}) {
-    m.Add(name, [type](const Operation& op, Graph& g) {
+    m.Add(name, [type = type](const Operation& op, Graph& g) {
       return Reduce(op, g, type, op.In(0, Computable(op.dtype())));
     });
   }

@@ -26,7 +26,7 @@ const fs::path kFixtures = "modules/pretrained/testdata";
 
 absl::StatusOr<std::shared_ptr<Model>> Build(
     const fs::path& folder, const std::string& fields = "",
-    std::optional<DataSpec> data = {}) {
+    const std::optional<DataSpec>& data = {}) {
   auto model = BuildModule<Model>(
       OrThrow(ParseConfig<ModelConfig>(
           absl::StrCat("[sconce.pretrained] { name: '", folder.string(), "' ",
@@ -85,7 +85,8 @@ TEST_F(PretrainedTest, APackedBatchHasThePaddedOnesLossAndGradients) {
     for (const auto& [type, tolerance] :
          {std::pair(at::kFloat, 1e-4), {at::kDouble, 1e-12}}) {
       batch.Set("target", target);
-      const auto results = [&](const char* fields) {
+      const auto results = [&, name = name, data = data,
+                            type = type](const char* fields) {
         at::manual_seed(0);
         const auto model = OrThrow(Build(kFixtures / name, fields, data));
         model->Init(at::kCPU, type);

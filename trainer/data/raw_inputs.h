@@ -24,6 +24,7 @@ struct RawInputs {
   // operators.
   std::function<at::Tensor(const at::Tensor&)> encode = nullptr;
   // It says what is left for the caller to do.
+  // NOLINTNEXTLINE(readability-redundant-member-init): it may be left out.
   std::map<std::string, std::string> metadata = {};
 };
 

@@ -62,6 +62,17 @@ bool SplitAlike(const ExperimentConfig& a, const ExperimentConfig& b) {
                               });
 }
 
+void WarnOfChanges(const ModelConfig& trained, const ModelConfig& now) {
+  for (const ConfigChange& change : DiffConfigs(trained, now)) {
+    if (change.path.empty() || change.path.ends_with("weights") ||
+        change.path.starts_with("generate") ||
+        change.path.starts_with("resolved"))
+      continue;
+    LOG(WARNING) << "model." << change.path << " is " << change.after
+                 << ", but the weights were trained with " << change.before;
+  }
+}
+
 }  // namespace
 
 void CheckIsRun(const Path& run_dir) {
@@ -150,16 +161,8 @@ TrainedModel::TrainedModel(ExperimentConfig config, const Path& run_dir,
       [&]() -> absl::StatusOr<ExperimentConfig> { return TrainingConfig(); });
   if (trained_with.ok()) config_ = WithResolvedOf(*trained_with, config_);
   config_ = WithResolvedModel(config_);
-  if (!trained_with.ok() || run_dir_.empty()) return;
-  for (const ConfigChange& change :
-       DiffConfigs(trained_with->model(), config_.model())) {
-    if (change.path.empty() || change.path.ends_with("weights") ||
-        change.path.starts_with("generate") ||
-        change.path.starts_with("resolved"))
-      continue;
-    LOG(WARNING) << "model." << change.path << " is " << change.after
-                 << ", but the weights were trained with " << change.before;
-  }
+  if (trained_with.ok() && !run_dir_.empty())
+    WarnOfChanges(trained_with->model(), config_.model());
 }
 
 std::string TrainedModel::source() const {

@@ -183,7 +183,7 @@ ActivationCheckpointing::ActivationCheckpointing(
   for (const auto& [path, slot] : blocks) {
     if (!outer.empty() && path.starts_with(outer)) continue;
     outer = path + ".";
-    slot->checkpoint = [path, own = slot.get()](const BlockCall& call) {
+    slot->checkpoint = [path = path, own = slot.get()](const BlockCall& call) {
       return CallBlock(path, *own->module, call);
     };
     slots_.push_back(slot);

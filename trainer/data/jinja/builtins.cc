@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <compare>
 #include <map>
 
 #include "absl/strings/match.h"
@@ -248,8 +249,8 @@ Value Operate(std::string_view symbol, const Value& a, const Value& b) {
   if (symbol[0] == '<' || symbol[0] == '>') {
     const std::partial_ordering order =
         a.text() != nullptr ? a.Text() <=> b.Text() : a.Real() <=> b.Real();
-    return (symbol[0] == '<' ? order < 0 : order > 0) ||
-           (symbol.size() == 2 && order == 0);
+    return (symbol[0] == '<' ? std::is_lt(order) : std::is_gt(order)) ||
+           (symbol.size() == 2 && std::is_eq(order));
   }
   if (symbol == "+" && a.text() != nullptr) return a.Text() + b.Text();
   if (symbol == "+" && a.list() != nullptr && b.list() != nullptr) {
@@ -378,9 +379,8 @@ Value CallMethod(const std::string& name, const Value& self,
     if (name == "values")
       return Map(Pairs(self, {}), {.named = {{"attribute", std::int64_t{1}}}});
     if (name == "get")
-      return self.At(arguments.Get(0)).is_defined()
-                 ? self.At(arguments.Get(0))
-                 : arguments.Get(1, "", nullptr);
+      return Filter("default", self.At(arguments.Get(0)),
+                    {{arguments.Get(1, "", nullptr)}});
   } else if (self.text() != nullptr) {
     if (name == "strip" || name == "lstrip" || name == "rstrip")
       return Strip(self, arguments.Get(0), name[0] != 'r', name[0] != 'l');

@@ -18,6 +18,7 @@ struct Arguments {
             const Value& otherwise = {}) const;
 
   Value::List positional;
+  // NOLINTNEXTLINE(readability-redundant-member-init): it may be left out.
   Value::Dict named = {};
 };
 

@@ -99,7 +99,8 @@ class Parser {
     return [operands = std::move(operands), stop = word == "or"](Scope& scope) {
       Value value;
       for (const Expression& one : operands) {
-        if ((value = one(scope)).IsTrue() == stop) break;
+        value = one(scope);
+        if (value.IsTrue() == stop) break;
       }
       return value;
     };
@@ -237,10 +238,11 @@ class Parser {
     std::array<Expression, 3> bounds = {Constant({}), Constant({}),
                                         Constant({})};
     std::size_t colons = 0;
-    do {
+    for (;; ++colons) {
       if (!tokens_.Sees(":") && !tokens_.Sees("]"))
         bounds[colons] = Conditional();
-    } while (colons < 2 && tokens_.Take(":") && ++colons > 0);
+      if (colons == 2 || !tokens_.Take(":")) break;
+    }
     tokens_.Expect("]");
     return [whole = std::move(whole), bounds = std::move(bounds),
             colons](Scope& scope) {

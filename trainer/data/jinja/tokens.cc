@@ -26,8 +26,13 @@ std::size_t FindTag(std::string_view text) {
 // Drops the blanks between a line's start and a block.
 std::string_view BeforeBlock(std::string_view text, bool starts_line) {
   const std::size_t end = text.find_last_not_of(" \t") + 1;
-  return (end == 0 ? starts_line : text[end - 1] == '\n') ? text.substr(0, end)
-                                                          : text;
+  const bool is_alone = end == 0 ? starts_line : text[end - 1] == '\n';
+  return is_alone ? text.substr(0, end) : text;
+}
+
+// Returns the - or + after a tag's opener, or 0.
+char MarkOf(std::string_view tag) {
+  return tag.size() > 2 && (tag[2] == '-' || tag[2] == '+') ? tag[2] : '\0';
 }
 
 }  // namespace
@@ -37,14 +42,12 @@ Tokens::Tokens(std::string_view source) {
       absl::StrReplaceAll(source, {{"\r\n", "\n"}, {"\r", "\n"}});
   rest_ = absl::StripSuffix(lines, "\n");
   while (!rest_.empty()) {
-    const bool starts_line =
-        rest_.data() == lines.data() || rest_.data()[-1] == '\n';
+    const bool starts_line = rest_.data() == lines.data() ||
+                             lines[rest_.data() - lines.data() - 1] == '\n';
     std::string_view text = rest_.substr(0, FindTag(rest_));
     Skip(text.size());
     const std::string_view opener = rest_.substr(0, 2);
-    const char before = rest_.size() > 2 && (rest_[2] == '-' || rest_[2] == '+')
-                            ? rest_[2]
-                            : '\0';
+    const char before = MarkOf(rest_);
     if (before == '-') text = absl::StripTrailingAsciiWhitespace(text);
     if (before == 0 && !opener.empty() && opener != "{{")
       text = BeforeBlock(text, starts_line);
@@ -88,7 +91,10 @@ void Tokens::ReadToken() {
     return std::find_if_not(rest_.begin() + from, rest_.end(), is_part) -
            rest_.begin();
   };
-  if (rest_[0] == '"' || rest_[0] == '\'') return ReadString();
+  if (rest_[0] == '"' || rest_[0] == '\'') {
+    ReadString();
+    return;
+  }
   Kind kind = Kind::kSymbol;
   std::size_t size = 1;
   if (absl::ascii_isdigit(rest_[0])) {
@@ -112,7 +118,9 @@ void Tokens::ReadString() {
   std::size_t end = 1;
   for (; end < rest_.size() && rest_[end] != rest_[0]; ++end) {
     escaped += rest_[end];
-    if (rest_[end] != '\\' || ++end == rest_.size()) continue;
+    if (rest_[end] != '\\') continue;
+    ++end;
+    if (end == rest_.size()) break;
     // Python keeps a backslash that starts no escape.
     if (!absl::StrContains("\\'\"abfnrtvuUx01234567", rest_[end]))
       escaped += '\\';

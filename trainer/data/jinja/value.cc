@@ -181,10 +181,10 @@ std::string Value::AsJson(int indent, int level) const {
   if (list() == nullptr && dict() == nullptr)
     Fail("tojson is given a value that is undefined");
   const auto new_line = [&](int depth) {
-    return indent < 0
-               ? ""
-               : "\n" +
-                     std::string(static_cast<std::size_t>(indent) * depth, ' ');
+    return absl::StrCat(
+        std::string(static_cast<int>(indent >= 0), '\n'),
+        std::string(static_cast<std::size_t>(std::max(indent, 0)) * depth,
+                    ' '));
   };
   std::string json = list() != nullptr ? "[" : "{";
   const std::size_t count = list() != nullptr ? list()->size() : dict()->size();

@@ -95,7 +95,7 @@ Sample Encoder::Framed(TokenIds first, std::optional<TokenIds> second,
   const std::vector<Piece>& pieces =
       second.has_value() ? settings.pair : settings.single;
   const std::int64_t room = RoomIn(pieces, most);
-  TokenIds other = second.value_or(TokenIds());
+  TokenIds other = second.has_value() ? *std::move(second) : TokenIds();
   Sample sample = {.is_cut = std::ssize(first) + std::ssize(other) > room};
   const auto keep = [&](TokenIds& ids, std::int64_t count) {
     if (std::ssize(ids) <= count) return;

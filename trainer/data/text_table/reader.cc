@@ -164,7 +164,10 @@ class TrainingReader {
     Sample sample = encoder_.Conversation(messages);
     const auto answer = std::ranges::find_if(
         sample.targets, [](std::int32_t target) { return target != kIgnored; });
-    if (answer == sample.targets.end()) return answerless_.Add(place);
+    if (answer == sample.targets.end()) {
+      answerless_.Add(place);
+      return;
+    }
     // One prompt stays in one split, whatever its answers.
     const TokenIds prompt(
         sample.ids.begin(),
@@ -179,8 +182,8 @@ class TrainingReader {
     if (rows_.samples.empty()) rows_.has_words = cells[kTarget].IsList();
     if (!rows_.has_words) {
       rows_.labels.push_back({cells[kTarget].Text(), place});
-      return Add(encoder_.Texts(cells[kText].Text(), PairIn(config_, cells)),
-                 place);
+      Add(encoder_.Texts(cells[kText].Text(), PairIn(config_, cells)), place);
+      return;
     }
     TORCH_CHECK(cells[kText].IsList() && config_.text_pair().empty(),
                 "a list of targets needs one list of words in data.text");
@@ -189,7 +192,10 @@ class TrainingReader {
     TORCH_CHECK(words.size() == tags.size(), "has ",
                 Counted(std::ssize(words), "word"), ", but ",
                 Counted(std::ssize(tags), "target"));
-    if (words.empty()) return empty_.Add(place);
+    if (words.empty()) {
+      empty_.Add(place);
+      return;
+    }
     for (const std::string& tag : tags) rows_.labels.push_back({tag, place});
     Add(encoder_.Words(words), place);
   }
@@ -282,10 +288,11 @@ std::vector<Sample> ReadInputs(const TextTableConfig& config, Task task,
   } else {
     TORCH_CHECK(!config.path().empty(), "set path or prompt");
     InContext(config.path(), [&] {
-      if (IsPlainFile(config))
-        return add_text(
-            OrThrow(ReadText(config.path(), config.encoding(), nullptr)),
-            "its text");
+      if (IsPlainFile(config)) {
+        add_text(OrThrow(ReadText(config.path(), config.encoding(), nullptr)),
+                 "its text");
+        return;
+      }
       TORCH_CHECK(
           task == Task::kChat
               ? !config.user().empty() || !config.messages().empty()

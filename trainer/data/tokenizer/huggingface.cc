@@ -166,7 +166,10 @@ class HuggingfaceTokenizer : public Tokenizer {
 
   void CutIntoWords(std::size_t step, std::string_view text, bool is_first,
                     std::size_t bytes, WordSink sink) const {
-    if (step == pre_tokenizers_.size()) return sink(text, is_first);
+    if (step == pre_tokenizers_.size()) {
+      sink(text, is_first);
+      return;
+    }
     std::size_t written = 0;
     pre_tokenizers_[step](text, is_first,
                           [&](std::string_view word, bool first) {

@@ -90,6 +90,8 @@ class Precompiled {
     }
     UErrorCode error = U_ZERO_ERROR;
     const icu::LocalUTextPointer source(
+        // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): with its
+        // size.
         utext_openUTF8(nullptr, text.data(), std::ssize(text), &error));
     graphemes_->setText(source.getAlias(), error);
     for (std::int32_t start = 0, end = graphemes_->next();

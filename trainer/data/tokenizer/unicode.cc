@@ -221,7 +221,7 @@ std::string Pattern::Replace(std::string_view text,
   std::string result;
   const char* next = text.data();
   for (const std::string_view match : Matches(text)) {
-    result.append(next, match.data()).append(replacement);
+    result.append(next, match.begin()).append(replacement);
     next = match.data() + match.size();
   }
   return result.append(next, text.data() + text.size());

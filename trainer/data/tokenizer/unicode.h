@@ -36,7 +36,8 @@ void ForEachCharacter(std::string_view text, const Visit& visit) {
   for (std::size_t next = 0; next < text.size();) {
     const std::size_t start = next;
     UChar32 character = 0;
-    U8_NEXT_OR_FFFD(text.data(), next, text.size(), character);
+    // NOLINTNEXTLINE(bugprone-inc-dec-in-conditions): it is ICU's macro.
+    U8_NEXT_OR_FFFD(text, next, text.size(), character);
     visit(character, text.substr(start, next - start));
   }
 }

@@ -31,6 +31,7 @@ struct Record {
   std::string problem;
   // The positions of the cells that hold a list or an object, in a verbatim
   // reading.
+  // NOLINTNEXTLINE(readability-redundant-member-init): it may be left out.
   std::vector<std::size_t> nested = {};
 };
 
