@@ -89,13 +89,13 @@ TensorFile Encoder::Stored() const {
   return file;
 }
 
-Sample Encoder::Framed(TokenIds first, std::optional<TokenIds> second,
+Sample Encoder::Framed(TokenIds first, const std::optional<TokenIds>& second,
                        std::int64_t most) const {
   const TokenizerSettings& settings = tokenizer_->settings();
   const std::vector<Piece>& pieces =
       second.has_value() ? settings.pair : settings.single;
   const std::int64_t room = RoomIn(pieces, most);
-  TokenIds other = second.has_value() ? *std::move(second) : TokenIds();
+  TokenIds other = second.value_or(TokenIds());
   Sample sample = {.is_cut = std::ssize(first) + std::ssize(other) > room};
   const auto keep = [&](TokenIds& ids, std::int64_t count) {
     if (std::ssize(ids) <= count) return;

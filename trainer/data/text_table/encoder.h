@@ -62,7 +62,7 @@ class Encoder {
   Sample Prompt(const Messages& messages);
 
  private:
-  Sample Framed(TokenIds first, std::optional<TokenIds> second,
+  Sample Framed(TokenIds first, const std::optional<TokenIds>& second,
                 std::int64_t most) const;
   Chat& chat();
 

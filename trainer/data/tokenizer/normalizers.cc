@@ -89,10 +89,8 @@ class Precompiled {
       return result;
     }
     UErrorCode error = U_ZERO_ERROR;
-    const icu::LocalUTextPointer source(
-        // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): with its
-        // size.
-        utext_openUTF8(nullptr, text.data(), std::ssize(text), &error));
+    const icu::LocalUTextPointer source(utext_openUTF8(
+        nullptr, std::to_address(text.begin()), std::ssize(text), &error));
     graphemes_->setText(source.getAlias(), error);
     for (std::int32_t start = 0, end = graphemes_->next();
          end != icu::BreakIterator::DONE;
