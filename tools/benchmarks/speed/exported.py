@@ -59,10 +59,10 @@ def llama_case() -> tuple[nn.Module, Tensor, Tensor, int]:
 
 
 CASES: dict[str, Callable[[], tuple[nn.Module, Tensor, Tensor, int]]] = {
+    "Llama": llama_case,
     "ResNet-18": partial(image_case, "resnet18", 64, 16),
     "MobileNetV3": partial(image_case, "mobilenetv3_large_100", 96, 16),
     "Swin": partial(image_case, "swin_tiny_patch4_window7_224", 224, 4),
-    "Llama": llama_case,
 }
 
 
@@ -86,11 +86,13 @@ def eager_loop(model: nn.Module, x: Tensor, y: Tensor, seconds: float) -> Callab
     return take_turn
 
 
-def run_sconce(train: Path, scratch: Path, batch: int, seconds: float, model: str) -> Message:
+def run_sconce(
+    train: Path, scratch: Path, batch: int, seconds: float, task: str, model: str
+) -> Message:
     config = f"""model {{ {model} }}
 data {{
   batch_size: {batch}  drop_last: true  val_fraction: 0  test_fraction: 0
-  [sconce.arrays] {{ path: {quoted(scratch / "data.npz")} }}
+  [sconce.arrays] {{ path: {quoted(scratch / "data.npz")}  task: {task} }}
 }}
 optimizer {{ [sconce.adamw] {{ lr: 0.0001 }} }}
 trainer {{ accelerator: CPU  enable_progress_bar: false  enable_checkpointing: false }}
@@ -109,7 +111,8 @@ def measure(name: str, train: Path, rounds: int, seconds: float) -> dict[str, li
         shapes = ({0: torch.export.Dim.DYNAMIC},)
         program = torch.export.export(model.train(), (x[:batch].clone(),), dynamic_shapes=shapes)
         torch.export.save(program, scratch / "net.pt2")
-        run = partial(run_sconce, train, scratch, batch, 2 * seconds)
+        task = "TOKEN_CLASSIFICATION" if y.dim() == 2 else "CLASSIFICATION"
+        run = partial(run_sconce, train, scratch, batch, 2 * seconds, task)
         contenders: dict[str, Callable[[], Message]] = {
             "exported": partial(
                 run, f"[sconce.exported] {{ path: {quoted(scratch / 'net.pt2')} }}"
@@ -127,7 +130,7 @@ def measure(name: str, train: Path, rounds: int, seconds: float) -> dict[str, li
 
 def main() -> int:
     parser = harness.common_parser(__doc__)
-    parser.add_argument("--seconds", type=float, default=2, help="the length of PyTorch's turn")
+    parser.add_argument("--seconds", type=float, default=1, help="the length of PyTorch's turn")
     flags = parser.parse_args()
     train = harness.program(flags.train, "tools:train")
     torch.set_flush_denormal(True)
