@@ -99,7 +99,7 @@ at::Tensor StockBranch(const Form& form, const Tensors& in) {
 
 class BranchBackward : public KernelNode {
  public:
-  explicit BranchBackward(const Form& form) : form_(form) {}
+  explicit BranchBackward(Form form) : form_(std::move(form)) {}
 
   std::string name() const override {
     return form_.attention ? "sconce::AttentionBranchBackward"

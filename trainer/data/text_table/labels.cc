@@ -72,7 +72,10 @@ DataSpec DescribeLabels(const TextTableConfig& config,
   std::map<std::string, std::string> names;
   for (const Label& label : labels) {
     const std::string name = NameOf(label.text);
-    const std::string& first = names.emplace(Fold(name), name).first->second;
+    std::string key = Fold(name);
+    // A word's class may well be its punctuation.
+    if (!are_for_words && key.ends_with('.')) key.pop_back();
+    const std::string& first = names.emplace(key, name).first->second;
     TORCH_CHECK(first == name, label.place, ": the class ", Quoted(name),
                 " is also spelt ", Quoted(first), "; choose one");
   }

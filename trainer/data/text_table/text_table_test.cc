@@ -126,6 +126,8 @@ TEST_F(TextTableTest, DoubtfulTargetsStopWithTheirLine) {
               FailsWith(HasSubstr("line 4: the target is \"n/a\"")));
   EXPECT_THAT(Load("a.csv", "t,y\na,yes\nb,no\nc,Yes\n", columns),
               FailsWith(HasSubstr("line 4: the class \"Yes\" is also spelt")));
+  EXPECT_THAT(Load("a.csv", "t,y\na,yes\nb,no\nc,no.\n", columns),
+              FailsWith(HasSubstr("\"no.\" is also spelt")));
   EXPECT_THAT(Load("a.csv", "t,y\na,yes\nb,c,no\nd,no\n", columns),
               FailsWith(HasSubstr("line 3: has 3 cells")));
   EXPECT_THAT(Load("a.jsonl", R"({"t": ["a"], "y": "b"})", columns),
