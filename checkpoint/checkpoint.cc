@@ -1,6 +1,8 @@
 #include "sconce/checkpoint/checkpoint.h"
 
 #include <algorithm>
+#include <iterator>
+#include <span>
 #include <string_view>
 #include <utility>
 
@@ -10,6 +12,7 @@
 #include "sconce/checkpoint/store/atomic_folder.h"
 #include "sconce/checkpoint/store/manifest.h"
 #include "sconce/checkpoint/store/part_file.h"
+#include "sconce/checkpoint/store/shards.h"
 
 namespace sconce {
 namespace {
@@ -70,9 +73,29 @@ absl::Status CheckReplaceable(FileSystem& files, const Path& folder) {
   return absl::OkStatus();
 }
 
+// Returns the files of a part's shards, which are all there or none.
+absl::StatusOr<std::vector<Part>> ShardsOf(const CheckpointInfo& info,
+                                           const std::string& name,
+                                           const Path& folder) {
+  std::vector<Part> shards;
+  while (std::ssize(shards) < info.shards) {
+    const auto found = std::ranges::find(
+        info.parts, internal::ShardName(name, std::ssize(shards)), &Part::name);
+    if (found == info.parts.end()) break;
+    shards.push_back(*found);
+  }
+  if (shards.empty() || std::ssize(shards) == info.shards) return shards;
+  return absl::DataLossError(absl::StrCat(folder.string(), ": lists only ",
+                                          shards.size(), " of the ",
+                                          info.shards, " shards of ", name));
+}
+
 absl::StatusOr<std::vector<Part>> ChooseParts(
-    const CheckpointInfo& info, const std::vector<std::string>& wanted,
+    CheckpointInfo info, const std::vector<std::string>& wanted,
     const Path& folder) {
+  std::erase_if(info.parts, [&](const Part& part) {
+    return info.shards > 0 && internal::IsShardName(part.name);
+  });
   for (const std::string& name : wanted) {
     if (std::ranges::count(info.parts, name, &Part::name) > 0) continue;
     return absl::NotFoundError(absl::StrCat(
@@ -91,18 +114,26 @@ absl::StatusOr<std::vector<Part>> ChooseParts(
 }  // namespace
 
 absl::Status WriteCheckpoint(FileSystem& files, const Path& folder,
-                             const Checkpoint& checkpoint) {
+                             const Checkpoint& checkpoint,
+                             const internal::StagedShards& shards) {
   CheckpointInfo info = {.step = checkpoint.step,
                          .epoch = checkpoint.epoch,
                          .score = checkpoint.score,
-                         .result_step = checkpoint.result_step};
+                         .result_step = checkpoint.result_step,
+                         .shards = shards.count};
   for (const auto& [name, content] : checkpoint.parts) {
     info.parts.push_back({.name = name});
   }
+  info.parts.insert(info.parts.end(), shards.files.begin(), shards.files.end());
   ABSL_RETURN_IF_ERROR(WithContext(CheckManifest(info), folder.string()));
   ABSL_RETURN_IF_ERROR(CheckReplaceable(files, folder));
   const auto fill = [&](const Path& partial) -> absl::Status {
-    for (Part& part : info.parts) {
+    for (const Part& part : shards.files) {
+      const std::string name = absl::StrCat(part.name, kPartSuffix);
+      ABSL_RETURN_IF_ERROR(files.Rename(shards.folder / name, partial / name));
+    }
+    if (shards.count > 0) ABSL_RETURN_IF_ERROR(files.Remove(shards.folder));
+    for (Part& part : std::span(info.parts).first(checkpoint.parts.size())) {
       ABSL_ASSIGN_OR_RETURN(part, WritePart(files, partial, part.name,
                                             checkpoint.parts.at(part.name)));
     }
@@ -122,8 +153,25 @@ absl::StatusOr<Checkpoint> ReadCheckpoint(
                            .epoch = info.epoch,
                            .score = info.score,
                            .result_step = info.result_step};
+  const auto is_read = [&](const Part& part) {
+    return options.only_verify == nullptr || !options.only_verify(part.name);
+  };
+  std::vector<Part> read;
+  std::ranges::copy_if(parts, std::back_inserter(read), is_read);
   ABSL_ASSIGN_OR_RETURN(checkpoint.parts,
-                        ReadParts(files, located, parts, options.tensors));
+                        ReadParts(files, located, read, options.tensors));
+  for (const Part& part : parts) {
+    TensorFile& content = checkpoint.parts[part.name];
+    ABSL_ASSIGN_OR_RETURN(auto shards, ShardsOf(info, part.name, folder));
+    if (!is_read(part)) {
+      shards.push_back(part);
+      for (const Part& file : shards)
+        ABSL_RETURN_IF_ERROR(VerifyPart(files, located, file));
+    } else if (!shards.empty()) {
+      ABSL_RETURN_IF_ERROR(
+          JoinShards(files, located, shards, options.tensors, content));
+    }
+  }
   return checkpoint;
 }
 

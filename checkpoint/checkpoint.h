@@ -11,6 +11,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -45,16 +46,32 @@ struct CheckpointReadOptions {
   // The prefix, device and type apply to each part that is read. A part that
   // lacks the prefix comes back without tensors.
   ReadOptions tensors;
+  // A part for which it is true is verified, but comes back empty.
+  std::function<bool(const std::string& part)> only_verify = nullptr;
 };
+
+namespace internal {
+
+// The files that the ranks have written for one checkpoint. They lie in
+// `folder`, on the checkpoint's file system, and saving moves them.
+struct StagedShards {
+  std::int64_t count = 0;
+  std::filesystem::path folder;
+  std::vector<CheckpointInfo::Part> files;
+};
+
+}  // namespace internal
 
 // Writes `folder`, and makes the folders above it. Whenever this fails or the
 // power does, `folder` reads as what it held before or as `checkpoint`. It
 // replaces a checkpoint or an empty folder; anything else is AlreadyExists.
 absl::Status WriteCheckpoint(FileSystem& files,
                              const std::filesystem::path& folder,
-                             const Checkpoint& checkpoint);
+                             const Checkpoint& checkpoint,
+                             const internal::StagedShards& shards = {});
 
-// Verifies every byte of the parts that it reads, in the same pass.
+// Verifies every byte of the parts that it reads, in the same pass. It joins
+// the shards of each tensor.
 absl::StatusOr<Checkpoint> ReadCheckpoint(
     FileSystem& files, const std::filesystem::path& folder,
     const CheckpointReadOptions& options = {});

@@ -24,6 +24,8 @@ struct CheckpointInfo {
   std::optional<double> score;
   std::vector<Part> parts;
   std::optional<std::int64_t> result_step;
+  // If above 0, that many ranks wrote it, and `parts` lists their files too.
+  std::int64_t shards = 0;
 };
 
 }  // namespace sconce

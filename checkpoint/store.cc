@@ -102,8 +102,9 @@ absl::Status CheckpointStore::Save(const Checkpoint& checkpoint,
                                 .result = checkpoint.result_step};
   const auto write =
       [steps = StepFolders(files_, folder_), policy = policy_, position,
+       shards = options.shards,
        &known = known_scores_](const Checkpoint& snapshot) -> absl::Status {
-    ABSL_RETURN_IF_ERROR(steps.Write(snapshot));
+    ABSL_RETURN_IF_ERROR(steps.Write(snapshot, shards));
     return WithContext(steps.Rotate(policy, position, known),
                        absl::StrCat("saved step ", snapshot.step,
                                     ", but cannot delete older checkpoints"));
@@ -124,8 +125,9 @@ absl::StatusOr<Path> CheckpointStore::SaveAs(const Checkpoint& checkpoint,
   if (name.empty()) {
     ABSL_ASSIGN_OR_RETURN(path, NewTimestampPath(files_, parent));
   }
-  const auto write = [&files = files_, path](const Checkpoint& snapshot) {
-    return WriteCheckpoint(files, path, snapshot);
+  const auto write = [&files = files_, path,
+                      shards = options.shards](const Checkpoint& snapshot) {
+    return WriteCheckpoint(files, path, snapshot, shards);
   };
   ABSL_RETURN_IF_ERROR(
       StartSave(*saver_, checkpoint, path, std::move(options), write));

@@ -24,6 +24,9 @@ struct SaveOptions {
   // Runs on the background thread before the checkpoint appears. If it fails,
   // so does the save.
   std::function<absl::Status()> before_publish;
+  // It is for the trainer, and may change.
+  // NOLINTNEXTLINE(readability-redundant-member-init): it may be left out.
+  internal::StagedShards shards = {};
 };
 
 struct DamagedCheckpoint {

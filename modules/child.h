@@ -48,7 +48,7 @@ struct ChildSlot {
   // If set, its result for the child's input is added to the child's.
   TensorFunction adapter;
   // If set, it makes each call, and returns tensors for the result.
-  std::function<std::vector<at::Tensor>(const BlockCall&)> checkpoint;
+  std::function<std::vector<at::Tensor>(const BlockCall&)> around_call;
   std::shared_ptr<TapPoint> tap_point = std::make_shared<TapPoint>();
 };
 
@@ -74,8 +74,8 @@ class Child {
         return Forward(std::forward<Arguments>(arguments)...);
       };
       if constexpr (!std::is_void_v<decltype(pass())>) {
-        if (slot_->checkpoint) [[unlikely]] {
-          return Checkpointed(pass, arguments...);
+        if (slot_->around_call) [[unlikely]] {
+          return CallAsBlock(pass, arguments...);
         }
       }
       return pass();
@@ -114,7 +114,7 @@ class Child {
   }
 
   template <typename Pass, typename... Arguments>
-  auto Checkpointed(const Pass& pass, const Arguments&... arguments) const {
+  auto CallAsBlock(const Pass& pass, const Arguments&... arguments) const {
     std::optional<decltype(pass())> result;
     internal::BlockCall call = {
         .first = [&] { return internal::TensorsIn(result.emplace(pass())); }};
@@ -129,7 +129,7 @@ class Child {
         return internal::TensorsIn(repeated);
       };
     }
-    const std::vector<at::Tensor> tensors = slot_->checkpoint(call);
+    const std::vector<at::Tensor> tensors = slot_->around_call(call);
     auto next = tensors.begin();
     internal::VisitTensors(
         "", result, [&](const std::string& /*name*/, at::Tensor& tensor) {

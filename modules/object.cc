@@ -30,7 +30,10 @@ class TensorMover {
         is_plain
             ? static_cast<const void*>(tensor.storage().unsafeGetStorageImpl())
             : tensor.unsafeGetTensorImpl();
-    ties_[{memory, tensor.scalar_type()}].push_back(tensor);
+    const auto [place, is_new] =
+        places_.try_emplace({memory, tensor.scalar_type()}, ties_.size());
+    if (is_new) ties_.emplace_back();
+    ties_[place->second].push_back(tensor);
     if (tensor.is_leaf()) Add(tensor.grad());
   }
 
@@ -45,7 +48,7 @@ class TensorMover {
 
   // Frees each old piece of memory before it takes the next new one.
   void MoveAll() const {
-    for (const auto& [memory, tied] : ties_) {
+    for (const std::vector<at::Tensor>& tied : ties_) {
       const at::Tensor old =
           tied.size() == 1 ? tied.front().detach() : Whole(tied.front());
       const at::Tensor moved = Convert(old);
@@ -85,8 +88,9 @@ class TensorMover {
   at::ScalarType dtype_;
   std::set<const void*> seen_;
   // Separate tensors over the same memory are tied too, whatever their shapes.
-  std::map<std::pair<const void*, at::ScalarType>, std::vector<at::Tensor>>
-      ties_;
+  // They stay in the tree's order, so that all ranks move them alike.
+  std::vector<std::vector<at::Tensor>> ties_;
+  std::map<std::pair<const void*, at::ScalarType>, std::size_t> places_;
 };
 
 // Recurrent layers keep their weights in one block for cuDNN.

@@ -25,6 +25,7 @@
 #include "sconce/trainer/device/precision.h"
 #include "sconce/trainer/device/random_state.h"
 #include "sconce/trainer/device/skips_on_device.h"
+#include "sconce/trainer/distributed/model_shards.h"
 #include "sconce/trainer/profiling/sections.h"
 #include "sconce/trainer/step/activation_checkpointing.h"
 
@@ -235,20 +236,31 @@ class Learner::Update : public Updater {
     const auto gradients = [&] {
       return internal::GradientValues(ParametersOf(members));
     };
+    internal::ModelShards* const shards =
+        internal::ModelShards::Of(*learner_.model_);
+    const auto norms = [&](double p) {
+      const TensorDict own = internal::GradientNorms(ParametersOf(members), p);
+      return shards != nullptr ? shards->JoinNorms(own, p) : own;
+    };
     at::Tensor overflowed;
-    if (learner_.scaler_.has_value())
+    if (learner_.scaler_.has_value()) {
       overflowed = learner_.scaler_->Unscale(gradients());
+      if (shards != nullptr) shards->JoinFlag(overflowed);
+    }
     if (!learner_.backward_->idle())
       PassGradients(*learner_.backward_, ParametersOf(members));
     if (options.track_grad_norm > 0 && Logger::enabled()) {
-      internal::LogGradientNorms(ParametersOf(members), options.track_grad_norm,
-                                 log_suffix_);
+      internal::LogGradientNorms(norms(options.track_grad_norm),
+                                 options.track_grad_norm, log_suffix_);
     }
-    if (options.gradient_clip_val > 0) {
-      const bool by_value =
-          options.gradient_clip_algorithm == TrainerConfig::VALUE;
-      (by_value ? internal::ClipByValue : internal::ClipByNorm)(
-          gradients(), options.gradient_clip_val);
+    const double most = options.gradient_clip_val;
+    if (most == 0) return overflowed;
+    if (options.gradient_clip_algorithm == TrainerConfig::VALUE) {
+      internal::ClipByValue(gradients(), most);
+    } else if (shards == nullptr) {
+      internal::ClipByNorm(gradients(), most);
+    } else if (const TensorDict each = norms(2); !each.empty()) {
+      internal::ClipToNorm(gradients(), internal::TotalNorm(each, 2), most);
     }
     return overflowed;
   }
@@ -307,6 +319,10 @@ Loss Learner::StepOver(std::span<const SizedBatch> batches, std::int64_t epoch,
   TORCH_CHECK(!batches.empty(), "a step needs a batch");
   UpdateTree(*model_, epoch, global_step);
   strategy_->FollowParameters(*model_);
+  TORCH_CHECK(
+      !strategy_->is_sharded() || (backward_->idle() && update_->idle()),
+      "under trainer.strategy=fsdp, a tap on trainer/backward or "
+      "trainer/update would see only one rank's shards");
   optimizers().Prepare(epoch, global_step);
   Update update(*this, batches);
   const auto usual_loss = [&](const TensorDict& batch) {

@@ -48,7 +48,8 @@ class Trainer {
   const std::filesystem::path& run_dir() const;
 
   // Once Fit has returned, the run's result; before, or after a signal, the
-  // model in training. Null for a run that had finished.
+  // model in training. Null for a run that had finished. Under fsdp its
+  // parameters are this rank's shards, so load the run to use the model.
   std::shared_ptr<Model> model() const;
 
  private:

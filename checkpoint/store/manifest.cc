@@ -25,7 +25,8 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr std::string_view kFormat = "sconce-checkpoint";
-constexpr std::int64_t kVersion = 1;
+// Only a checkpoint with shards needs it, and the others are of version 1.
+constexpr std::int64_t kVersion = 2;
 constexpr std::string_view kSealStart = R"(  "self": )";
 constexpr std::size_t kMaxParts = 4096;
 constexpr std::size_t kMaxPartNameBytes = 100;
@@ -124,7 +125,7 @@ absl::Status CheckVersion(const Json& root) {
   if (version > kVersion) {
     return absl::UnimplementedError(
         absl::StrCat("has format version ", version, ", and this Sconce reads ",
-                     "version ", kVersion, "; use a newer one"));
+                     "up to version ", kVersion, "; use a newer one"));
   }
   return version == 0 ? BadField("version", "above 0") : absl::OkStatus();
 }
@@ -181,15 +182,17 @@ std::string PrintManifest(const CheckpointInfo& info) {
   "version": $1,
   "step": $2,
   "epoch": $3,
-  "score": $4,$6
+  "score": $4,$6$7
   "files": [$5
   ],
 )",
-      kFormat, kVersion, info.step, info.epoch, PrintScore(info.score),
-      absl::StrJoin(info.parts, ",", print_part),
+      kFormat, info.shards > 0 ? kVersion : 1, info.step, info.epoch,
+      PrintScore(info.score), absl::StrJoin(info.parts, ",", print_part),
       info.result_step.has_value()
           ? absl::StrCat("\n  \"result_step\": ", *info.result_step, ",")
-          : ""));
+          : "",
+      info.shards > 0 ? absl::StrCat("\n  \"shards\": ", info.shards, ",")
+                      : ""));
 }
 
 absl::StatusOr<CheckpointInfo> ParseManifest(std::string_view text) {
@@ -205,6 +208,9 @@ absl::StatusOr<CheckpointInfo> ParseManifest(std::string_view text) {
   ABSL_ASSIGN_OR_RETURN(info.score, ScoreOf(root));
   if (root.contains("result_step")) {
     ABSL_ASSIGN_OR_RETURN(info.result_step, CountOf(root, "result_step"));
+  }
+  if (root.at("version") == kVersion) {
+    ABSL_ASSIGN_OR_RETURN(info.shards, CountOf(root, "shards"));
   }
   const auto files = root.find("files");
   if (files == root.end() || !files->is_array()) {

@@ -6,7 +6,9 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <numeric>
 #include <span>
@@ -16,8 +18,11 @@
 
 #include "absl/crc/crc32c.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "sconce/base/status.h"
 #include "sconce/checkpoint/formats/safetensors.h"
+#include "sconce/checkpoint/formats/safetensors_header.h"
+#include "sconce/checkpoint/formats/tensors/catalog.h"
 #include "sconce/checkpoint/store/crc32c.h"
 #include "sconce/checkpoint/store/manifest.h"
 #include "sconce/checkpoint/store/pages.h"
@@ -165,6 +170,33 @@ absl::StatusOr<TensorFile> ReadPart(FileSystem& files, const Path& folder,
   return content;
 }
 
+// Each of the `catalogs` lists one stretch of every tensor, in the same order.
+absl::Status Join(std::span<const Catalog> catalogs, const ReadOptions& options,
+                  TensorFile& content) {
+  const std::vector<StoredTensor>& listed = catalogs.front().tensors;
+  std::vector<std::size_t> order(listed.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](auto i) { return listed[i].position; });
+  for (const std::size_t i : order) {
+    std::string_view name = listed[i].name;
+    if (!absl::ConsumePrefix(&name, options.prefix)) continue;
+    const at::Tensor placeholder = content.tensors.at(name);
+    const at::Tensor whole =
+        at::empty(placeholder.sizes().slice(1), placeholder.options());
+    std::int64_t filled = 0;
+    for (const Catalog& catalog : catalogs) {
+      const StoredTensor& stored = catalog.tensors.at(i);
+      TORCH_CHECK(stored.name == listed[i].name, "they list other tensors");
+      ABSL_ASSIGN_OR_RETURN(const at::Tensor piece, stored.read(options));
+      whole.view(-1).narrow(0, filled, piece.numel()).copy_(piece);
+      filled += piece.numel();
+    }
+    TORCH_CHECK(filled == whole.numel(), "they lack some of ", name);
+    content.tensors.Set(std::string(name), whole);
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<CheckpointInfo::Part> WritePart(FileSystem& files,
@@ -243,6 +275,31 @@ absl::StatusOr<std::map<std::string, TensorFile>> ReadParts(
     ABSL_ASSIGN_OR_RETURN(contents[parts[i].name], std::move(read[i]));
   }
   return contents;
+}
+
+absl::Status JoinShards(FileSystem& files, const Path& folder,
+                        std::span<const CheckpointInfo::Part> shards,
+                        const ReadOptions& options, TensorFile& content) {
+  std::vector<std::unique_ptr<ReadableFile>> opened;
+  std::deque<ChecksummingReader> readers;
+  for (const CheckpointInfo::Part& shard : shards) {
+    ABSL_ASSIGN_OR_RETURN(opened.emplace_back(),
+                          OpenPart(files, folder, shard));
+    readers.emplace_back(*opened.back());
+  }
+  const absl::Status joined = CatchAsStatus([&]() -> absl::Status {
+    std::vector<Catalog> catalogs;
+    for (const ChecksummingReader& reader : readers) {
+      ABSL_ASSIGN_OR_RETURN(catalogs.emplace_back(),
+                            CatalogSafetensors(reader));
+    }
+    return Join(catalogs, options, content);
+  });
+  for (std::size_t i = 0; i < shards.size(); ++i) {
+    ABSL_RETURN_IF_ERROR(readers[i].Finish(PathOfPart(folder, shards[i].name),
+                                           shards[i].crc32c));
+  }
+  return WithContext(joined, absl::StrCat(folder.string(), ": its shards"));
 }
 
 absl::Status VerifyPart(FileSystem& files, const Path& folder,

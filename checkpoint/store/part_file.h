@@ -36,6 +36,12 @@ absl::StatusOr<std::unique_ptr<ReadableFile>> OpenPart(
 absl::StatusOr<std::map<std::string, TensorFile>> ReadParts(
     FileSystem& files, const std::filesystem::path& folder,
     std::span<const CheckpointInfo::Part> parts, const ReadOptions& options);
+// Puts whole tensors in the place of the placeholders in `content`, from the
+// part's `shards` in the order of their ranks. It reads one tensor at a time.
+absl::Status JoinShards(FileSystem& files, const std::filesystem::path& folder,
+                        std::span<const CheckpointInfo::Part> shards,
+                        const ReadOptions& options, TensorFile& content);
+
 absl::Status VerifyPart(FileSystem& files, const std::filesystem::path& folder,
                         const CheckpointInfo::Part& part);
 

@@ -89,7 +89,8 @@ absl::StatusOr<CheckpointInfo> StepFolders::ReadInfo(std::int64_t step) const {
                                           NameOf(kStepPrefix, info.step)));
 }
 
-absl::Status StepFolders::Write(const Checkpoint& checkpoint) const {
+absl::Status StepFolders::Write(const Checkpoint& checkpoint,
+                                const internal::StagedShards& shards) const {
   ABSL_ASSIGN_OR_RETURN(const auto names, Names());
   for (const std::string& name : names) {
     const std::optional<std::string_view> owner = OwnerOfLeftover(name);
@@ -98,10 +99,10 @@ absl::Status StepFolders::Write(const Checkpoint& checkpoint) const {
     }
   }
   const Path path = PathOf(checkpoint.step);
-  absl::Status written = WriteCheckpoint(files_, path, checkpoint);
+  absl::Status written = WriteCheckpoint(files_, path, checkpoint, shards);
   if (!absl::IsAlreadyExists(written)) return written;
   ABSL_RETURN_IF_ERROR(SetAside(path, checkpoint.step).status());
-  return WriteCheckpoint(files_, path, checkpoint);
+  return WriteCheckpoint(files_, path, checkpoint, shards);
 }
 
 absl::StatusOr<CheckpointInfo> StepFolders::Examine(std::int64_t step) const {

@@ -49,7 +49,8 @@ class StepFolders {
 
   // Clears what earlier saves left, sets aside whatever has the step's name
   // and is no checkpoint, and writes.
-  absl::Status Write(const Checkpoint& checkpoint) const;
+  absl::Status Write(const Checkpoint& checkpoint,
+                     const internal::StagedShards& shards) const;
 
   // Deletes what the policy does not keep, unless someone has put a file in it.
   // One that is visibly damaged or of a newer version is left alone, and takes

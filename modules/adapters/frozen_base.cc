@@ -57,6 +57,11 @@ TensorDict WithoutFrozenBase(torch::nn::Module& model,
   return rest;
 }
 
+std::string FrozenBaseSource(torch::nn::Module& model) {
+  const FrozenBase* const base = BaseOf(model);
+  return base == nullptr ? "" : base->source;
+}
+
 void NameFrozenBase(torch::nn::Module& model, TensorFile& file) {
   const FrozenBase* const base = BaseOf(model);
   if (base == nullptr) return;

@@ -22,6 +22,9 @@ void SetFrozenBase(torch::nn::Module& model, const std::string& source);
 TensorDict WithoutFrozenBase(torch::nn::Module& model,
                              const TensorDict& tensors);
 
+// Returns the `source` of the model's base. It is empty if there is none.
+std::string FrozenBaseSource(torch::nn::Module& model);
+
 // Notes the model's base, if it has one, in a file of its weights.
 void NameFrozenBase(torch::nn::Module& model, TensorFile& file);
 

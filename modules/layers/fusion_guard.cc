@@ -17,7 +17,7 @@ void FusionGuard::Remember(torch::nn::Module& module) {
 bool FusionGuard::can_fuse() const {
   return std::ranges::all_of(parts_, [](const Part& part) {
     return part.slot->tap_point->idle() && !part.slot->adapter &&
-           !part.slot->checkpoint && part.slot->module == part.original.lock();
+           !part.slot->around_call && part.slot->module == part.original.lock();
   });
 }
 

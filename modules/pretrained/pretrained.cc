@@ -78,9 +78,12 @@ TensorDict WithoutLastHead(const TensorDict& published, const TensorDict& own,
 // Transformers ties T5's output layer unless the file has another, whatever its
 // config says.
 bool HasTiedOutput(const Path& folder) {
-  const TensorDict all = OrThrow(ReadWeights(folder)).tensors;
-  return !all.contains("lm_head.weight") || !all.contains("shared.weight") ||
-         all.at("lm_head.weight").equal(all.at("shared.weight"));
+  const auto output = ReadWeights(folder, {.prefix = "lm_head."});
+  const auto shared = ReadWeights(folder, {.prefix = "shared."});
+  return absl::IsNotFound(output.status()) ||
+         absl::IsNotFound(shared.status()) ||
+         OrThrow(output).tensors.at("weight").equal(
+             OrThrow(shared).tensors.at("weight"));
 }
 
 class Pretrained : public ModelSource {

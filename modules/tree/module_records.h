@@ -16,6 +16,8 @@
 
 namespace sconce::internal {
 
+class ModelShards;
+
 struct StepPoint {
   std::int64_t epoch = 0;
   std::int64_t step = 0;
@@ -55,6 +57,8 @@ struct ModuleRecords {
   bool weights_skipped = false;
   // It is set on a model with adapters.
   std::optional<FrozenBase> base;
+  // It is set on a model whose parameters are divided among ranks.
+  std::shared_ptr<ModelShards> shards;
 };
 
 // Gives a Module its records, without this header knowing Module.

@@ -24,6 +24,15 @@ OVERRIDES = [
 ]
 
 
+# Three ranks with uneven shards, which save at every step.
+SHARDED = [
+    "model={ vit { layers: 2 width: 26 heads: 2 patch_size: 4 dropout: 0.2 } }",
+    "checkpoint.every_n_steps=1",
+    "trainer={ devices: 3 strategy: 'fsdp' max_steps: 60 log_every_n_steps: 7 }",
+    "trainer.callbacks=[{ ema {} }]",
+]
+
+
 def results_of(run_dir: Path) -> tuple[bytes, bytes, Any]:
     summary = json.loads((run_dir / "summary.json").read_text())
     del summary["train_seconds"]
@@ -55,13 +64,15 @@ def main() -> None:
     parser.add_argument("train", type=Path, help="the built //tools:train")
     parser.add_argument("--kills", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--sharded", action="store_true", help="trains with trainer.strategy=fsdp")
     arguments = parser.parse_args()
+    overrides = SHARDED if arguments.sharded else OVERRIDES
     draws = random.Random(arguments.seed)
 
     with tempfile.TemporaryDirectory() as work:
 
         def command(run_dir: Path) -> list[str]:
-            return [str(arguments.train.resolve()), f"--run_dir={run_dir}", *OVERRIDES]
+            return [str(arguments.train.resolve()), f"--run_dir={run_dir}", *overrides]
 
         unbroken = Path(work, "unbroken")
         whole = seconds_for(command(unbroken))

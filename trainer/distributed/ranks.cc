@@ -238,6 +238,37 @@ void Ranks::Broadcast(const at::Tensor& tensor) {
       connections_->Open(Channel::kGeneral, device).broadcast(tensors), device);
 }
 
+Ranks::Wait Ranks::StartGather(const at::Tensor& rows) {
+  const at::Device device = rows.device();
+  c10d::Backend& backend = connections_->Open(Channel::kGradients, device);
+  at::Tensor bytes = rows.view(at::kByte);
+  std::vector<WorkPointer> works;
+  if (device.is_cpu()) {
+    // Gloo's allgather would go through a second copy.
+    for (int root = 0; root < size(); ++root) {
+      std::vector<at::Tensor> row = {bytes[root]};
+      works.push_back(backend.broadcast(row, {.rootRank = root}));
+    }
+  } else {
+    at::Tensor own = bytes[rank()];
+    works.push_back(backend._allgather_base(bytes, own));
+  }
+  return [this, works, device] {
+    for (const WorkPointer& work : works) connections_->Finish(work, device);
+  };
+}
+
+Ranks::Wait Ranks::StartScatter(const at::Tensor& rows,
+                                const at::Tensor& received) {
+  const at::Device device = rows.device();
+  at::Tensor from = rows.view(at::kByte);
+  at::Tensor to = received.view(at::kByte);
+  std::vector<std::int64_t> even;
+  const WorkPointer work = connections_->Open(Channel::kGradients, device)
+                               .alltoall_base(to, from, even, even);
+  return [this, work, device] { connections_->Finish(work, device); };
+}
+
 std::vector<std::int64_t> Ranks::Max(std::vector<std::int64_t> numbers) {
   const auto [all, work] =
       StartExchange(connections_->host(), at::tensor(numbers));

@@ -44,6 +44,13 @@ class Ranks {
   // Gives every rank rank 0's values.
   void Broadcast(const at::Tensor& tensor);
 
+  // Both take a matrix with a row for each rank. The first gives each row the
+  // values that its rank has in it. The second sends each row to its rank, and
+  // puts what the ranks sent in `received`.
+  [[nodiscard]] Wait StartGather(const at::Tensor& rows);
+  [[nodiscard]] Wait StartScatter(const at::Tensor& rows,
+                                  const at::Tensor& received);
+
   // Returns the largest of each number among the ranks.
   std::vector<std::int64_t> Max(std::vector<std::int64_t> numbers);
 

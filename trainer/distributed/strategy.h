@@ -20,9 +20,9 @@
 namespace sconce::internal {
 
 // Decides how the processes of a run work together. This class is the strategy
-// of one process, and DataParallel overrides it. Every rank must make the same
-// calls in the same order. If a rank is lost, a call throws a StatusError that
-// names it.
+// of one process, and DataParallel and FullySharded override it. Every rank
+// must make the same calls in the same order. If a rank is lost, a call throws
+// a StatusError that names it.
 class Strategy {
  public:
   // The passes that a Learner makes over one batch.
@@ -75,6 +75,17 @@ class Strategy {
 
   // Makes each metric its mean over the ranks that have it.
   virtual void Average(Metrics& /*metrics*/) {}
+
+  // Whether each rank holds only a shard of the model. If not, the next two do
+  // nothing of their own.
+  virtual bool is_sharded() const { return false; }
+
+  // Runs `work`, which must be the same on every rank. Each keeps only its
+  // share of the large tensors that are made meanwhile, as Pager describes.
+  virtual void WithPaging(absl::FunctionRef<void()> work) { work(); }
+
+  // Leaves this rank its shard of a new model. Call it within WithPaging.
+  virtual void Shard(Model& /*model*/) {}
 
   // Call it before the first step, and whenever the model's parameters may have
   // become others.

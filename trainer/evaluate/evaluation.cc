@@ -21,6 +21,7 @@
 #include "sconce/trainer/data/loader/batches.h"
 #include "sconce/trainer/device/precision.h"
 #include "sconce/trainer/device/random_state.h"
+#include "sconce/trainer/distributed/model_shards.h"
 #include "sconce/trainer/options/option_checks.h"
 #include "sconce/trainer/options/rank_counts.h"
 
@@ -255,8 +256,10 @@ Evaluated Evaluate(Model& model, const Phase& phase,
     if (begin == 0 && record != nullptr)
       KeepAllButScalars(logged, phase.prefix, *record);
   };
-  const auto [first, end] = OwnRange(phase, config);
-  ForEachBatch(*phase.dataset, first, end, config.data(), evaluate);
+  RunPasses(model, [&] {
+    const auto [first, end] = OwnRange(phase, config);
+    ForEachBatch(*phase.dataset, first, end, config.data(), evaluate);
+  });
   if (phase.strategy->size() > 1)
     MergeRanks(*phase.strategy, model.device(), means, metrics);
 

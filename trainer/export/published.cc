@@ -132,9 +132,7 @@ TensorDict AsAdapter(Model& model, const PublishedLayout& layout,
                   !name.starts_with("Mixtral"),
               "Transformers names this architecture's layers otherwise than "
               "its files do; use --format=transformers");
-  TensorFile named;
-  NameFrozenBase(model, named);
-  const std::string base = BaseSourceOf(named).value_or("");
+  const std::string base = FrozenBaseSource(model);
   TORCH_CHECK(base.empty() ||
                   (SourceOf(run) == nullptr && !FolderOfWeights(base).empty()),
               "the adapters were trained on the weights of ", base,

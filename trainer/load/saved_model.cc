@@ -91,10 +91,14 @@ std::shared_ptr<Model> RestoreModel(const ExperimentConfig& config,
   TORCH_CHECK(weights != checkpoint.parts.end(), "it has no weights");
   std::shared_ptr<Model> model =
       BuildModelAround(config, spec, weights->second, files, run_dir);
-  const StateRegistry state;
-  DeclareTreeState(*model, state);
-  RestorePart(checkpoint, kModelStatePart, state);
+  RestoreModelState(checkpoint, *model);
   return model;
+}
+
+void RestoreModelState(const Checkpoint& checkpoint, Model& model) {
+  const StateRegistry state;
+  DeclareTreeState(model, state);
+  RestorePart(checkpoint, kModelStatePart, state);
 }
 
 Checkpoint ReadModelParts(FileSystem& files,

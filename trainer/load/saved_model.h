@@ -39,6 +39,9 @@ std::shared_ptr<Model> RestoreModel(const ExperimentConfig& config,
                                     FileSystem& files,
                                     const std::filesystem::path& run_dir);
 
+// Does the last part of that.
+void RestoreModelState(const Checkpoint& checkpoint, Model& model);
+
 // Reads only what RestoreModel needs, and the trainer's part.
 Checkpoint ReadModelParts(FileSystem& files, const std::filesystem::path& path);
 

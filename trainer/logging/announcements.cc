@@ -9,18 +9,19 @@
 #include "sconce/base/status.h"
 #include "sconce/config/slot.h"
 #include "sconce/trainer/device/gpus.h"
+#include "sconce/trainer/distributed/model_shards.h"
 #include "sconce/trainer/logging/console.h"
 #include "sconce/trainer/options/rank_counts.h"
 
 namespace sconce::internal {
 namespace {
 
-std::int64_t CountParameters(const Model& model) {
+std::int64_t CountParameters(Model& model) {
   std::set<const c10::TensorImpl*> counted;
   std::int64_t count = 0;
   for (const at::Tensor& parameter : model.parameters()) {
     if (counted.insert(parameter.unsafeGetTensorImpl()).second) {
-      count += parameter.numel();
+      count += WholeNumel(model, parameter);
     }
   }
   return count;
@@ -70,7 +71,7 @@ std::string DescribeChangeOfRanks(const ExperimentConfig& former,
       progress.position);
 }
 
-std::string DescribeRun(const ExperimentConfig& config, const Model& model,
+std::string DescribeRun(const ExperimentConfig& config, Model& model,
                         const DataModule& data, int threads,
                         const std::filesystem::path& run_dir) {
   const DataSplits& splits = data.splits();

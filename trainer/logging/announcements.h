@@ -13,7 +13,7 @@
 
 namespace sconce::internal {
 
-std::string DescribeRun(const ExperimentConfig& config, const Model& model,
+std::string DescribeRun(const ExperimentConfig& config, Model& model,
                         const DataModule& data, int threads,
                         const std::filesystem::path& run_dir);
 

@@ -14,6 +14,7 @@
 #include "absl/strings/strip.h"
 #include "sconce/modules/monitor.h"
 #include "sconce/modules/tree/tree.h"
+#include "sconce/trainer/distributed/model_shards.h"
 
 namespace sconce::internal {
 namespace {
@@ -35,19 +36,20 @@ std::string TypeOf(const torch::nn::Module& module) {
   return std::string(absl::StripSuffix(name, "Impl"));
 }
 
-void AddChildren(const torch::nn::Module& parent, const std::string& path,
-                 int depth, bool full, std::vector<ModelSummary::Row>& rows) {
+void AddChildren(Model& model, const torch::nn::Module& parent,
+                 const std::string& path, int depth, bool full,
+                 std::vector<ModelSummary::Row>& rows) {
   const auto children = parent.named_children();
   for (const auto& child : children) {
     ModelSummary::Row row = {.path = JoinPath(path, child.key()),
                              .type = TypeOf(*child.value()),
                              .depth = depth};
     for (const at::Tensor& parameter : Distinct(child.value()->parameters())) {
-      row.parameters += parameter.numel();
+      row.parameters += WholeNumel(model, parameter);
     }
     rows.push_back(row);
     if (full || children.size() == 1) {
-      AddChildren(*child.value(), row.path, depth + 1, full, rows);
+      AddChildren(model, *child.value(), row.path, depth + 1, full, rows);
     }
   }
 }
@@ -90,15 +92,15 @@ ModelSummary SummarizeModel(Model& model, bool full,
   for (const auto& own : model.named_parameters(/*recurse=*/false)) {
     summary.rows.push_back({.path = own.key(),
                             .type = "Parameter",
-                            .parameters = own.value().numel()});
+                            .parameters = WholeNumel(model, own.value())});
   }
-  AddChildren(model, "", 0, full, summary.rows);
+  AddChildren(model, model, "", 0, full, summary.rows);
   AddShapes(model, run_forward, summary.rows);
   for (const at::Tensor& parameter : Distinct(model.parameters())) {
     (parameter.requires_grad() ? summary.trainable_parameters
                                : summary.frozen_parameters) +=
-        parameter.numel();
-    summary.bytes += parameter.numel() * parameter.element_size();
+        WholeNumel(model, parameter);
+    summary.bytes += WholeNumel(model, parameter) * parameter.element_size();
   }
   for (const at::Tensor& buffer : Distinct(model.buffers())) {
     summary.bytes += buffer.numel() * buffer.element_size();

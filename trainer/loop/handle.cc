@@ -6,6 +6,7 @@
 #include "sconce/modules/tree/row_changes.h"
 #include "sconce/trainer/device/precision.h"
 #include "sconce/trainer/device/random_state.h"
+#include "sconce/trainer/distributed/model_shards.h"
 #include "sconce/trainer/sized_batch.h"
 
 namespace sconce::internal {
@@ -30,14 +31,16 @@ void Handle::ForwardOneEpoch() {
   const at::NoGradGuard no_grad;
   const KeepRandomState keep_random_state;
   const LogCapture unlogged(nullptr);
-  for (Progress at = {.epoch = progress().epoch}; at.position < *size.samples;
-       at.position += size.batch_size) {
-    const SizedBatch batch = run_.data->batches().Batches(at, 1).front();
-    if (batch.tensors.empty()) continue;
-    const Autocast autocast(model().device().type(),
-                            ComputeType(run_.config.trainer().precision()));
-    run_.strategy->Forward(batch, [&] { model().forward(batch.tensors); });
-  }
+  RunPasses(model(), [&] {
+    for (Progress at = {.epoch = progress().epoch}; at.position < *size.samples;
+         at.position += size.batch_size) {
+      const SizedBatch batch = run_.data->batches().Batches(at, 1).front();
+      if (batch.tensors.empty()) continue;
+      const Autocast autocast(model().device().type(),
+                              ComputeType(run_.config.trainer().precision()));
+      run_.strategy->Forward(batch, [&] { model().forward(batch.tensors); });
+    }
+  });
   run_.strategy->BroadcastBuffers(model());
 }
 

@@ -19,6 +19,7 @@
 #include "sconce/modules/data_spec.h"
 #include "sconce/modules/model.h"
 #include "sconce/trainer/device/random_state.h"
+#include "sconce/trainer/distributed/model_shards.h"
 #include "sconce/trainer/distributed/strategy.h"
 #include "sconce/trainer/evaluate/evaluation.h"
 #include "sconce/trainer/load/saved_model.h"
@@ -62,7 +63,8 @@ RunResult Open(const Components& run, FileSystem& files, const Path& path,
 }
 
 // Returns the saver's result. If that does not load, it is the best checkpoint
-// that does, or else nothing, as it is for the last step.
+// that does, or else nothing, as it is for the last step. Under fsdp, where
+// rank 0 cannot load it alone, it has only its path.
 std::optional<RunResult> FirstThatLoads(PreparedRun& prepared,
                                         const Saver& saver, bool needs_model) {
   const CheckpointStore& store = saver.store();
@@ -72,6 +74,10 @@ std::optional<RunResult> FirstThatLoads(PreparedRun& prepared,
   for (std::size_t i = 0; i < paths.size() && paths[i] != last; ++i) {
     RunResult result;
     const absl::Status loaded = CatchAsStatus([&] {
+      if (prepared.strategy->is_sharded()) {
+        OrThrow(VerifyCheckpoint(files, result.path = paths[i]));
+        return;
+      }
       result = Open(*prepared.built.components, files, paths[i],
                     ReadModelParts(files, paths[i]), needs_model);
     });
@@ -86,22 +92,20 @@ std::optional<RunResult> FirstThatLoads(PreparedRun& prepared,
   return std::nullopt;
 }
 
+RunResult LastStep(const Components& run, const LoopState& state) {
+  return {.checkpoint = CaptureModel(*run.model, state.progress),
+          .metrics = state.latest.OfStep(state.progress.step),
+          .model = run.model};
+}
+
 // With `needs_model`, every rank gets rank 0's result as a model.
-RunResult LoadResult(PreparedRun& prepared, const Saver& saver,
+RunResult LoadResult(PreparedRun& prepared,
+                     const std::optional<RunResult>& earlier,
                      bool needs_model) {
-  const KeepRandomState keep_random_state;
   const Components& run = *prepared.built.components;
-  const LoopState& state = prepared.built.state;
   Strategy& strategy = *run.strategy;
-  const std::optional<RunResult> earlier =
-      prepared.outputs.writes() ? FirstThatLoads(prepared, saver, needs_model)
-                                : std::nullopt;
   RunResult result =
-      earlier.has_value()
-          ? *earlier
-          : RunResult{.checkpoint = CaptureModel(*run.model, state.progress),
-                      .metrics = state.latest.OfStep(state.progress.step),
-                      .model = run.model};
+      earlier.has_value() ? *earlier : LastStep(run, prepared.built.state);
   const Path path = needs_model ? strategy.Broadcast(result.path) : "";
   if (path.empty()) return result;
   Checkpoint shared = earlier.has_value() ? result.checkpoint : Checkpoint();
@@ -111,6 +115,53 @@ RunResult LoadResult(PreparedRun& prepared, const Saver& saver,
         Open(run, prepared.outputs.files, path, std::move(shared), needs_model);
   strategy.BroadcastWeights(*result.model);
   return result;
+}
+
+// Every rank gets its shard of the result. Call it within WithPaging.
+RunResult LoadShardedResult(PreparedRun& prepared,
+                            const std::optional<RunResult>& earlier,
+                            bool needs_model) {
+  const Components& run = *prepared.built.components;
+  FileSystem& files = prepared.outputs.files;
+  const Path path =
+      run.strategy->Broadcast(earlier.has_value() ? earlier->path : "");
+  if (path.empty()) {
+    RunResult last = LastStep(run, prepared.built.state);
+    ModelShards::Of(*run.model)
+        ->MakeWhole(last.checkpoint.parts.at(kModelPart));
+    return last;
+  }
+  RunResult result =
+      Open(run, files, path, ReadModelParts(files, path), needs_model);
+  if (needs_model) run.strategy->Shard(*result.model);
+  return result;
+}
+
+// Returns the result without its weights, which it writes, and their checksum.
+std::pair<RunResult, std::uint32_t> WriteResult(PreparedRun& prepared,
+                                                const Saver& saver,
+                                                bool needs_model) {
+  const KeepRandomState keep_random_state;
+  Strategy& strategy = *prepared.strategy;
+  RunOutputs& outputs = prepared.outputs;
+  const std::optional<RunResult> earlier =
+      outputs.writes() ? FirstThatLoads(prepared, saver, needs_model)
+                       : std::nullopt;
+  const bool helps = strategy.is_sharded() && strategy.Any(outputs.writes());
+  RunResult result;
+  std::uint32_t checksum = 0;
+  strategy.WithPaging([&] {
+    result = (strategy.is_sharded() ? LoadShardedResult : LoadResult)(
+        prepared, earlier, needs_model);
+    const TensorFile weights =
+        std::exchange(result.checkpoint.parts, {}).at(kModelPart);
+    if (outputs.writes()) {
+      checksum = WriteRunWeights(outputs.files, outputs.dir, weights);
+    } else if (helps) {
+      HelpWrite(weights);
+    }
+  });
+  return {std::move(result), checksum};
 }
 
 // Adds its test metrics, and any validation metrics that it lacks. Returns
@@ -150,7 +201,8 @@ RunSummary FinishRun(PreparedRun& prepared, const Saver& saver,
   const LoopState& state = prepared.built.state;
   RunOutputs& outputs = prepared.outputs;
   OrThrow(recorder.Sync());
-  RunResult result = LoadResult(prepared, saver, /*needs_model=*/signal == 0);
+  auto [result, checksum] =
+      WriteResult(prepared, saver, /*needs_model=*/signal == 0);
   RunSummary summary = {
       .step = state.progress.step,
       .epoch = state.progress.epoch,
@@ -159,11 +211,6 @@ RunSummary FinishRun(PreparedRun& prepared, const Saver& saver,
       .signal = signal,
       .train_seconds = state.train_seconds,
       .result_step = result.checkpoint.step};
-  const std::uint32_t checksum =
-      outputs.writes() ? WriteRunWeights(outputs.files, outputs.dir,
-                                         result.checkpoint.parts.at(kModelPart))
-                       : 0;
-  result.checkpoint = {};
   if (signal == 0) {
     if (EvaluateResult(run, recorder, result))
       summary.tested_step = summary.result_step;

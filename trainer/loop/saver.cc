@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "sconce/base/status.h"
@@ -36,7 +37,9 @@ Saver::Saver(PreparedRun& prepared, std::function<absl::Status()> sync_logs)
       store_(outputs_.files, outputs_.dir / kCheckpointsName,
              {.top_k = run_.config.checkpoint().top_k(),
               .higher_is_better =
-                  run_.config.checkpoint().mode() == CheckpointConfig::MAX}) {
+                  run_.config.checkpoint().mode() == CheckpointConfig::MAX}),
+      shard_writer_(run_, outputs_.files) {
+  if (run_.strategy->is_sharded()) CheckRanksReachFolder();
   if (!prepared.resumed.has_value()) return;
   last_scored_ = prepared.resumed->last;
   saved_step_ = last_scored_.step;
@@ -50,6 +53,25 @@ Saver::~Saver() {
   if (!saved.ok()) outputs_.console.Warn(saved.message());
 }
 
+void Saver::CheckRanksReachFolder() {
+  const ShardWriter::Shards probe = {{"probe", {}}};
+  if (!run_.strategy->is_rank_zero()) {
+    shard_writer_.Serve(
+        [&](bool /*weights_only*/) -> const auto& { return probe; });
+    return;
+  }
+  if (enabled()) {
+    const std::filesystem::path folder = outputs_.dir / kCheckpointsName;
+    const absl::Status reached =
+        shard_writer_.Stage(probe, /*weights_only=*/false, folder).status();
+    OrThrow(WithContext(
+        reached,
+        "under trainer.strategy=fsdp every rank writes into the run's folder"));
+    OrThrow(shard_writer_.Tidy(folder));
+  }
+  shard_writer_.Dismiss();
+}
+
 void Saver::ForgetScores() {
   state_.best_scores.clear();
   best_step_.reset();
@@ -61,7 +83,9 @@ bool Saver::ScoresChooseResult() const {
 }
 
 bool Saver::SaveBeforeFailing() {
-  if (!enabled() || saved_step_ == state_.progress.step) return false;
+  if (!enabled() || saved_step_ == state_.progress.step ||
+      run_.strategy->is_sharded())
+    return false;
   // The step that failed may have grown the model already.
   {
     const KeepRandomState keep_random_state;
@@ -131,19 +155,49 @@ bool Saver::HasWork(SaveReason reason) const {
 }
 
 void Saver::Save(SaveReason reason, const Metrics& logged) {
-  other_ranks_ = GatherRankStates(*run_.strategy, [&] {
-    return CaptureRun(run_, state_, /*weights_only=*/false);
+  Strategy& strategy = *run_.strategy;
+  other_ranks_ = GatherRankStates(strategy, [&] {
+    Checkpoint all = CaptureRun(run_, state_, /*weights_only=*/false);
+    shard_writer_.Take(all);
+    return all;
   });
   if (!outputs_.writes()) requests_.clear();
+  if (strategy.is_sharded() && !strategy.is_rank_zero()) {
+    shard_writer_.Serve([&](bool weights_only) {
+      Checkpoint own = Capture(weights_only);
+      return shard_writer_.Take(own);
+    });
+    return;
+  }
+  has_all_ranks_ = true;
+  const absl::Cleanup alone = [this] { has_all_ranks_ = false; };
   absl::Status status = SaveStep(reason, logged);
   if (status.ok()) status = SaveNamed();
   if (status.ok()) status = store_.status();
   if (!status.ok()) RescueAndThrow(status);
+  if (strategy.is_sharded()) shard_writer_.Dismiss();
+}
+
+absl::StatusOr<SaveOptions> Saver::Stage(Checkpoint& checkpoint,
+                                         bool weights_only,
+                                         const std::filesystem::path& parent) {
+  SaveOptions options = options_;
+  if (!run_.strategy->is_sharded()) return options;
+  if (!has_all_ranks_)
+    return absl::FailedPreconditionError("the other ranks have gone on");
+  ABSL_RETURN_IF_ERROR(store_.Wait());
+  ABSL_RETURN_IF_ERROR(shard_writer_.Tidy(outputs_.dir / kCheckpointsName));
+  ABSL_ASSIGN_OR_RETURN(options.shards,
+                        shard_writer_.Stage(shard_writer_.Take(checkpoint),
+                                            weights_only, parent));
+  return options;
 }
 
 void Saver::ReserveOnce() {
   if (std::exchange(reserved_, true) || !enabled()) return;
-  OrThrow(store_.Reserve(Capture(run_.config.checkpoint().weights_only())));
+  Checkpoint like = Capture(run_.config.checkpoint().weights_only());
+  shard_writer_.Take(like);
+  OrThrow(store_.Reserve(like));
 }
 
 void Saver::Finish() {
@@ -161,12 +215,16 @@ absl::Status Saver::SaveStep(SaveReason reason, const Metrics& logged) {
     if (state_.best_scores.Add(score, config) && ScoresChooseResult())
       UseStepAsResult();
   }
-  Checkpoint checkpoint = Capture(config.weights_only() && !reason.complete);
+  const bool weights_only = config.weights_only() && !reason.complete;
+  Checkpoint checkpoint = Capture(weights_only);
   if (last_scored_.step == checkpoint.step) {
     checkpoint.score = last_scored_.score;
   }
   checkpoint.result_step = result_step();
-  const absl::Status status = store_.Save(checkpoint, options_);
+  ABSL_ASSIGN_OR_RETURN(
+      const SaveOptions options,
+      Stage(checkpoint, weights_only, outputs_.dir / kCheckpointsName));
+  const absl::Status status = store_.Save(checkpoint, options);
   saved_step_ = checkpoint.step;
   last_save_ = Clock::now();
   return status;
@@ -177,9 +235,13 @@ absl::Status Saver::SaveNamed() {
     if (!folder.empty())
       ABSL_RETURN_IF_ERROR(
           CheckSparesOtherRuns(folder / name, RunDirOf(store_.PathOf(0))));
+    Checkpoint checkpoint = Capture(/*weights_only=*/false);
     ABSL_ASSIGN_OR_RETURN(
-        const std::filesystem::path path,
-        store_.SaveAs(Capture(/*weights_only=*/false), name, folder, options_));
+        const SaveOptions options,
+        Stage(checkpoint, /*weights_only=*/false,
+              folder.empty() ? outputs_.dir / kCheckpointsName : folder));
+    ABSL_ASSIGN_OR_RETURN(const std::filesystem::path path,
+                          store_.SaveAs(checkpoint, name, folder, options));
     outputs_.console.Say(absl::StrCat("Saving step ", state_.progress.step,
                                       " to ", path.string()));
   }

@@ -14,6 +14,7 @@
 #include "sconce/checkpoint/formats/tensor_file.h"
 #include "sconce/checkpoint/retention.h"
 #include "sconce/checkpoint/store.h"
+#include "sconce/trainer/loop/shard_writer.h"
 #include "sconce/trainer/progress.h"
 #include "sconce/trainer/run/outputs.h"
 #include "sconce/trainer/setup/set_up.h"
@@ -37,8 +38,8 @@ struct SaveReason {
 };
 
 // Decides when a run is saved, and saves it. In a process that writes no folder
-// it only passes on requests and its own state. Errors are thrown as
-// StatusError.
+// it only passes on requests and its own state, and writes its shards. Errors
+// are thrown as StatusError.
 class Saver {
  public:
   // `sync_logs` runs before each checkpoint appears, on another thread.
@@ -96,6 +97,11 @@ class Saver {
   bool IntervalPassed() const;
   bool EntersTopK(const Metrics& logged) const;
   Checkpoint Capture(bool weights_only);
+  // Returns how to save `checkpoint` into `parent`. Under fsdp the ranks write
+  // their shards first.
+  absl::StatusOr<SaveOptions> Stage(Checkpoint& checkpoint, bool weights_only,
+                                    const std::filesystem::path& parent);
+  void CheckRanksReachFolder();
   absl::Status SaveStep(SaveReason reason, const Metrics& logged);
   absl::Status SaveNamed();
   [[noreturn]] void RescueAndThrow(const absl::Status& error);
@@ -105,6 +111,9 @@ class Saver {
   RunOutputs& outputs_;
   SaveOptions options_;
   CheckpointStore store_;
+  ShardWriter shard_writer_;
+  // Whether the other ranks are waiting to write their shards.
+  bool has_all_ranks_ = false;
   std::vector<Named> requests_;
   // It is what the other ranks sent at the last call of Save.
   TensorFile other_ranks_;

@@ -46,17 +46,24 @@ int ChooseThreads(const TrainerConfig& config, LoopState& state,
   return threads;
 }
 
-void KeepBaseFromRun(Model& model, RunOutputs& outputs) {
-  TensorFile named;
-  NameFrozenBase(model, named);
-  const std::string base = BaseSourceOf(named).value_or("");
-  if (RunThatWrote(base).empty() && !base.ends_with(kKeptBase)) return;
-  const TensorFile weights = OrThrow(ReadNamedWeights(base));
-  const std::filesystem::path copy = outputs.dir / kKeptBase;
-  OrThrow(MakeFolders(outputs.files, copy.parent_path()));
-  OrThrow(WriteFileAtomically(outputs.files, copy, [&](WritableFile& to) {
-    return WriteSafetensors(weights, to);
-  }));
+void KeepBaseFromRun(const Components& run, RunOutputs& outputs) {
+  const std::string base = FrozenBaseSource(*run.model);
+  Strategy& strategy = *run.strategy;
+  const bool keeps = outputs.writes() &&
+                     (!RunThatWrote(base).empty() || base.ends_with(kKeptBase));
+  if (!(strategy.is_sharded() ? strategy.Any(keeps) : keeps)) return;
+  strategy.WithPaging([&] {
+    const TensorFile weights = OrThrow(ReadNamedWeights(base));
+    if (!keeps) {
+      HelpWrite(weights);
+      return;
+    }
+    const std::filesystem::path copy = outputs.dir / kKeptBase;
+    OrThrow(MakeFolders(outputs.files, copy.parent_path()));
+    OrThrow(WriteFileAtomically(outputs.files, copy, [&](WritableFile& to) {
+      return WriteSafetensors(weights, to);
+    }));
+  });
 }
 
 void WriteFirstFiles(const BuiltRun& built, bool is_resumed,
@@ -79,7 +86,6 @@ void WriteFirstFiles(const BuiltRun& built, bool is_resumed,
   if (!is_resumed) {
     SaveNonModules(files, dir / kNonModulesName, *run.model);
     SaveModelFiles(files, dir, run.config, built.notes.former_run);
-    KeepBaseFromRun(*run.model, outputs);
   }
   WriteFittedData(files, dir, run.data->fitted());
   WriteSamples(files, dir, run.data->samples());
@@ -99,6 +105,8 @@ int StartRun(PreparedRun& prepared) {
   prepared.random_states.Restore();
   if (outputs.writes())
     WriteFirstFiles(prepared.built, prepared.resumed.has_value(), outputs);
+  if (!run.strategy->Any(prepared.resumed.has_value()))
+    KeepBaseFromRun(run, outputs);
   console.Say(DescribeRun(run.config, *run.model, run.data->module(), threads,
                           outputs.dir));
   if (config.enable_model_summary())

@@ -12,7 +12,9 @@ namespace sconce {
 namespace {
 
 // LibTorch's own squares complex numbers, and its state cannot follow rows.
-class Adagrad : public Optimizer, public Configurable<AdagradConfig> {
+class Adagrad : public Optimizer,
+                public ElementwiseOptimizer,
+                public Configurable<AdagradConfig> {
  public:
   explicit Adagrad(const Config& config)
       : Optimizer({config.lr(), config.weight_decay()}), Configurable(config) {}

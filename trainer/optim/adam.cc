@@ -12,6 +12,7 @@ namespace {
 
 template <typename ConfigProto>
 class Adam : public Optimizer,
+             public ElementwiseOptimizer,
              public internal::SkipsOnDevice,
              public Configurable<ConfigProto> {
  public:

@@ -28,8 +28,13 @@ std::vector<at::Tensor> GradientValues(const TensorDict& parameters) {
 
 void ClipByNorm(const std::vector<at::Tensor>& gradients, double max_norm) {
   if (gradients.empty() || kernels::TryClipByNorm(gradients, max_norm)) return;
-  const at::Tensor norm =
-      at::linalg_vector_norm(at::stack(at::_foreach_norm(gradients)));
+  ClipToNorm(gradients,
+             at::linalg_vector_norm(at::stack(at::_foreach_norm(gradients))),
+             max_norm);
+}
+
+void ClipToNorm(const std::vector<at::Tensor>& gradients,
+                const at::Tensor& norm, double max_norm) {
   at::_foreach_mul_(gradients, (max_norm / (norm + 1e-6)).clamp_max(1));
 }
 
@@ -39,25 +44,36 @@ void ClipByValue(const std::vector<at::Tensor>& gradients, double max_value) {
   at::_foreach_clamp_max_(gradients, max_value);
 }
 
-void LogGradientNorms(const TensorDict& parameters, double p,
-                      const std::string& suffix) {
-  const bool whole = std::isfinite(p) && p == std::floor(p);
-  const std::string prefix =
-      absl::StrCat("grad_", p, whole ? ".0" : "", "_norm");
-  const Logger logger("");
-  std::vector<at::Tensor> norms;
+TensorDict GradientNorms(const TensorDict& parameters, double p) {
+  TensorDict norms;
   for (const auto& [name, parameter] : parameters) {
     const at::Tensor& gradient = parameter.grad();
     if (!gradient.defined() || parameter.numel() == 0) continue;
     const at::Tensor values =
         gradient.is_sparse() ? gradient.coalesce()._values() : gradient;
-    norms.push_back(at::linalg_vector_norm(
-        values.numel() == 0 ? values.new_zeros({1}) : values, p));
-    logger.Scalar(absl::StrCat(prefix, "/", name), norms.back());
+    norms.Set(name,
+              at::linalg_vector_norm(
+                  values.numel() == 0 ? values.new_zeros({1}) : values, p));
   }
+  return norms;
+}
+
+at::Tensor TotalNorm(const TensorDict& norms, double p) {
+  std::vector<at::Tensor> each;
+  for (const auto& [name, norm] : norms) each.push_back(norm);
+  return at::linalg_vector_norm(at::stack(each), p);
+}
+
+void LogGradientNorms(const TensorDict& norms, double p,
+                      const std::string& suffix) {
   if (norms.empty()) return;
-  logger.Scalar(absl::StrCat(prefix, "_total", suffix),
-                at::linalg_vector_norm(at::stack(norms), p));
+  const bool whole = std::isfinite(p) && p == std::floor(p);
+  const std::string prefix =
+      absl::StrCat("grad_", p, whole ? ".0" : "", "_norm");
+  const Logger logger("");
+  for (const auto& [name, norm] : norms)
+    logger.Scalar(absl::StrCat(prefix, "/", name), norm);
+  logger.Scalar(absl::StrCat(prefix, "_total", suffix), TotalNorm(norms, p));
 }
 
 LossScaler::LossScaler()

@@ -17,11 +17,18 @@ namespace sconce::internal {
 std::vector<at::Tensor> GradientValues(const TensorDict& parameters);
 
 void ClipByNorm(const std::vector<at::Tensor>& gradients, double max_norm);
+// Does the same, for the joint `norm` that they have.
+void ClipToNorm(const std::vector<at::Tensor>& gradients,
+                const at::Tensor& norm, double max_norm);
 void ClipByValue(const std::vector<at::Tensor>& gradients, double max_value);
+
+// Returns the p-norm of each gradient that `parameters` have.
+TensorDict GradientNorms(const TensorDict& parameters, double p);
+at::Tensor TotalNorm(const TensorDict& norms, double p);
 
 // Logs "grad_P_norm/NAME" for each and "grad_P_norm_total", as Lightning does,
 // with `suffix` after the last.
-void LogGradientNorms(const TensorDict& parameters, double p,
+void LogGradientNorms(const TensorDict& norms, double p,
                       const std::string& suffix);
 
 // Keeps float16 gradients from vanishing, as PyTorch's GradScaler does. Its
@@ -33,7 +40,7 @@ class LossScaler {
   at::Tensor Scale(const at::Tensor& loss);
 
   // Divides by the scale. Returns a float that is 1 if a gradient overflowed,
-  // and the update must be skipped.
+  // and the update must be skipped. Adjust obeys a change to the step's first.
   at::Tensor Unscale(const std::vector<at::Tensor>& gradients);
 
   // Call it once a step. It logs "loss_scale", and throws once it has seen that

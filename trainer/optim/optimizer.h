@@ -162,6 +162,13 @@ class Optimizer {
   std::vector<Parameter> parameters_;
 };
 
+// A second base for an Optimizer whose update of an element depends on no other
+// element. Only such a one can train under fsdp, where it sees flat shards.
+class ElementwiseOptimizer {
+ public:
+  virtual ~ElementwiseOptimizer() = default;
+};
+
 }  // namespace sconce
 
 #endif  // SCONCE_TRAINER_OPTIM_OPTIMIZER_H_

@@ -14,7 +14,9 @@ namespace {
 using Tensors = std::vector<at::Tensor>;
 
 // ATen has no fused kernel for it.
-class Rmsprop : public Optimizer, public Configurable<RmspropConfig> {
+class Rmsprop : public Optimizer,
+                public ElementwiseOptimizer,
+                public Configurable<RmspropConfig> {
  public:
   explicit Rmsprop(const Config& config)
       : Optimizer({config.lr(), config.weight_decay()},

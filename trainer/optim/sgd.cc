@@ -21,7 +21,9 @@ absl::Status CheckNesterov(const SgdConfig& config) {
 
 [[maybe_unused]] const bool kChecked = RegisterConfigCheck(CheckNesterov);
 
-class Sgd : public Optimizer, public internal::SkipsOnDevice {
+class Sgd : public Optimizer,
+            public ElementwiseOptimizer,
+            public internal::SkipsOnDevice {
  public:
   using Config = SgdConfig;
 

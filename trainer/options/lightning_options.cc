@@ -29,8 +29,9 @@ absl::Status CheckLightningOptions(const TrainerConfig& config) {
        "ipus must be 0, since LibTorch has no IPU back end; choose cpu or gpu "
        "with accelerator"},
       {!is_unset_or(config.strategy(), "auto") &&
-           !is_unset_or(config.strategy(), "ddp"),
-       R"(strategy must be "auto" or "ddp")"}};
+           !is_unset_or(config.strategy(), "ddp") &&
+           !is_unset_or(config.strategy(), "fsdp"),
+       R"(strategy must be "auto", "ddp" or "fsdp")"}};
   for (const auto& [refused, message] : refusals) {
     if (refused) return absl::InvalidArgumentError(message);
   }

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
@@ -75,8 +76,9 @@ Refusals Contradictory(const TrainerConfig& c) {
       {c.activation_checkpointing() && c.sync_batchnorm(),
        "activation_checkpointing cannot repeat the exchanges of "
        "sync_batchnorm"},
-      {!c.blocks().empty() && !c.activation_checkpointing(),
-       "blocks needs activation_checkpointing"},
+      {!c.blocks().empty() && !c.activation_checkpointing() &&
+           !absl::EqualsIgnoreCase(c.strategy(), "fsdp"),
+       "blocks needs activation_checkpointing, or the strategy fsdp"},
       {c.logger_size() > 1 &&
            std::ranges::count(c.logger(), TrainerConfig::NONE) > 0,
        "logger lists NONE beside others"},

@@ -124,6 +124,12 @@ TensorFile MigratedTrainerPart(const Checkpoint& checkpoint) {
   return part;
 }
 
+bool IsLargePart(const std::string& part) {
+  return part == kModelPart || part == kOptimizerPart ||
+         part == kCallbacksPart || part == kTrainingWeightsPart ||
+         part.starts_with(kExtraOptimizerPart);
+}
+
 bool IsWeightsOnly(const Checkpoint& checkpoint) {
   return !checkpoint.parts.contains(kOptimizerPart);
 }

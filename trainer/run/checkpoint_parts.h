@@ -18,6 +18,8 @@ namespace sconce::internal {
 
 inline constexpr char kTrainerPart[] = "trainer";
 inline constexpr char kOptimizerPart[] = "optimizer";
+// A number follows it.
+inline constexpr char kExtraOptimizerPart[] = "extra_optimizer_";
 // These are absent if they would be empty.
 inline constexpr char kCallbacksPart[] = "callbacks";
 inline constexpr char kClockPart[] = "clock";
@@ -29,6 +31,10 @@ inline constexpr char kSchedulePart[] = "schedule";
 inline constexpr char kStreamPart[] = "stream";
 inline constexpr char kTrainingWeightsPart[] = "training_weights";
 inline constexpr char kUserPart[] = "user";
+
+// Whether the part is as large as the model, so that under fsdp no rank may
+// read it outside Strategy::WithPaging.
+bool IsLargePart(const std::string& part);
 
 // The first adds `state` to `checkpoint` unless it is empty. The second
 // restores it strictly.

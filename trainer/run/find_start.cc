@@ -79,9 +79,10 @@ ResumePoint Open(Checkpoint checkpoint, const Path& path,
 }
 
 Start NewestOf(const Path& run_dir, const ExperimentConfig& given,
-               FileSystem& files, Console& console) {
-  NewestCheckpoint newest =
-      OrThrow(CheckpointStore(files, run_dir / kCheckpointsName).LoadNewest());
+               FileSystem& files, Console& console,
+               const CheckpointReadOptions& options) {
+  NewestCheckpoint newest = OrThrow(
+      CheckpointStore(files, run_dir / kCheckpointsName).LoadNewest(options));
   for (const DamagedCheckpoint& damaged : newest.set_aside) {
     console.Warn(absl::StrCat(damaged.cause.message(), "; set aside as ",
                               damaged.path.string()));
@@ -110,7 +111,7 @@ Start NewestOf(const Path& run_dir, const ExperimentConfig& given,
 }
 
 Start BranchFrom(const Path& path, const ExperimentConfig& given,
-                 FileSystem& files) {
+                 FileSystem& files, const CheckpointReadOptions& options) {
   if (OrThrow(files.KindOf(path)) == FileKind::kFile) {
     Refuse(path,
            "is a file, and resuming needs a checkpoint's folder; to start a "
@@ -121,8 +122,8 @@ Start BranchFrom(const Path& path, const ExperimentConfig& given,
            "is a run's folder; name one of its checkpoints/, or resume it "
            "with --run_dir");
   }
-  ResumePoint point =
-      Open(OrThrow(ReadCheckpoint(files, path)), path, Continuation::kBranch);
+  ResumePoint point = Open(OrThrow(ReadCheckpoint(files, path, options)), path,
+                           Continuation::kBranch);
   const ExperimentConfig config = WithValuesOfRun(given, &point.former);
   const auto breaking = BreakingChanges(
       point.former, config, point.checkpoint.step, Continuation::kBranch);
@@ -153,7 +154,8 @@ RunSummary MigratedSummary(RunSummary summary, FileSystem& files,
 }
 
 Start FindStartIn(const Path& run_dir, const ExperimentConfig& given,
-                  FileSystem& files, Console& console) {
+                  FileSystem& files, Console& console,
+                  const CheckpointReadOptions& options) {
   const auto summary = ReadSummary(files, run_dir / kSummaryName);
   const std::optional<ExperimentConfig> stored = StoredConfig(files, run_dir);
   const ExperimentConfig config =
@@ -170,7 +172,7 @@ Start FindStartIn(const Path& run_dir, const ExperimentConfig& given,
     if (is_over && DiffConfigs(stored->data(), config.data()).empty())
       return finished();
   }
-  Start start = NewestOf(run_dir, config, files, console);
+  Start start = NewestOf(run_dir, config, files, console, options);
   if (start.resume.has_value()) {
     if (absl::IsDataLoss(summary.status())) {
       console.Warn(absl::StrCat(summary.status().message(),
@@ -195,10 +197,11 @@ Start FindStartIn(const Path& run_dir, const ExperimentConfig& given,
 }  // namespace
 
 Start FindStart(const ExperimentConfig& config, const RunFolder* folder,
-                FileSystem& files, Console& console) {
-  Start start = folder != nullptr
-                    ? FindStartIn(folder->path(), config, files, console)
-                    : Start{.config = config};
+                FileSystem& files, Console& console,
+                const CheckpointReadOptions& options) {
+  Start start = folder != nullptr ? FindStartIn(folder->path(), config, files,
+                                                console, options)
+                                  : Start{.config = config};
   if (start.finished.has_value() || start.resume.has_value()) {
     CheckModelFiles(files, folder->path(), start.config);
     return start;
@@ -206,7 +209,7 @@ Start FindStart(const ExperimentConfig& config, const RunFolder* folder,
   const std::string& branch = config.trainer().resume_from_checkpoint();
   if (branch.empty()) return {.config = WithValuesOfRun(start.config, nullptr)};
   InContext("trainer.resume_from_checkpoint",
-            [&] { start = BranchFrom(branch, start.config, files); });
+            [&] { start = BranchFrom(branch, start.config, files, options); });
   return start;
 }
 

@@ -39,7 +39,8 @@ struct Start {
 // `folder` is null for a new run. Refuses a config that the run cannot go on
 // with. Its only change on disk is to set damaged checkpoints aside.
 Start FindStart(const ExperimentConfig& config, const RunFolder* folder,
-                FileSystem& files, Console& console);
+                FileSystem& files, Console& console,
+                const CheckpointReadOptions& options = {});
 
 // Returns the config in a run's folder, or nothing if it has none yet.
 std::optional<ExperimentConfig> StoredConfig(

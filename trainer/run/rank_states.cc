@@ -4,6 +4,7 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
+#include "sconce/checkpoint/store/shards.h"
 #include "sconce/trainer/options/rank_counts.h"
 #include "sconce/trainer/run/checkpoint_parts.h"
 #include "sconce/trainer/run/sealed_file.h"
@@ -57,6 +58,15 @@ TensorFile GatherRankStates(Strategy& strategy,
   return others;
 }
 
+TensorFile WithJoinedTensors(TensorFile own, const TensorFile& common) {
+  own.tensors.Transform([&](const std::string& name, const at::Tensor& tensor) {
+    const at::Tensor* const joined = common.tensors.Find(name);
+    return joined != nullptr && IsPlaceholderOf(tensor, *joined) ? *joined
+                                                                 : tensor;
+  });
+  return own;
+}
+
 bool TakeUpRankState(const Strategy& strategy, ResumePoint& resume) {
   if (strategy.is_rank_zero()) return true;
   auto& parts = resume.checkpoint.parts;
@@ -69,9 +79,10 @@ bool TakeUpRankState(const Strategy& strategy, ResumePoint& resume) {
                  absl::StrCat(strategy.rank(), "/", part, "/"));
   };
   if (!IsEmpty(own(kCallbacksPart)))
-    parts[kCallbacksPart] = own(kCallbacksPart);
+    parts[kCallbacksPart] =
+        WithJoinedTensors(own(kCallbacksPart), parts[kCallbacksPart]);
   for (const char* const part : kOwnParts) {
-    parts[part] = own(part);
+    parts[part] = WithJoinedTensors(own(part), parts[part]);
     if (IsEmpty(parts[part])) parts.erase(part);
   }
   return true;

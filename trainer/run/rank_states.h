@@ -21,6 +21,10 @@ TensorFile GatherRankStates(Strategy& strategy,
 // none, as with another number of ranks.
 bool TakeUpRankState(const Strategy& strategy, ResumePoint& resume);
 
+// A rank's own part has placeholders for its shards, which are saved with the
+// `common` part. This fills them from there.
+TensorFile WithJoinedTensors(TensorFile own, const TensorFile& common);
+
 }  // namespace sconce::internal
 
 #endif  // SCONCE_TRAINER_RUN_RANK_STATES_H_

@@ -8,6 +8,7 @@
 #include "sconce/base/files.h"
 #include "sconce/base/status.h"
 #include "sconce/checkpoint/formats/safetensors.h"
+#include "sconce/checkpoint/formats/safetensors_header.h"
 #include "sconce/checkpoint/run_result.h"
 #include "sconce/checkpoint/store.h"
 #include "sconce/trainer/run/folder.h"
@@ -19,9 +20,8 @@ using Path = std::filesystem::path;
 
 // 0 if the file does not say.
 std::int64_t StepOf(FileSystem& files, const Path& path) {
-  TensorFile weights =
-      ReadSafetensors(*OrThrow(files.OpenForReading(path)), path.string())
-          .value_or(TensorFile());
+  Catalog weights = CatalogSafetensors(*OrThrow(files.OpenForReading(path)))
+                        .value_or(Catalog());
   std::int64_t step = 0;
   return absl::SimpleAtoi(weights.metadata["step"], &step) ? step : 0;
 }
@@ -37,6 +37,17 @@ bool HasCopy(FileSystem& files, const Path& checkpoint, const Path& weights) {
 }
 
 }  // namespace
+
+void HelpWrite(const TensorFile& weights) {
+  struct Nowhere final : WritableFile {
+    absl::Status Append(std::string_view /*bytes*/) override {
+      return absl::OkStatus();
+    }
+    absl::Status Sync() override { return absl::OkStatus(); }
+    absl::Status Close() override { return absl::OkStatus(); }
+  } nowhere;
+  OrThrow(WriteSafetensors(weights, nowhere));
+}
 
 std::uint32_t WriteRunWeights(FileSystem& files, const Path& run_dir,
                               const TensorFile& weights) {

@@ -22,6 +22,10 @@ std::uint32_t WriteRunWeights(FileSystem& files,
 void RetireRunWeights(FileSystem& files, const std::filesystem::path& run_dir,
                       Console& console);
 
+// Within Strategy::WithPaging, the other ranks call it while rank 0 writes
+// `weights`, so that they use the same tensors in the same order.
+void HelpWrite(const TensorFile& weights);
+
 }  // namespace sconce::internal
 
 #endif  // SCONCE_TRAINER_RUN_WEIGHTS_FILE_H_

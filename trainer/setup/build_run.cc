@@ -34,6 +34,7 @@
 #include "sconce/trainer/setup/dry_run.h"
 #include "sconce/trainer/setup/finders.h"
 #include "sconce/trainer/setup/idle_settings.h"
+#include "sconce/trainer/setup/sharding.h"
 #include "sconce/trainer/state/callback_list.h"
 #include "sconce/trainer/state/save_and_resume.h"
 #include "sconce/trainer/state/schedule_lengths.h"
@@ -45,11 +46,28 @@ namespace {
 
 std::shared_ptr<Model> NewModel(const Components& run,
                                 const ResumePoint* resume, FileSystem& files) {
-  if (resume == nullptr) return BuildNewModel(run.config, run.data->module());
+  Strategy& strategy = *run.strategy;
   std::shared_ptr<Model> model;
+  if (resume == nullptr) {
+    strategy.WithPaging([&] {
+      model = BuildNewModel(run.config, run.data->module());
+      strategy.Shard(*model);
+    });
+    return model;
+  }
   InContext(resume->path.string(), [&] {
-    model = RestoreModel(run.config, run.data->module().spec(),
-                         resume->checkpoint, files, RunDirOf(resume->path));
+    strategy.WithPaging([&] {
+      const Checkpoint saved = strategy.is_sharded()
+                                   ? ReadModelParts(files, resume->path)
+                                   : resume->checkpoint;
+      TORCH_CHECK(saved.parts.contains(kModelPart), "it has no weights");
+      model = BuildModelAround(run.config, run.data->module().spec(),
+                               saved.parts.at(kModelPart), files,
+                               RunDirOf(resume->path));
+      strategy.Shard(*model);
+    });
+    // Each rank has its own.
+    RestoreModelState(resume->checkpoint, *model);
   });
   return model;
 }
@@ -144,6 +162,8 @@ BuiltRun BuildRun(const Start& start, const RunOptions& options, bool own_loop,
       start.resume.has_value() ? &*start.resume : nullptr;
   const bool is_branch = resume != nullptr && resume->is_branch();
   Console& console = outputs.console;
+  const bool is_sharded = strategy->is_sharded();
+  if (is_sharded) CheckCanShard(start.config, own_loop);
   LoadedData loaded =
       resume != nullptr
           ? LoadSameData(start.config, *resume, *strategy, outputs.files,
@@ -179,7 +199,9 @@ BuiltRun BuildRun(const Start& start, const RunOptions& options, bool own_loop,
   for (const std::string& setting : IdleSettings(
            config, run->data->module(), run->data->plan(), first, is_branch))
     console.Warn(setting);
-  if (resume == nullptr) CheckDeterministic(run->data->shared_module(), config);
+  // Its trial would train the whole model.
+  if (resume == nullptr && !is_sharded)
+    CheckDeterministic(run->data->shared_module(), config);
 
   const bool has_surgery = std::ranges::any_of(
       config.surgery(),
@@ -190,13 +212,18 @@ BuiltRun BuildRun(const Start& start, const RunOptions& options, bool own_loop,
   run->model = NewModel(*run, resume, outputs.files);
   run->data->batches().FitBatchesTo(*run->model);
   run->learner = NewLearner(*run);
+  if (is_sharded) CheckCanTrainShards(*run);
   const DryRun dry_run = TryModel(*run, resume, spare.get(), has_surgery);
   run->callbacks = std::make_unique<CallbackList>(BuildCallbacks(*run, dry_run),
                                                   options.callbacks);
 
   LoopState state = {.threads = dry_run.threads};
   if (resume != nullptr) {
-    InContext(resume->path.string(), [&] { ResumeRun(*resume, *run, state); });
+    InContext(resume->path.string(), [&] {
+      ResumeRun(
+          is_sharded ? WithOwnShards(*resume, *run, outputs.files) : *resume,
+          *run, state);
+    });
     if (!is_branch)
       CheckRateIsLeft(resume->former, config, *run->data, first,
                       run->learner->optimizers());

@@ -20,7 +20,7 @@
 #include "sconce/config/diff.h"
 #include "sconce/trainer/data/split_mix.h"
 #include "sconce/trainer/device/devices.h"
-#include "sconce/trainer/distributed/data_parallel.h"
+#include "sconce/trainer/distributed/join_ranks.h"
 #include "sconce/trainer/load/published.h"
 #include "sconce/trainer/load/run_data.h"
 #include "sconce/trainer/logging/announcements.h"
@@ -47,7 +47,8 @@ void Refuse(bool condition, std::string_view cause) {
 
 // Rank 0 locks the run's folder, if there is one, and reads it.
 Start OpenRun(const ExperimentConfig& config,
-              const std::filesystem::path& run_dir, RunOutputs& outputs) {
+              const std::filesystem::path& run_dir, bool is_sharded,
+              RunOutputs& outputs) {
   if (config.trainer().fast_dev_run() == 0 && !run_dir.empty()) {
     outputs.dir = run_dir;
     outputs.files.HoldsCheckpoints(run_dir / kCheckpointsName);
@@ -56,7 +57,9 @@ Start OpenRun(const ExperimentConfig& config,
     CheckOwnsCheckpoints(outputs.files, run_dir);
   }
   Start start =
-      FindStart(config, outputs.folder.get(), outputs.files, outputs.console);
+      FindStart(config, outputs.folder.get(), outputs.files, outputs.console,
+                is_sharded ? CheckpointReadOptions{.only_verify = IsLargePart}
+                           : CheckpointReadOptions());
   if (start.finished.has_value())
     CheckDataOfRun(start.config, outputs.files, run_dir, outputs.console);
   start.config = WithResolvedModel(start.config);
@@ -75,6 +78,12 @@ void TakeNewFolder(const ExperimentConfig& config, RunOutputs& outputs) {
                                  !outputs.files.has_storage_plugin();
   outputs.folder =
       OrThrow(RunFolder::Start(outputs.files, outputs.dir, holds_checkpoints));
+}
+
+void ShareFolder(Strategy& strategy, RunOutputs& outputs) {
+  outputs.dir = strategy.Broadcast(outputs.dir);
+  if (!strategy.is_rank_zero() && !outputs.dir.empty())
+    outputs.files.HoldsCheckpoints(outputs.dir / kCheckpointsName);
 }
 
 // A rank without a saved state of its own would draw what rank 0 does. So would
@@ -131,10 +140,11 @@ void Prepare(const ExperimentConfig& checked, const RunOptions& options,
   RunOutputs& outputs = run.outputs;
   const ExperimentConfig config = AgreeOnConfig(checked, strategy);
   WarnOfOtherFolders(options.run_dir, strategy, outputs.console);
-  Start start = strategy.is_rank_zero()
-                    ? OpenRun(config, options.run_dir, outputs)
-                    : Start{.config = config};
-  outputs.dir = strategy.Broadcast(outputs.dir);
+  Start start =
+      strategy.is_rank_zero()
+          ? OpenRun(config, options.run_dir, strategy.is_sharded(), outputs)
+          : Start{.config = config};
+  ShareFolder(strategy, outputs);
   BroadcastStart(start, strategy);
   run.finished = start.finished;
   if (run.finished.has_value()) return;
@@ -156,7 +166,7 @@ void Prepare(const ExperimentConfig& checked, const RunOptions& options,
   if (strategy.is_rank_zero() && !outputs.writes() &&
       config.trainer().fast_dev_run() == 0)
     TakeNewFolder(config, outputs);
-  outputs.dir = strategy.Broadcast(outputs.dir);
+  ShareFolder(strategy, outputs);
   if (!start.resume.has_value()) return;
   AnnounceResuming(*start.resume, run.built, outputs.console);
   if (!start.resume->is_branch() && outputs.writes())

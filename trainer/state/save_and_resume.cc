@@ -28,7 +28,7 @@ namespace {
 
 std::string OptimizerPart(std::size_t index) {
   return index == 0 ? kOptimizerPart
-                    : absl::StrCat("extra_optimizer_", index - 1);
+                    : absl::StrCat(kExtraOptimizerPart, index - 1);
 }
 
 StateRegistry LearnerState(Learner& learner) {

@@ -9,22 +9,17 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/strings/ascii.h"
-#include "sconce/base/status.h"
 #include "sconce/modules/kernels/mode.h"
 #include "sconce/modules/kernels/node.h"
 #include "sconce/modules/logger.h"
+#include "sconce/modules/recompute/blocks.h"
 #include "sconce/modules/recompute/subgraph.h"
-#include "sconce/modules/tree/module_records.h"
-#include "sconce/modules/tree/patterns.h"
-#include "sconce/modules/tree/tree.h"
 #include "sconce/trainer/device/random_state.h"
 
 namespace sconce::internal {
 namespace {
 
 using Tensors = Subgraph::Tensors;
-using Slots = std::map<std::string, std::shared_ptr<ChildSlot>>;
 
 // Holds what a block's pass depends on besides its parameters.
 class Circumstances {
@@ -140,58 +135,23 @@ Tensors CallBlock(const std::string& path, const torch::nn::Module& block,
   return results;
 }
 
-Slots SlotsOf(torch::nn::Module& model) {
-  Slots slots;
-  for (const NamedNode& member : ListTree(AsTreeNode(model))) {
-    const ModuleRecords* const records = RecordsOf(member.node.module);
-    if (records == nullptr || member.in_non_module) continue;
-    for (const auto& [name, slot] : records->slots)
-      slots[JoinPath(member.path, name)] = slot;
-  }
-  return slots;
-}
-
-bool IsNumberedBlock(const ChildSlot& slot) {
-  return std::ranges::all_of(slot.name, absl::ascii_isdigit) &&
-         !slot.module->children().empty();
-}
-
 }  // namespace
 
 ActivationCheckpointing::ActivationCheckpointing(
     torch::nn::Module& model, const std::vector<std::string>& patterns) {
-  Slots blocks = SlotsOf(model);
-  std::vector<std::string> paths;
-  for (const auto& [path, slot] : blocks) paths.push_back(path);
-  for (const std::string& pattern : patterns) {
-    if (std::ranges::none_of(paths, std::bind_front(MatchesPath, pattern)))
-      OrThrow(
-          WithContext(NoMatchError("child", pattern, paths), "trainer.blocks"));
-  }
-  std::erase_if(blocks, [&](const auto& named) {
-    return patterns.empty()
-               ? !IsNumberedBlock(*named.second)
-               : std::ranges::none_of(patterns, [&](const std::string& one) {
-                   return MatchesPath(one, named.first);
-                 });
-  });
-  TORCH_CHECK(!blocks.empty(),
-              "trainer.activation_checkpointing: the model has no numbered "
-              "blocks; name others in trainer.blocks, which must have been "
-              "added with AddChild");
-  std::string outer;
-  for (const auto& [path, slot] : blocks) {
-    if (!outer.empty() && path.starts_with(outer)) continue;
-    outer = path + ".";
-    slot->checkpoint = [path = path, own = slot.get()](const BlockCall& call) {
-      return CallBlock(path, *own->module, call);
+  for (const auto& [path, slot] :
+       FindBlocks(model, patterns, "trainer.activation_checkpointing")) {
+    former_.emplace_back(slot, slot->around_call);
+    slot->around_call = [path = path, own = slot.get(),
+                         outer = slot->around_call](const BlockCall& call) {
+      const auto inner = [&] { return CallBlock(path, *own->module, call); };
+      return outer ? outer({.first = inner}) : inner();
     };
-    slots_.push_back(slot);
   }
 }
 
 ActivationCheckpointing::~ActivationCheckpointing() {
-  for (const auto& slot : slots_) slot->checkpoint = nullptr;
+  for (auto& [slot, former] : former_) slot->around_call = std::move(former);
 }
 
 }  // namespace sconce::internal

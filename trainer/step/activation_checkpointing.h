@@ -5,6 +5,7 @@
 
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "sconce/modules/child.h"
@@ -15,8 +16,7 @@ namespace sconce::internal {
 // computes each again, with the same random numbers and buffers.
 class ActivationCheckpointing {
  public:
-  // The blocks are the outermost children that match a pattern or, without
-  // patterns, that are numbered and have children. It throws if there are none.
+  // The blocks are those of FindBlocks.
   ActivationCheckpointing(torch::nn::Module& model,
                           const std::vector<std::string>& patterns);
   ~ActivationCheckpointing();
@@ -25,7 +25,10 @@ class ActivationCheckpointing {
   ActivationCheckpointing& operator=(const ActivationCheckpointing&) = delete;
 
  private:
-  std::vector<std::shared_ptr<ChildSlot>> slots_;
+  // It has each block, with what was around its calls before.
+  std::vector<
+      std::pair<std::shared_ptr<ChildSlot>, decltype(ChildSlot::around_call)>>
+      former_;
 };
 
 }  // namespace sconce::internal

@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Trains with //tools:train beside Lightning, a tuned PyTorch loop and a stock LibTorch loop.
 
-Needs Python with torch, torchvision and lightning. docs/speed.md gives the method. Exits 1 if a
-target is missed.
+Full-size models stand beside eager PyTorch alone, and whole jobs beside Transformers' Trainer. Needs
+Python with torch, torchvision, lightning, transformers, accelerate and peft. docs/speed.md gives the
+method. Exits 1 if a target is missed.
 """
 
 import argparse
@@ -17,7 +18,9 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
+import full_size
 import harness
+from full_rows import FULL_ROWS, JOBS
 from processes import Training, Worker, status_bytes
 from rows import ROWS, TUNED_ROWS, UNTUNED_ROWS, Row, Sources, in_bf16, sconce_config
 from serving import Message
@@ -142,7 +145,11 @@ def parse_flags(has_bf16: bool) -> argparse.Namespace:
     rows = [*TUNED_ROWS, *UNTUNED_ROWS, *(map(in_bf16, TUNED_ROWS) if has_bf16 else [])]
     parser = harness.common_parser(__doc__)
     add = parser.add_argument
-    add("--rows", type=names_among(ROWS), default=[row.name for row in rows], help=", ".join(ROWS))
+    known = [*FULL_ROWS, *JOBS, *ROWS]
+    usual = [*FULL_ROWS, *JOBS, *(row.name for row in rows)]
+    add("--rows", type=names_among(known), default=usual, help=", ".join(known))
+    add("--data", type=Path, default=Path(), help="the folder with banking77/ and gsm8k/")
+    add("--share", type=float, default=1, help="of a job's steps; below 1, nothing is scored")
     add("--peers", type=names_among(PEERS), default=PEERS, help=", ".join(PEERS))
     add("--seconds", type=float, default=0.8, help="the length of a peer's turn")
     add("--libtorch", type=Path, help="a built :libtorch_peer; unset, it is built")
@@ -150,7 +157,12 @@ def parse_flags(has_bf16: bool) -> argparse.Namespace:
     harness.add_fashion_flag(parser)
     add("--cache", type=Path, default=harness.ROOT / ".cache/inductor", help="torch.compile's")
     flags = parser.parse_args()
-    chosen = [ROWS[name] for name in flags.rows]
+    chosen = [ROWS[name] for name in flags.rows if name in ROWS]
+    if not 0.05 <= flags.share <= 1:
+        parser.error("--share must be from 0.05 to 1")
+    for name in JOBS.keys() & flags.rows:
+        if not (path := flags.data / name / f"train.{JOBS[name].suffix}").is_file():
+            parser.error(f"there is no {path}; set --data")
     if not 0 < flags.seconds < math.inf:
         parser.error("--seconds must be above 0")
     if any(row.data == "text" for row in chosen) and not flags.text.is_file():
@@ -176,11 +188,28 @@ def main() -> int:
             "has_bf16": has_bf16,
             "torch": comparison.torch_version,
             "rounds": flags.rounds,
+            "share": flags.share,
             "rows": {},
+            "full": {},
+            "jobs": {},
         }
         for name in flags.rows:
             start = time.perf_counter()
-            results["rows"][name] = comparison.measure(ROWS[name])
+            if name in FULL_ROWS:
+                results["full"][name] = full_size.measure_steps(
+                    name, flags.train, scratch, flags.rounds
+                )
+            elif name in JOBS:
+                results["jobs"][name] = full_size.measure_job(
+                    name,
+                    flags.train,
+                    flags.data.resolve() / name,
+                    scratch,
+                    flags.rounds,
+                    flags.share,
+                )
+            else:
+                results["rows"][name] = comparison.measure(ROWS[name])
             harness.save(flags.json, results)
             print(f"Measured {name} in {time.perf_counter() - start:.0f} s.", file=sys.stderr)
     return print_tables(results)

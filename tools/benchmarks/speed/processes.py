@@ -135,6 +135,9 @@ class Training(Child):
                 self.fail(f"it ended before step {step}")
             time.sleep(0.002)
 
+    def speeds(self) -> list[Message]:
+        return list(map(json.loads, (self._run_dir / "speed.jsonl").read_text().splitlines()))
+
     def finish(self) -> Message:
         """Waits for the end, and returns a turn's result, with more about the run."""
         _, status, usage = os.wait4(self.process.pid, 0)
@@ -150,6 +153,7 @@ class Training(Child):
             "steps": summary["step"],
             "seconds": summary["train_seconds"],
             "loss": summary["metrics"]["train/loss"],
+            "metrics": summary["metrics"],
             "parameters": int(announced[1]),
             "threads": int(announced[2]),
             # A child starts with its parent's peak, so only a higher one is its own.

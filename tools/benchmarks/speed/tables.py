@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from statistics import median
 
+from full_size import print_jobs, print_steps
 from harness import Verdicts, duration, print_table, ratios, spread, step_seconds
 from rows import ROWS, Row
 from serving import Message
@@ -94,6 +95,13 @@ def print_tables(results: Message) -> int:
     """Returns 1 if a target is missed, and else 0."""
     rows, verdict = results["rows"], Verdicts()
     print_setting(results)
+    if results["full"]:
+        print_steps(results["full"], verdict)
+    if results["jobs"]:
+        print(f"The jobs took {results['share']:.0%} of their steps.\n")
+        print_jobs(results["jobs"], verdict)
+    if not rows:
+        return verdict.exit_status
     peers = ["Lightning", "tuned PyTorch", "stock LibTorch"]
     over = [cell for peer in peers for cell in (f"Over {peer}", "Target")]
     print_table(
@@ -121,9 +129,10 @@ def main() -> int:
     parser.add_argument("files", type=Path, nargs="+", help="written by compare.py --json")
     results, *later = (json.loads(path.read_text()) for path in parser.parse_args().files)
     for other in later:
-        if any(other[key] != results[key] for key in ("processor", "torch", "rounds")):
-            parser.error("the files differ in their processor, PyTorch or rounds")
-        results["rows"] |= other["rows"]
+        if any(other[key] != results[key] for key in ("processor", "torch", "rounds", "share")):
+            parser.error("the files differ in their processor, PyTorch, rounds or share")
+        for kind in ("rows", "full", "jobs"):
+            results[kind] |= other[kind]
     return print_tables(results)
 
 
