@@ -165,7 +165,7 @@ TEST_F(CheckpointTest, ReadsNothingOutsideItsFolder) {
 }
 
 TEST_F(CheckpointTest, ANewerVersionIsNeitherReadNorReplaced) {
-  EditManifest(folder_, "\"version\": 1", "\"version\": 2");
+  EditManifest(folder_, "\"version\": 1", "\"version\": 3");
   for (const absl::Status& status :
        {ReadCheckpoint(files_, folder_).status(),
         VerifyCheckpoint(files_, folder_),

@@ -244,7 +244,7 @@ TEST_F(StoreTest, AFolderWithOnlyDamagedOnesDoesNotLookNew) {
 
 TEST_F(StoreTest, ANewerVersionIsNeitherSetAsideNorDeleted) {
   Save({1, 2});
-  EditManifest(store_.PathOf(2), "\"version\": 1", "\"version\": 2");
+  EditManifest(store_.PathOf(2), "\"version\": 1", "\"version\": 3");
   EXPECT_TRUE(absl::IsUnimplemented(store_.LoadNewest().status()));
   EXPECT_TRUE(absl::IsUnimplemented(store_.Best().status()));
   EXPECT_TRUE(absl::IsUnimplemented(SaveAndWait(store_, 2)));

@@ -8,7 +8,8 @@ namespace sconce {
 //
 // - Freed memory stays with the process, so that a step's large tensors do not
 //   come from the kernel page by page. Resident memory stays at its peak. The
-//   heap asks for transparent huge pages.
+//   heap asks for transparent huge pages, and tensors get an allocator that
+//   leaves fewer holes in it.
 // - Denormal numbers, which slow arithmetic many times over, become zero.
 void TuneProcessForTraining();
 

@@ -80,9 +80,9 @@ TEST(ManifestTest, EveryFlippedBitAndTruncationIsDamage) {
 
 TEST(ManifestTest, ANewerVersionIsNotDamageWhateverItsFields) {
   const auto info = ParseManifest(
-      SealManifest(R"({"format": "sconce-checkpoint", "version": 2,)"));
+      SealManifest(R"({"format": "sconce-checkpoint", "version": 3,)"));
   EXPECT_TRUE(absl::IsUnimplemented(info.status()));
-  EXPECT_THAT(info, FailsWith(HasSubstr("format version 2")));
+  EXPECT_THAT(info, FailsWith(HasSubstr("format version 3")));
 }
 
 TEST(ManifestTest, IgnoresUnknownFieldsHoweverDeep) {

@@ -22,6 +22,7 @@
 #include "sconce/modules/exported/network.h"
 #include "sconce/modules/exported/python_operators.h"
 #include "sconce/modules/find.h"
+#include "sconce/modules/kernels/mode.h"
 #include "sconce/modules/monitor.h"
 #include "sconce/modules/surgery.h"
 #include "sconce/modules/tree/frozen_batch_norms.h"
@@ -286,6 +287,32 @@ TEST(ExportedTest, TapsReachModulesByTheirPythonPaths) {
   EXPECT_THAT(seen, ElementsAre("features.0", "features.1", "features.2",
                                 "features", "drop", "head"));
   EXPECT_TRUE(logits[1].equal(StateDict(*model).at("head.bias")));
+}
+
+TEST(ExportedTest, ABatchNormDoesItsActivationUnlessItIsTapped) {
+  const TensorDict batch = DigitsBatch(5);
+  const auto run = [&](bool is_fast, const char* tapped) {
+    torch::manual_seed(1);
+    const auto model = OrThrow(Build(Fixture("digits")));
+    std::vector<at::Tensor> all;
+    std::string node;
+    const TapHandle tap = OrThrow(
+        Monitor(model.get())
+            .AddTap(tapped, {.on_result = [&](std::string_view, at::Tensor& x) {
+                      all.push_back(x.detach().flatten().clone());
+                      node = x.grad_fn()->name();
+                    }}));
+    const FastKernels kernels(is_fast);
+    model->ComputeLoss(batch, model->forward(batch)).value.backward();
+    for (const at::Tensor& parameter : model->parameters())
+      all.push_back(parameter.grad().flatten());
+    return std::pair(at::cat(all), node);
+  };
+  for (const char* const tapped : {"features.1", "features.2"})
+    EXPECT_TRUE(
+        run(true, tapped).first.allclose(run(false, tapped).first, 1e-4, 1e-5))
+        << tapped;
+  EXPECT_EQ(run(true, "features.2").second, "sconce::BatchNormBackward");
 }
 
 TEST(ExportedTest, AFrozenBatchNormKeepsItsStatistics) {

@@ -4,12 +4,15 @@
 #include <ATen/autocast_mode.h>
 #include <torch/nn/modules/batchnorm.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
+#include <optional>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "sconce/modules/kernels/epilogue.h"
 #include "sconce/modules/tree/running_module.h"
 
 namespace sconce::internal::exported {
@@ -47,6 +50,27 @@ void TakeOptions(const torch::nn::BatchNorm2dImpl& norm, Stack& stack) {
   stack[kEpsilon] = norm.options.eps();
 }
 
+using kernels::Epilogue;
+
+// Returns the activation that `next` is, if it alone sees this batch norm's
+// result.
+std::optional<Epilogue::Activation> ActivationAfter(const Node& node,
+                                                    const Node& next) {
+  const auto is_tapped = [](const ModuleCall& call) {
+    return call.tap_point != nullptr && !call.tap_point->idle();
+  };
+  if (node.target != "aten.batch_norm.default" || next.arguments.size() != 1 ||
+      node.results != std::vector{next.arguments[0].value} ||
+      std::ranges::count(next.dying, node.results[0]) == 0 ||
+      std::ranges::any_of(node.ended_calls, is_tapped))
+    return std::nullopt;
+  if (next.target == "aten.relu.default" || next.target == "aten.relu_.default")
+    return Epilogue::Activation::kRelu;
+  if (next.target == "aten.silu.default" || next.target == "aten.silu_.default")
+    return Epilogue::Activation::kSilu;
+  return std::nullopt;
+}
+
 class Frame {
  public:
   Frame(const Graph& graph, const Placement& placement)
@@ -56,6 +80,7 @@ class Frame {
     for (std::size_t i = 0; i < graph_.inputs.size(); ++i)
       Store(graph_.inputs[i], std::move(inputs.at(i)));
     Stack stack;
+    bool is_done = false;
     for (const Node& node : graph_.nodes) {
       stack.clear();
       for (const Argument& argument : node.arguments)
@@ -63,7 +88,8 @@ class Frame {
       try {
         const RunningModule running(
             node.module != nullptr ? node.module : RunningModule::current());
-        Call(node, stack);
+        // An activation that its batch norm has done passes its argument on.
+        is_done = !is_done && CallWithNext(node, stack);
         StoreResults(node, stack);
       } catch (c10::Error& error) {
         TORCH_RETHROW(error, "in ", node.target,
@@ -126,6 +152,17 @@ class Frame {
     TORCH_CHECK(count == node.results.size() || stack.empty(), "it gave ",
                 count, " results, where the example gave ",
                 node.results.size());
+  }
+
+  // Returns whether it has done the next node's work too.
+  bool CallWithNext(const Node& node, Stack& stack) const {
+    std::optional<Epilogue> epilogue;
+    if (&node != &graph_.nodes.back()) {
+      if (const auto activation = ActivationAfter(node, *(&node + 1)))
+        epilogue.emplace(*activation);
+    }
+    Call(node, stack);
+    return epilogue.has_value() && epilogue->is_done();
   }
 
   // Replaces the arguments in `stack` with the results.

@@ -1,16 +1,17 @@
-// Attention with no mask but the causal one, and with dropout only on packed
-// sequences.
+// Attention, with masks and dropout, and on packed sequences.
 
 #include <ATen/ATen.h>
 #include <ATen/ExpandUtils.h>
 #include <ATen/record_function.h>
 
 #include <cmath>
+#include <limits>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "sconce/modules/kernels/attention_problem.h"
+#include "sconce/modules/kernels/dropout_mask.h"
 #include "sconce/modules/kernels/node.h"
 #include "sconce/modules/kernels/packed_attention.h"
 #include "sconce/modules/kernels/replacement.h"
@@ -75,8 +76,25 @@ AttentionProblem ProblemOf(const at::Tensor& q, const at::Tensor& k,
                        scale.value_or(1 / std::sqrt(q.size(3))))}};
 }
 
-at::Tensor Attend(const AttentionProblem& problem, const at::Tensor& q,
+// Returns an additive copy, or nothing for a mask that ATen must have.
+at::Tensor MaskFor(const AttentionProblem& problem, const at::Tensor& mask) {
+  const std::vector<std::int64_t> shape = {
+      problem.samples, problem.heads, problem.form.queries, problem.form.keys};
+  if (problem.form.causal || NeedsGradient({&mask}) || mask.dim() < 2 ||
+      !at::is_expandable_to(mask.sizes(), shape))
+    return {};
+  if (IsPlain(mask)) return mask.detach().clone().expand(shape);
+  if (!IsPlain(mask, at::kBool)) return {};
+  return at::full(mask.sizes(), -std::numeric_limits<float>::infinity(),
+                  at::kFloat)
+      .masked_fill_(mask, 0)
+      .expand(shape);
+}
+
+at::Tensor Attend(AttentionProblem problem, double dropout, const at::Tensor& q,
                   const at::Tensor& k, const at::Tensor& v) {
+  problem.form.dropout = static_cast<float>(dropout);
+  if (dropout > 0) problem.form.seed = DrawSeed();
   at::Tensor result = NewHeads(q);
   const at::Tensor normalizers = problem.Forward(
       {HeadsOf(Read(q), q), HeadsOf(Read(k), k), HeadsOf(Read(v), v)},
@@ -93,15 +111,22 @@ std::optional<at::Tensor> Attention(const at::Tensor& q, const at::Tensor& k,
                                     const std::optional<at::Tensor>& mask,
                                     double dropout, bool causal,
                                     std::optional<double> scale, bool grouped) {
-  if (mask.has_value() || dropout != 0 || !IsPlain(q) || !IsPlain(k) ||
-      !IsPlain(v) || q.dim() != 4 || k.dim() != 4 || k.sizes() != v.sizes() ||
-      k.size(0) != q.size(0) || k.size(3) != q.size(3) ||
+  if (!(dropout >= 0 && static_cast<float>(dropout) < 1) || !IsPlain(q) ||
+      !IsPlain(k) || !IsPlain(v) || q.dim() != 4 || k.dim() != 4 ||
+      k.sizes() != v.sizes() || k.size(0) != q.size(0) ||
+      k.size(3) != q.size(3) ||
       (grouped ? q.size(1) % k.size(1) != 0 : q.size(1) != k.size(1))) {
     return std::nullopt;
   }
-  const AttentionProblem problem = ProblemOf(q, k, causal, scale);
-  if (!problem.Suits()) return std::nullopt;
-  return Attend(problem, q, k, v);
+  AttentionProblem problem = ProblemOf(q, k, causal, scale);
+  const std::int64_t weights = q.numel() / q.size(3) * k.size(2);
+  if (!problem.Suits() || (dropout > 0 && weights < kFewestToDrop))
+    return std::nullopt;
+  if (mask.has_value()) {
+    problem.mask = MaskFor(problem, *mask);
+    if (!problem.mask.defined()) return std::nullopt;
+  }
+  return Attend(std::move(problem), dropout, q, k, v);
 }
 const Replacement<at::_ops::scaled_dot_product_attention, Attention> kAttention;
 
@@ -117,10 +142,7 @@ std::optional<at::Tensor> PackedAttention(
   AttentionProblem problem = ProblemOf(q, k, options.causal, options.scale);
   problem.starts = options.starts;
   problem.samples = std::ssize(options.starts) - 1;
-  problem.form.dropout = static_cast<float>(options.dropout);
-  if (options.dropout > 0)
-    problem.form.seed = at::empty({}, at::kLong).random_().item<std::int64_t>();
-  return Attend(problem, q, k, v);
+  return Attend(std::move(problem), options.dropout, q, k, v);
 }
 
 }  // namespace sconce::internal::kernels

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "sconce/modules/kernels/dropout_mask.h"
 #include "sconce/modules/kernels/scratch.h"
 #include "sconce/modules/kernels/simd.h"
 #include "sconce/modules/kernels/vector_math.h"
@@ -108,23 +109,25 @@ struct Sight {
   std::int64_t query;
 };
 
-// Returns dropout's factors for one key and the vector of queries from `query`
-// on. They are a hash of their place, so that the backward pass needs no stored
-// mask.
-template <typename V>
-SCONCE_INLINE inline V Kept(const AttentionForm& form, std::int64_t key,
-                            std::int64_t query) {
-  using Bits = Vector<std::uint32_t, kLanes<V>>;
-  Bits bits =
-      __builtin_convertvector(LaneNumbers<V>(), Bits) +
-      static_cast<std::uint32_t>(key * form.queries + query + form.seed);
-  bits = (bits ^ (bits >> 16)) * 0x85ebca6bU +
-         static_cast<std::uint32_t>(form.seed >> 32);
-  bits = (bits ^ (bits >> 13)) * 0xc2b2ae35U;
-  bits = (bits ^ (bits >> 16)) * 0x9e3779b1U;
-  return bits >= static_cast<std::uint32_t>(form.dropout * 0x1p32)
-             ? V(1 / (1 - form.dropout))
-             : V(0.0f);
+// Returns what the scores must still be multiplied by.
+float Mask(const AttentionForm& form, const Block& block, float* scores) {
+  if (form.mask.data == nullptr) return form.scale;
+  Vectorized([=]<typename V>() SCONCE_INLINE {
+    for (std::int64_t key = 0; key < block.keys; ++key) {
+      const Matrix mask = form.mask.From(block.first, key);
+      float* const row = scores + key * block.stride;
+      if (mask.row_stride == 0) {
+        ForEachVector<V>(
+            block.queries, [&](std::int64_t j, auto part) SCONCE_INLINE {
+              part.Store(row + j, part.Load(row + j) * form.scale + *mask.data);
+            });
+        continue;
+      }
+      for (std::int64_t j = 0; j < block.queries; ++j)
+        row[j] = row[j] * form.scale + *mask.From(j, 0).data;
+    }
+  });
+  return 1;
 }
 
 // Applies dropout to a block's weights, or to their gradients.
@@ -135,8 +138,10 @@ void Drop(const AttentionForm& form, const Block& block, float* weights) {
       ForEachVector<V>(
           block.queries, [&](std::int64_t j, auto part) SCONCE_INLINE {
             float* const weight = weights + key * block.stride + j;
-            part.Store(weight,
-                       part.Load(weight) * Kept<V>(form, key, block.first + j));
+            part.Store(weight, part.Load(weight) *
+                                   DropoutFactors<V>(
+                                       form.dropout, form.seed,
+                                       key * form.queries + block.first + j));
           });
     }
   });
@@ -145,13 +150,14 @@ void Drop(const AttentionForm& form, const Block& block, float* weights) {
 // Turns scores into weights.
 void Softmax(const AttentionForm& form, const Block& block, float* scores,
              float* normalizers) {
+  const float scale = Mask(form, block, scores);
   Vectorized([=]<typename V>() SCONCE_INLINE {
     ForEachVector<V>(block.queries, [&](std::int64_t j,
                                         auto part) SCONCE_INLINE {
       const Sight<V> sight(form, block, block.first + j);
       const auto score = [&](std::int64_t key) SCONCE_INLINE {
-        return sight.Masked(
-            key, part.Load(scores + key * block.stride + j) * form.scale);
+        return sight.Masked(key,
+                            part.Load(scores + key * block.stride + j) * scale);
       };
       // Finite, so that a query whose scores are all -inf gets no weights.
       V largest = std::numeric_limits<float>::lowest();
@@ -180,6 +186,7 @@ void Softmax(const AttentionForm& form, const Block& block, float* scores,
 void DifferentiateSoftmax(const AttentionForm& form, const Block& block,
                           const float* normalizers, float* weights,
                           float* slopes) {
+  const float scale = Mask(form, block, weights);
   Vectorized([=]<typename V>() SCONCE_INLINE {
     ForEachVector<V>(block.queries, [&](std::int64_t j,
                                         auto part) SCONCE_INLINE {
@@ -191,8 +198,7 @@ void DifferentiateSoftmax(const AttentionForm& form, const Block& block,
         const std::int64_t at = key * block.stride + j;
         const V weight =
             ExpOfNonPositive(
-                sight.Masked(key, part.Load(weights + at) * form.scale) -
-                largest) *
+                sight.Masked(key, part.Load(weights + at) * scale) - largest) *
             share;
         mean += weight * part.Load(slopes + at);
         Store(weights + at, weight);
@@ -264,6 +270,11 @@ void AttendHead(const AttentionForm& form, const Head& head, OutputRows result,
     Drop(form, block, scores);
     MixKeys(form, block, scores, near.values, result);
   }
+}
+
+void WriteDropoutFactors(const AttentionForm& form, float* factors) {
+  std::fill_n(factors, form.keys * form.queries, 1.0f);
+  Drop(form, {0, form.queries, form.keys, form.queries, nullptr}, factors);
 }
 
 void DifferentiateHead(const AttentionForm& form, const Head& head,

@@ -20,6 +20,9 @@ struct AttentionForm {
   // The share of the weights to drop. Which they are follows from `seed`.
   float dropout = 0;
   std::uint64_t seed = 0;
+  // Unless its data is null, it is added to the scaled scores. It has a row for
+  // each query.
+  Matrix mask = {};
 };
 
 // Each has a row for a position, and `width` columns.
@@ -38,6 +41,9 @@ struct OutputRows {
 // softmax's denominators.
 void AttendHead(const AttentionForm& form, const Head& head, OutputRows result,
                 float* normalizers, Lookahead& lookahead);
+
+// Writes the factors that dropout gives the weights, with a row for each key.
+void WriteDropoutFactors(const AttentionForm& form, float* factors);
 
 struct HeadGradients {
   OutputRows queries;

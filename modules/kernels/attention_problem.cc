@@ -2,6 +2,8 @@
 
 #include <ATen/ATen.h>
 
+#include <optional>
+
 #include "sconce/modules/kernels/lookahead.h"
 #include "sconce/modules/kernels/parallel.h"
 #include "sconce/modules/kernels/replacement.h"
@@ -50,11 +52,16 @@ Place PlaceOf(const AttentionProblem& problem, std::int64_t number) {
               head / (problem.heads / problem.groups),
               number * 2 * problem.form.queries,
               problem.form};
+  at.form.seed += number * 0x9e3779b97f4a7c15;
+  if (const at::Tensor& mask = problem.mask; mask.defined()) {
+    at.form.mask = {
+        Read(mask) + sample * mask.stride(0) + head * mask.stride(1),
+        mask.stride(2), mask.stride(3)};
+  }
   if (problem.starts.empty()) return at;
   at.sample = 0;
   at.position = problem.starts[sample];
   at.form.queries = at.form.keys = problem.starts[sample + 1] - at.position;
-  at.form.seed += number * 0x9e3779b97f4a7c15;
   at.normalizers = 2 * (at.position * problem.heads + head * at.form.queries);
   return at;
 }
@@ -90,6 +97,31 @@ void Expect(const AttentionForm& form, const Head& head, Lookahead& lookahead) {
   lookahead.Add(head.queries, form.queries, form.width);
   lookahead.Add(head.keys, form.keys, form.width);
   lookahead.Add(head.values, form.keys, form.width);
+}
+
+// `in` has those samples, which are of one length.
+at::Tensor StockOf(const AttentionProblem& problem, Range samples,
+                   const std::vector<at::Tensor>& in) {
+  const AttentionForm& form = problem.form;
+  const std::int64_t heads = problem.heads;
+  std::optional<at::Tensor> mask;
+  if (problem.mask.defined()) mask = problem.mask;
+  if (form.dropout == 0) {
+    return at::scaled_dot_product_attention(in[0], in[1], in[2], mask, 0,
+                                            form.causal, form.scale,
+                                            problem.groups != heads);
+  }
+  const at::Tensor factors =
+      NewFloats({samples.size(), heads, in[1].size(2), in[0].size(2)});
+  for (std::int64_t i = 0; i < samples.size() * heads; ++i) {
+    WriteDropoutFactors(PlaceOf(problem, samples.begin * heads + i).form,
+                        Write(factors) + i * factors.stride(1));
+  }
+  const at::Tensor weights = std::get<1>(at::_scaled_dot_product_attention_math(
+      in[0], in[1], in[2], mask, 0, form.causal, {}, form.scale,
+      problem.groups != heads));
+  return (weights * factors.mT())
+      .matmul(in[2].repeat_interleave(heads / problem.groups, 1));
 }
 
 }  // namespace
@@ -142,19 +174,13 @@ void AttentionProblem::Backward(const Triple<const float>& in,
 }
 
 at::Tensor AttentionProblem::Stock(const std::vector<at::Tensor>& in) const {
-  TORCH_CHECK(form.dropout == 0,
-              "packed attention with dropout has no second derivative; set "
-              "trainer.stock_kernels");
-  const auto attend = [&](std::int64_t start, std::int64_t end) {
-    return at::scaled_dot_product_attention(
-        in[0].slice(2, start, end), in[1].slice(2, start, end),
-        in[2].slice(2, start, end), {}, 0, form.causal, form.scale,
-        groups != heads);
-  };
-  if (starts.empty()) return attend(0, std::max(form.queries, form.keys));
+  if (starts.empty()) return StockOf(*this, {0, samples}, in);
   std::vector<at::Tensor> parts(samples);
-  for (std::int64_t i = 0; i < samples; ++i)
-    parts[i] = attend(starts[i], starts[i + 1]);
+  for (std::int64_t i = 0; i < samples; ++i) {
+    std::vector<at::Tensor> own = in;
+    for (at::Tensor& one : own) one = one.slice(2, starts[i], starts[i + 1]);
+    parts[i] = StockOf(*this, {i, i + 1}, own);
+  }
   return at::cat(parts, 2);
 }
 

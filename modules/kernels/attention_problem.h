@@ -47,6 +47,9 @@ struct AttentionProblem {
   // and `form` has all of them.
   // NOLINTNEXTLINE(readability-redundant-member-init): it may be left out.
   std::vector<std::int64_t> starts = {};
+  // If defined, it is added to the scores, as [samples, heads, queries, keys].
+  // NOLINTNEXTLINE(readability-redundant-member-init): it may be left out.
+  at::Tensor mask = {};
 };
 
 }  // namespace sconce::internal::kernels

@@ -26,6 +26,23 @@ bool PackingPays(const Product& panel) {
          panel.depth * panel.b.row_stride > kSmallElements;
 }
 
+template <typename V>
+SCONCE_INLINE inline Matrix CopyOfTransposed(const Product& block) {
+  // An odd number of cache lines spreads the columns over all of a cache's
+  // sets.
+  const std::int64_t stride = (DivideUp(block.rows, kLine) | 1) * kLine;
+  thread_local Scratch scratch;
+  float* const copy = scratch.Floats(block.depth * stride);
+  for (std::int64_t k = 0; k < block.depth; ++k) {
+    const float* const from = block.a.From(0, k).data;
+    ForEachVector<V>(block.rows, [&](std::int64_t i, auto part) SCONCE_INLINE {
+      __builtin_prefetch(from + 4 * block.a.column_stride + i);
+      Store(copy + k * stride + i, part.Load(from + i));
+    });
+  }
+  return {copy, 1, stride};
+}
+
 // For a panel that ends within a vector, and whose b is padded.
 template <typename V, Terms kTerms>
 SCONCE_INLINE inline void MultiplyRaggedPanel(const Product& panel,
@@ -57,9 +74,12 @@ SCONCE_INLINE inline void MultiplyRaggedPanel(const Product& panel,
 template <typename V, Terms kTerms>
 SCONCE_INLINE inline void MultiplyBlock(const Product& block,
                                         Lookahead* lookahead) {
+  const bool copies =
+      EvictsItself(block.a) && block.columns >= 4 * kPanelWidth<V>;
   alignas(64) float packed[kPanelDepth<V> * kPanelWidth<V>];
   for (std::int64_t k = 0; k < block.depth; k += kPanelDepth<V>) {
-    const Product terms = TermsOf(block, k, kPanelDepth<V>);
+    Product terms = TermsOf(block, k, kPanelDepth<V>);
+    if (copies) terms.a = CopyOfTransposed<V>(terms);
     for (std::int64_t j = 0; j < block.columns; j += kPanelWidth<V>) {
       Product panel = PartOf(terms, {0, block.rows},
                              {j, std::min(j + kPanelWidth<V>, block.columns)});

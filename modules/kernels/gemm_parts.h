@@ -16,6 +16,14 @@ inline std::int64_t DivideUp(std::int64_t a, std::int64_t b) {
   return (a + b - 1) / b;
 }
 
+// Whether the columns of a transposed `a` fall into so few sets of the
+// second-level cache that one panel leaves nothing for the next. The caches of
+// processors with AVX-512 have more ways, and their panels fewer terms.
+inline bool EvictsItself(Matrix a) {
+  return a.row_stride == 1 && a.column_stride % 512 == 0 &&
+         ActiveInstructionSet() != InstructionSet::kAvx512;
+}
+
 SCONCE_INLINE inline Product PartOf(Product whole, Range rows, Range columns) {
   const std::int64_t offset = rows.begin * whole.c_stride + columns.begin;
   whole.rows = rows.size();

@@ -25,8 +25,10 @@ class Pieces {
   Pieces(const Product& shape, int tasks)
       : rows_(shape.rows),
         columns_(shape.columns),
+        // Each strip copies such an a again.
+        strip_width_(EvictsItself(shape.a) ? 256 : 64),
         bands_(BandsFor(shape, tasks)),
-        strips_(DivideUp(columns_, kStripWidth)),
+        strips_(DivideUp(columns_, strip_width_)),
         per_strip_(DivideUp(rows_, bands_ * kPieceRows)) {}
 
   std::int64_t count() const { return bands_ * strips_ * per_strip_; }
@@ -62,7 +64,6 @@ class Pieces {
   }
 
  private:
-  static constexpr std::int64_t kStripWidth = 64;
   static constexpr std::int64_t kTerms = 128;
   static constexpr std::int64_t kPieceRows = 8 * std::int64_t{kTileRows};
 
@@ -83,12 +84,13 @@ class Pieces {
   }
 
   Range ColumnsOf(std::int64_t strip) const {
-    const std::int64_t first = strip % strips_ * kStripWidth;
-    return {first, std::min(first + kStripWidth, columns_)};
+    const std::int64_t first = strip % strips_ * strip_width_;
+    return {first, std::min(first + strip_width_, columns_)};
   }
 
   std::int64_t rows_;
   std::int64_t columns_;
+  std::int64_t strip_width_;
   std::int64_t bands_;
   std::int64_t strips_;
   std::int64_t per_strip_;

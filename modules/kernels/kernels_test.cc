@@ -396,7 +396,87 @@ TEST_F(KernelsTest, PackedAttentionDropsTheSameWeightsBothWays) {
         const at::Tensor scores = in[0].matmul(in[1].mT()) / std::sqrt(37.0);
         return (scores.softmax(3) * kept / 0.75).matmul(in[2]);
       },
-      in, {.second_derivatives = false});
+      in);
+}
+
+TEST_F(KernelsTest, AttentionTakesMasksOfEveryShape) {
+  const Tensors in = {at::randn({3, 4, 70, 9}), at::randn({3, 2, 21, 9}),
+                      at::randn({3, 2, 21, 9})};
+  const at::Tensor blind = at::rand({70, 21}) < 0.7;
+  blind[5] = false;
+  for (const at::Tensor& mask :
+       {blind, at::rand({3, 1, 1, 21}) < 0.7, at::randn({3, 4, 21, 70}).mT(),
+        at::randn({1, 4, 70, 1})}) {
+    ExpectMatchesAten(
+        [&](const Tensors& in) {
+          return at::scaled_dot_product_attention(
+              in[0], in[1], in[2],
+              mask.is_floating_point() ? mask.to(in[0].dtype()) : mask, 0,
+              /*is_causal=*/false, 0.4, /*enable_gqa=*/true);
+        },
+        in, kOnce);
+  }
+}
+
+TEST_F(KernelsTest, AttentionDropsOtherWeightsInEachHeadUnderAMask) {
+  const at::Tensor real =
+      at::arange(19).lt(at::tensor({19, 12, 15}).view({3, 1, 1, 1}));
+  const auto attend = [&](const Tensors& in) {
+    at::manual_seed(5);
+    return at::scaled_dot_product_attention(in[0], in[1], in[2], real, 0.25);
+  };
+  const Tensors in = {at::randn({3, 2, 151, 19}), at::randn({3, 2, 19, 19}),
+                      at::randn({3, 2, 19, 19})};
+  const at::Tensor kept = [&] {
+    const FastKernels kernels;
+    return attend({in[0], in[1], at::eye(19).repeat({3, 2, 1, 1})}) != 0;
+  }();
+  EXPECT_FALSE(kept[0][0].equal(kept[0][1]));
+  ExpectMatchesAten(
+      [&](const Tensors& in) {
+        if (FastKernels::enabled()) return attend(in);
+        const at::Tensor scores = in[0].matmul(in[1].mT()) / std::sqrt(19.0);
+        return (scores.masked_fill(~real, -INFINITY).softmax(3) * kept / 0.75)
+            .matmul(in[2]);
+      },
+      in);
+}
+
+TEST_F(KernelsTest, DropoutDropsIndependentlyAndTheSameBothWays) {
+  const auto kept_with = [](int seed) {
+    const FastKernels kernels;
+    at::manual_seed(seed);
+    return at::dropout(at::ones({301, 257}), 0.3, /*train=*/true)
+        .ne(0)
+        .to(at::kDouble);
+  };
+  const at::Tensor kept = kept_with(5);
+  EXPECT_NEAR(kept.mean().item<double>(), 0.7, 0.01);
+  for (const at::Tensor& other :
+       {kept_with(6), kept.roll(1, 0), kept.roll(1, 1)})
+    EXPECT_NEAR((kept * other).mean().item<double>(), 0.49, 0.01);
+  ExpectMatchesAten(
+      [&](const Tensors& in) {
+        at::manual_seed(5);
+        return (FastKernels::enabled() ? at::dropout(in[0], 0.3, /*train=*/true)
+                                       : in[0] * kept / 0.7)
+            .sin();
+      },
+      {at::randn({301, 257})});
+}
+
+TEST_F(KernelsTest, AWeightsGradientMayHaveRowsThatEvictEachOther) {
+  ExpectMatchesAten([](const Tensors& in) { return at::linear(in[0], in[1]); },
+                    {at::randn({301, 77}), at::randn({512, 77})});
+}
+
+TEST_F(KernelsTest, SkipsOnlyLargeDrawsAndOnlyForAWhile) {
+  {
+    const SkipLargeDraws skip;
+    EXPECT_FALSE(torch::nn::Linear(256, 256)->weight.any().item<bool>());
+    EXPECT_TRUE(torch::nn::Linear(255, 256)->weight.any().item<bool>());
+  }
+  EXPECT_TRUE(torch::nn::Linear(256, 256)->weight.any().item<bool>());
 }
 
 // x, and then weight and bias of a norm and of two linear layers, which are
@@ -461,15 +541,15 @@ TEST_F(KernelsTest, ResultsDoNotDependOnHowThreadsShareTheWork) {
     EXPECT_TRUE(at::equal(run(threads), alone));
 }
 
-TEST_F(KernelsTest, AttentionPassesOnNanAndLeavesMasksToAten) {
+TEST_F(KernelsTest, AttentionPassesOnNanAndLeavesLearntMasksToAten) {
   const Tensors in = {at::randn({3, 2, 9, 4}), at::randn({3, 2, 9, 4}),
                       at::randn({3, 2, 9, 4})};
-  const at::Tensor mask = at::ones({9, 9}, at::kBool).triu();
   ExpectMatchesAten(
       [&](const Tensors& in) {
-        return at::scaled_dot_product_attention(in[0], in[1], in[2], mask);
+        return at::scaled_dot_product_attention(in[0], in[1], in[2], in[3]);
       },
-      in, {.replaced = false, .second_derivatives = false});
+      {in[0], in[1], in[2], at::randn({9, 9})},
+      {.replaced = false, .second_derivatives = false});
   const auto attend = [](const Tensors& in) {
     return at::scaled_dot_product_attention(in[0], in[1], in[2]);
   };

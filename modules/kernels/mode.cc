@@ -2,6 +2,8 @@
 
 #include <ATen/autocast_mode.h>
 #include <ATen/ops/instance_norm_ops.h>
+#include <ATen/ops/normal_ops.h>
+#include <ATen/ops/uniform_ops.h>
 #include <c10/core/impl/LocalDispatchKeySet.h>
 #include <torch/library.h>
 
@@ -15,11 +17,16 @@ namespace {
 
 // The dispatcher passes a kernel nothing but the operation's arguments.
 thread_local bool kernels_are_on = false;
+thread_local bool skips_draws = false;
 thread_local const BatchNormOverride* batch_norm_override = nullptr;
+
+constexpr c10::DispatchKeySet kBelow(c10::DispatchKeySet::FULL_AFTER,
+                                     kInterceptKey);
 
 void UpdateKey() {
   c10::impl::tls_set_dispatch_key_included(
-      kInterceptKey, kernels_are_on || batch_norm_override != nullptr);
+      kInterceptKey,
+      kernels_are_on || skips_draws || batch_norm_override != nullptr);
 }
 
 // Whatever turned on another key, such as a tracer, must see ATen's operations.
@@ -50,11 +57,17 @@ at::Tensor InstanceNorm(c10::DispatchKeySet keys, const at::Tensor& input,
       [outer = std::exchange(batch_norm_override, nullptr)] {
         batch_norm_override = outer;
       };
-  constexpr c10::DispatchKeySet kBelow(c10::DispatchKeySet::FULL_AFTER,
-                                       kInterceptKey);
   return at::_ops::instance_norm::redispatch(
       keys & kBelow, input, weight, bias, running_mean, running_variance,
       training, momentum, epsilon, cudnn);
+}
+
+template <typename Operation>
+at::Tensor& Draw(c10::DispatchKeySet keys, at::Tensor& self, double a, double b,
+                 std::optional<at::Generator> generator) {
+  if (skips_draws && self.numel() >= SkipLargeDraws::kFewestElements)
+    return self.zero_();
+  return Operation::redispatch(keys & kBelow, self, a, b, std::move(generator));
 }
 
 }  // namespace
@@ -65,6 +78,8 @@ TORCH_LIBRARY_IMPL(_, DeferredInit, library) {
 
 TORCH_LIBRARY_IMPL(aten, DeferredInit, library) {
   library.impl("instance_norm", TORCH_FN(InstanceNorm));
+  library.impl("normal_", TORCH_FN(Draw<at::_ops::normal_>));
+  library.impl("uniform_", TORCH_FN(Draw<at::_ops::uniform_>));
 }
 
 FastKernels::FastKernels(bool on) : was_on_(std::exchange(kernels_are_on, on)) {
@@ -87,6 +102,16 @@ bool FastKernels::enabled_but_for_bf16() {
       c10::impl::tls_local_dispatch_key_set();
   return IsOnAlone(keys) && Autocasts(keys) &&
          at::autocast::get_autocast_dtype(at::kCPU) == at::kBFloat16;
+}
+
+SkipLargeDraws::SkipLargeDraws() {
+  skips_draws = true;
+  UpdateKey();
+}
+
+SkipLargeDraws::~SkipLargeDraws() {
+  skips_draws = false;
+  UpdateKey();
 }
 
 const BatchNormOverride* BatchNormOverride::current() {

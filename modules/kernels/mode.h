@@ -7,6 +7,8 @@
 #include <ATen/core/Tensor.h>
 #include <c10/core/DispatchKey.h>
 
+#include <cstdint>
+
 namespace sconce::internal {
 
 // It comes before autograd and autocast, and LibTorch puts nothing on it.
@@ -32,6 +34,18 @@ class FastKernels {
 
  private:
   bool was_on_;
+};
+
+// While it lives, this thread's `normal_` and `uniform_` give large tensors
+// zeros and draw nothing, because a file is about to replace them.
+class SkipLargeDraws {
+ public:
+  static constexpr std::int64_t kFewestElements = 1 << 16;
+
+  SkipLargeDraws();
+  ~SkipLargeDraws();
+  SkipLargeDraws(const SkipLargeDraws&) = delete;
+  SkipLargeDraws& operator=(const SkipLargeDraws&) = delete;
 };
 
 // While it lives, it computes every batch norm that this thread trains.

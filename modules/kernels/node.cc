@@ -71,6 +71,10 @@ at::Tensor RoomLike(const at::Tensor& gradient) {
                                        at::kFloat);
 }
 
+std::uint64_t DrawSeed() {
+  return at::empty({}, at::kLong).random_().item<std::int64_t>();
+}
+
 bool NeedsGradient(Inputs inputs) {
   // The key is excluded within ATen's own kernels.
   return at::GradMode::is_enabled() &&

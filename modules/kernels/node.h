@@ -11,6 +11,7 @@
 #include <torch/csrc/autograd/saved_variable.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <initializer_list>
 #include <memory>
 #include <type_traits>
@@ -65,6 +66,9 @@ class KernelNode : public torch::autograd::Node {
 // Where Backward may write something laid out like its dense `gradient`: over
 // that, which is still in the cache, if nothing else holds it.
 at::Tensor RoomLike(const at::Tensor& gradient);
+
+// Draws one number from LibTorch's generator.
+std::uint64_t DrawSeed();
 
 // Whether autograd records an operation on these.
 bool NeedsGradient(Inputs inputs);

@@ -20,7 +20,7 @@ struct PackedAttentionOptions {
 // Attends within each of the sequences that lie end to end in [1, heads,
 // tokens, width]. Keys and values may have fewer heads. It returns nothing
 // where the kernels do not apply. Its dropout draws one number from LibTorch's
-// generator, and has no second derivative.
+// generator.
 std::optional<at::Tensor> PackedAttention(
     const at::Tensor& q, const at::Tensor& k, const at::Tensor& v,
     const PackedAttentionOptions& options);

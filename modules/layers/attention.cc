@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "sconce/modules/kernels/mode.h"
 #include "sconce/modules/kernels/packed_attention.h"
 #include "sconce/modules/kernels/rotation.h"
 #include "sconce/modules/layers/transformer_parts.h"
@@ -89,12 +90,17 @@ at::Tensor AttentionCore::Attend(const at::Tensor& queries,
   at::Tensor v = by_head(values, nullptr);
   const double dropout = is_training() ? dropout_ : 0;
   if (inputs.packing != nullptr) {
-    if (inputs.mask.seen != AttentionMask::Seen::kSome) {
+    if (inputs.mask.seen != AttentionMask::Seen::kSome &&
+        FastKernels::enabled() && q.is_cpu()) {
+      const auto each = [&](const at::Tensor& heads) {
+        return inputs.packing->Unshare(heads.transpose(1, 2)).transpose(1, 2);
+      };
       const auto packed = kernels::PackedAttention(
-          q, k, v,
+          each(q), each(k), each(v),
           {inputs.packing->starts(),
            inputs.mask.seen == AttentionMask::Seen::kEarlier, dropout, scale_});
-      if (packed.has_value()) return packed->transpose(1, 2).flatten(2);
+      if (packed.has_value())
+        return inputs.packing->Share(packed->transpose(1, 2).flatten(2));
     }
     for (at::Tensor* const heads : {&q, &k, &v})
       *heads = inputs.packing->Unpack(heads->transpose(1, 2)).transpose(1, 2);

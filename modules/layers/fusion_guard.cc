@@ -15,9 +15,15 @@ void FusionGuard::Remember(torch::nn::Module& module) {
 }
 
 bool FusionGuard::can_fuse() const {
+  return is_untouched() && std::ranges::none_of(parts_, [](const Part& part) {
+           return part.slot->adapter || part.slot->around_call;
+         });
+}
+
+bool FusionGuard::is_untouched() const {
   return std::ranges::all_of(parts_, [](const Part& part) {
-    return part.slot->tap_point->idle() && !part.slot->adapter &&
-           !part.slot->around_call && part.slot->module == part.original.lock();
+    return part.slot->tap_point->idle() &&
+           part.slot->module == part.original.lock();
   });
 }
 

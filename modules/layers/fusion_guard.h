@@ -20,6 +20,8 @@ class FusionGuard {
   // Whether none of them is tapped, adapted or checkpointed, and none has been
   // replaced.
   bool can_fuse() const;
+  // Whether none is tapped, and none has been replaced.
+  bool is_untouched() const;
 
  private:
   struct Part {

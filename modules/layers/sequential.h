@@ -2,8 +2,8 @@
 #define SCONCE_MODULES_LAYERS_SEQUENTIAL_H_
 
 #include <functional>
+#include <memory>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "sconce/modules/layer.h"
@@ -27,18 +27,16 @@ class Sequential : public Layer {
   }
 
   template <typename Holder>
-  void Append(std::string name, const Holder& module) {
-    calls_.emplace_back(AddChild(std::move(name), module));
+  void Append(const std::string& name, const Holder& module) {
+    calls_.emplace_back(AddChild(name, module));
+    slots_.push_back(records().slots.at(name));
   }
 
-  at::Tensor forward(const at::Tensor& input) override {
-    at::Tensor x = input;
-    for (const auto& call : calls_) x = call(x);
-    return x;
-  }
+  at::Tensor forward(const at::Tensor& input) override;
 
  private:
   std::vector<std::function<at::Tensor(const at::Tensor&)>> calls_;
+  std::vector<std::shared_ptr<const internal::ChildSlot>> slots_;
 };
 
 }  // namespace sconce

@@ -5,7 +5,9 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
 #include "sconce/base/context.h"
 #include "sconce/base/json_object.h"
@@ -13,6 +15,7 @@
 #include "sconce/checkpoint/formats/weights.h"
 #include "sconce/config/slot.h"
 #include "sconce/modules/find.h"
+#include "sconce/modules/kernels/mode.h"
 #include "sconce/modules/model.h"
 #include "sconce/modules/pretrained/families.h"
 #include "sconce/modules/pretrained/hub.h"
@@ -86,6 +89,19 @@ bool HasTiedOutput(const Path& folder) {
              OrThrow(shared).tensors.at("weight"));
 }
 
+// Gives the large tensors that a file lacked, such as a new head's, the values
+// of a model that is built with all its draws.
+void DrawMissed(const std::vector<std::string>& missed, Model& model,
+                absl::FunctionRef<std::shared_ptr<Model>()> build) {
+  const TensorDict own = StateDict(model);
+  TensorDict drawn;
+  for (const std::string& name : missed) {
+    if (own.at(name).numel() < SkipLargeDraws::kFewestElements) continue;
+    if (drawn.empty()) drawn = StateDict(*build());
+    own.at(name).detach().copy_(drawn.at(name).detach());
+  }
+}
+
 class Pretrained : public ModelSource {
  public:
   using Config = PretrainedConfig;
@@ -132,16 +148,20 @@ class Pretrained : public ModelSource {
     if (SkipWeights::active()) return Create(slot, data);
     const Path folder = Folder();
     TensorFile file = OrThrow(ReadWeights(Find(FetchWeights)));
-    std::shared_ptr<Model> model = Create(slot, data);
+    std::shared_ptr<Model> model = [&] {
+      const SkipLargeDraws skip;
+      return Create(slot, data);
+    }();
     const PublishedLayout layout =
         dynamic_cast<PublishedWeights&>(*model).published_layout();
     OrThrow(CheckPublishedSettings(folder, layout));
     const PublishedFolder published = DescribePublished(folder);
     if (published.has_head && !HeadFits(published, data))
       file.tensors = WithoutLastHead(file.tensors, StateDict(*model), layout);
-    OrThrow(
-        WithContext(LoadWeightsFrom(*model, file, Strictness::kStrict).status(),
-                    folder.string()));
+    const auto report = LoadWeightsFrom(*model, file, Strictness::kStrict);
+    OrThrow(WithContext(report.status(), folder.string()));
+    file = {};
+    DrawMissed(report->missed, *model, [&] { return Create(slot, data); });
     return model;
   }
 

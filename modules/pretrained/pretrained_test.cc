@@ -71,7 +71,11 @@ TEST_F(PretrainedTest, EachArchitectureGivesTransformersLogits) {
 TEST_F(PretrainedTest, APackedBatchHasThePaddedOnesLossAndGradients) {
   const at::Tensor next = batch.at("input").roll(-1, 1).masked_fill(
       batch.at("attention_mask") == 0, -100);
+  // Both samples start with one prompt, which a causal model computes once.
   next.slice(1, 0, 2).fill_(-100);
+  batch.at("input")[1].slice(0, 0, 3).copy_(
+      batch.at("input")[0].slice(0, 0, 3));
+  ASSERT_TRUE(batch.at("attention_mask").slice(1, 0, 2).all().item<bool>());
   const DataSpec classes = {.num_classes = 3};
   const std::vector<std::tuple<const char*, DataSpec, at::Tensor>> cases = {
       {"Qwen3ForCausalLM", {}, next},
@@ -188,6 +192,15 @@ TEST_F(PretrainedTest, AHeadForOtherClassesStartsFresh) {
   };
   EXPECT_TRUE(keeps_head({"maybe", "yes"}));
   EXPECT_FALSE(keeps_head({"cat", "dog", "yak"}));
+}
+
+TEST_F(PretrainedTest, ALargeNewHeadIsStillDrawn) {
+  const auto model = OrThrow(Build(kFixtures / "RobertaForMaskedLM", "",
+                                   DataSpec{.num_classes = 1 << 14}));
+  const at::Tensor head =
+      model->named_parameters()["classifier.out_proj.weight"];
+  ASSERT_GE(head.numel(), internal::SkipLargeDraws::kFewestElements);
+  EXPECT_NEAR(head.std().item<double>(), 0.02, 0.001);
 }
 
 TEST_F(PretrainedTest, GenerationStopsAndSamplesWithinTopP) {

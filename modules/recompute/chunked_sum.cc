@@ -15,6 +15,13 @@ namespace {
 
 using Tensors = Subgraph::Tensors;
 
+// Autograd may give one tensor to several edges.
+bool IsOwn(const at::Tensor& gradient) {
+  return gradient.use_count() == 1 && !gradient.is_sparse() &&
+         gradient.storage().use_count() == 1 &&
+         gradient.is_non_overlapping_and_dense();
+}
+
 struct ChunkedSumBackward : torch::autograd::Node {
   std::string name() const override { return "sconce::ChunkedSumBackward"; }
 
@@ -24,11 +31,8 @@ struct ChunkedSumBackward : torch::autograd::Node {
     Tensors scaled = std::exchange(gradients, {});
     for (at::Tensor& gradient : scaled) {
       if (!gradient.defined()) continue;
-      // Autograd may give one tensor to several edges.
-      const bool is_own = gradient.use_count() == 1 && !gradient.is_sparse() &&
-                          gradient.storage().use_count() == 1 &&
-                          gradient.is_non_overlapping_and_dense();
-      gradient = is_own ? gradient.mul_(given[0]) : gradient * given[0];
+      gradient =
+          IsOwn(gradient) ? gradient.mul_(given[0]) : gradient * given[0];
     }
     return scaled;
   }
@@ -60,7 +64,8 @@ at::Tensor ChunkedSum(std::size_t count,
       if (const auto found = std::ranges::find(all, exits[j]);
           found != all.end()) {
         at::Tensor& total = totals[found - all.begin()];
-        total = total + std::exchange(gradients[j], {});
+        const at::Tensor more = std::exchange(gradients[j], {});
+        total = IsOwn(total) ? total.add_(more) : total + more;
       } else {
         all.push_back(exits[j]);
         totals.push_back(std::move(gradients[j]));

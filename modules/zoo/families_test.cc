@@ -11,6 +11,7 @@
 #include "sconce/modules/custom_prediction.h"
 #include "sconce/modules/device/autocast.h"
 #include "sconce/modules/find.h"
+#include "sconce/modules/kernels/mode.h"
 #include "sconce/modules/layers/stochastic_depth.h"
 #include "sconce/modules/model.h"
 #include "sconce/modules/monitor.h"
@@ -115,6 +116,57 @@ TEST_F(FamiliesTest, ImageBlocksCanBeTappedAndStayChannelsLast) {
     Logits(*model, {{"input", at::randn({2, 3, 16, 16})}});
     EXPECT_GE(strides.size(), 2);
     EXPECT_THAT(strides, Each(1)) << blocks[i];
+  }
+}
+
+// Taps must see what the layers give by themselves, and all tokens.
+TEST_F(FamiliesTest, FusedOrSparedWorkChangesNeitherGradientsNorTaps) {
+  const TensorDict images = {{"input", at::randn({4, 3, 16, 16})},
+                             {"target", at::arange(4)}};
+  const TensorDict tokens = {
+      {"input", at::randint(11, {4, 9}, at::kLong)},
+      {"attention_mask", at::arange(9).lt(at::arange(6, 10).unsqueeze(1))},
+      {"target", at::arange(4)}};
+  const std::string bert =
+      "[sconce.bert] { layers: 2 width: 8 heads: 2 dropout: 0 head: "
+      "SEQUENCE_CLASSIFICATION ";
+  const std::pair<std::string, const char*> cases[] = {
+      {"[sconce.resnet] { width: 4 layers: [2, 1] bottleneck: true }",
+       "layer1.1.bn3"},
+      {"[sconce.efficientnet] { stages { channels: 8 layers: 2 } }",
+       "features.0.1"},
+      {"[sconce.vit] { layers: 2 width: 8 heads: 2 patch_size: 4 }",
+       "vit.encoder"},
+      {bert + "pack: true }", "bert.encoder.layer.1"},
+      {bert + "pack: false }", "bert.encoder"}};
+  for (const auto& [config, path] : cases) {
+    const bool is_text = config.starts_with(bert);
+    const auto run = [&, text = config, tapped = path](bool is_fast,
+                                                       bool taps) {
+      torch::manual_seed(1);
+      const auto model =
+          OrThrow(TryMake(text, is_text ? DataSpec{.input_shape = {9},
+                                                   .num_classes = 5,
+                                                   .vocabulary_size = 11}
+                                        : Images()));
+      std::vector<at::Tensor> all;
+      TapHandle tap;
+      if (taps)
+        tap = OrThrow(Monitor(model.get())
+                          .AddTap(tapped, {.on_result = [&](std::string_view,
+                                                            at::Tensor& x) {
+                                    all.push_back(x.detach().flatten().clone());
+                                  }}));
+      const internal::FastKernels kernels(is_fast);
+      const TensorDict& batch = is_text ? tokens : images;
+      model->ComputeLoss(batch, model->forward(batch)).value.backward();
+      for (const at::Tensor& parameter : model->parameters())
+        all.push_back(parameter.grad().flatten());
+      return at::cat(all);
+    };
+    for (const bool taps : {false, true})
+      EXPECT_TRUE(run(true, taps).allclose(run(false, taps), 1e-3, 1e-4))
+          << config << taps;
   }
 }
 

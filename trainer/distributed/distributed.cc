@@ -32,10 +32,11 @@ RankPlace& Place() {
 int NodeRank(const TrainerConfig& config) {
   if (config.num_nodes() <= 1) return 0;
   for (const char* const name : {"NODE_RANK", "MASTER_ADDR", "MASTER_PORT"}) {
-    TORCH_CHECK(std::getenv(name) != nullptr, "trainer.num_nodes is ",
-                config.num_nodes(),
-                ", which needs torchrun or SLURM, or NODE_RANK, MASTER_ADDR "
-                "and MASTER_PORT on each machine");
+    TORCH_CHECK(
+        std::getenv(name) != nullptr, "trainer.num_nodes is ",
+        config.num_nodes(),
+        ", which needs torchrun, SLURM or mpirun, or NODE_RANK, MASTER_ADDR "
+        "and MASTER_PORT on each machine");
   }
   const int node = internal::NumberInEnvironment("NODE_RANK");
   TORCH_CHECK(node < config.num_nodes(), "NODE_RANK is ", node,

@@ -1,15 +1,15 @@
 #include "sconce/trainer/setup/memory_budget.h"
 
 #include <c10/core/CPUAllocator.h>
-#include <c10/core/impl/alloc_cpu.h>
-#include <malloc.h>
 
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <fstream>
 #include <limits>
+#include <mutex>
 #include <string>
+#include <unordered_map>
 
 #include "sconce/base/cgroup.h"
 
@@ -22,21 +22,24 @@ std::atomic<std::int64_t> bytes_in_use = 0;
 std::atomic<std::int64_t> most_bytes = kNoLimit;
 std::atomic<std::int64_t> refusals = 0;
 
-std::int64_t SizeOf(void* data) {
-  return static_cast<std::int64_t>(malloc_usable_size(data));
-}
-
 // Its blocks are those of the usual allocator, since oneDNN frees through
 // whichever is current.
 class CountingAllocator : public c10::Allocator {
  public:
+  // It is never destroyed, since tensors keep a pointer to their allocator.
+  static CountingAllocator& Get() {
+    static auto* const kAllocator = new CountingAllocator();
+    return *kAllocator;
+  }
+
   c10::DataPtr allocate(std::size_t bytes) override {
     if (bytes_in_use + static_cast<std::int64_t>(bytes) > most_bytes) {
       ++refusals;
       C10_THROW_ERROR(OutOfMemoryError, "the memory budget is used up");
     }
-    void* const data = c10::alloc_cpu(bytes);
-    bytes_in_use += SizeOf(data);
+    void* const data = usual_->raw_allocate(bytes);
+    const std::scoped_lock lock(mutex_);
+    bytes_in_use += sizes_[data] = static_cast<std::int64_t>(bytes);
     return {data, data, &Free, at::kCPU};
   }
 
@@ -48,9 +51,15 @@ class CountingAllocator : public c10::Allocator {
 
  private:
   static void Free(void* data) {
-    bytes_in_use -= SizeOf(data);
-    c10::free_cpu(data);
+    const std::scoped_lock lock(Get().mutex_);
+    if (const auto size = Get().sizes_.extract(data))
+      bytes_in_use -= size.mapped();
+    Get().usual_->raw_deallocate(data);
   }
+
+  c10::Allocator* usual_ = c10::GetCPUAllocator();
+  std::mutex mutex_;
+  std::unordered_map<void*, std::int64_t> sizes_;
 };
 
 }  // namespace
@@ -66,10 +75,8 @@ std::int64_t FreeMemory() {
 
 MemoryBudget::MemoryBudget(std::int64_t bytes)
     : former_(c10::GetCPUAllocator()), former_refusals_(refusals) {
-  // Never destroyed: tensors keep a pointer to their allocator.
-  static auto* const kAllocator = new CountingAllocator();
   most_bytes = bytes_in_use + bytes;
-  c10::SetCPUAllocator(kAllocator);
+  c10::SetCPUAllocator(&CountingAllocator::Get());
 }
 
 bool MemoryBudget::exceeded() const { return refusals > former_refusals_; }

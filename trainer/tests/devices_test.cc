@@ -7,7 +7,7 @@
 
 #include "sconce/base/status.h"
 #include "sconce/trainer/device/gpus.h"
-#include "sconce/trainer/distributed/data_parallel.h"
+#include "sconce/trainer/distributed/join_ranks.h"
 #include "sconce/trainer/testing/fake_gpu.h"
 #include "sconce/trainer/testing/ranks.h"
 

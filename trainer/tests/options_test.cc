@@ -351,7 +351,7 @@ TEST(OptionsTest, RefusesWhatCanNeverWork) {
   ExpectRefused({"trainer.ipus=8"}, "no IPU back end");
   ExpectRefused({"trainer.accelerator=gpu"}, "no GPU");
   ExpectRefused({"trainer.num_nodes=2"}, "this is one process");
-  ExpectRefused({"trainer.strategy=fsdp"}, "strategy must be");
+  ExpectRefused({"trainer.strategy=deepspeed"}, "strategy must be");
 }
 
 TEST(OptionsTest, RefusesContradictions) {

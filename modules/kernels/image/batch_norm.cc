@@ -10,218 +10,139 @@
 #include <string>
 #include <vector>
 
+#include "sconce/modules/kernels/epilogue.h"
+#include "sconce/modules/kernels/image/batch_norm_rows.h"
 #include "sconce/modules/kernels/image/tensors.h"
 #include "sconce/modules/kernels/node.h"
-#include "sconce/modules/kernels/parallel.h"
 #include "sconce/modules/kernels/replacement.h"
-#include "sconce/modules/kernels/rows.h"
-#include "sconce/modules/kernels/simd.h"
 
 namespace sconce::internal::kernels {
 namespace {
 
-// Rows are summed in groups, which stay in the first-level cache.
-constexpr std::int64_t kGroup = 16;
-
-// The tensor as a matrix with a column for each channel, and its tasks.
-struct Shape {
-  explicit Shape(const at::Tensor& x)
-      : channels(x.size(1)),
-        rows(x.numel() / channels),
-        tasks(TasksFor(rows, RowsPerThread(channels))) {}
-
-  Range Share(int task) const { return ShareOf(rows, task, tasks); }
-
-  std::int64_t channels;
-  std::int64_t rows;
-  int tasks;
-};
-
 at::Tensor AsRows(const at::Tensor& x) {
-  return x.dim() == 4 ? DenseImages(x) : Dense(x);
+  return !x.defined() || x.dim() == 4 ? DenseImages(x) : Dense(x);
 }
 
 at::Tensor NewLike(const at::Tensor& x) {
   return x.dim() == 4 ? NewImages(x.sizes()) : NewFloats(x.sizes());
 }
 
-// Writes each channel's mean, and after those its sum of squared deviations.
-// Groups merge by Chan's formula, which loses nothing to a large mean.
-void FindMoments(const float* x, Range rows, std::int64_t channels,
-                 float* moments) {
-  Vectorized([=]<typename V>() SCONCE_INLINE {
-    for (std::int64_t first = rows.begin; first < rows.end; first += kGroup) {
-      const std::int64_t count = std::min(kGroup, rows.end - first);
-      const float before = first - rows.begin;
-      const float share = count / (before + count);
-      const float* const group = x + first * channels;
-      ForEachVector<V>(channels, [&](std::int64_t j, auto part) SCONCE_INLINE {
-        V mean = 0.0f;
-        for (std::int64_t i = 0; i < count; ++i)
-          mean += part.Load(group + i * channels + j);
-        mean /= static_cast<float>(count);
-        V squares = 0.0f;
-        for (std::int64_t i = 0; i < count; ++i) {
-          const V deviation = part.Load(group + i * channels + j) - mean;
-          squares += deviation * deviation;
-        }
-        const V former = part.Load(moments + j);
-        const V shift = mean - former;
-        part.Store(moments + j, former + share * shift);
-        part.Store(moments + channels + j,
-                   part.Load(moments + channels + j) + squares +
-                       shift * (before * share) * shift);
-      });
-    }
-  });
+ChannelRows RowsOf(const at::Tensor& dense) {
+  return {Read(dense), dense.numel() / dense.size(1), dense.size(1)};
 }
 
-// Adds each channel's sum of the gradient, and after those that of the gradient
-// times the deviation.
-void SumGradient(const float* gradient, const float* x, const float* means,
-                 Range rows, std::int64_t channels, float* sums) {
-  Vectorized([=]<typename V>() SCONCE_INLINE {
-    for (std::int64_t first = rows.begin; first < rows.end; first += kGroup) {
-      const std::int64_t end = std::min(first + kGroup, rows.end);
-      ForEachVector<V>(channels, [&](std::int64_t j, auto part) SCONCE_INLINE {
-        const V mean = part.Load(means + j);
-        V sum = 0.0f;
-        V dot = 0.0f;
-        for (std::int64_t i = first; i < end; ++i) {
-          const V value = part.Load(gradient + i * channels + j);
-          sum += value;
-          dot += value * (part.Load(x + i * channels + j) - mean);
-        }
-        part.Store(sums + j, part.Load(sums + j) + sum);
-        part.Store(sums + channels + j, part.Load(sums + channels + j) + dot);
-      });
-    }
-  });
-}
-
-// (x - mean) * slope + shift + gradient * gain, with those four by channel.
-struct Combination {
-  explicit Combination(std::int64_t channels)
-      : slopes(channels), shifts(channels), gains(channels) {}
-
-  // `gradient` may be null.
-  void Apply(const Shape& shape, const float* x, const float* means,
-             const float* gradient, float* result) const {
-    RunTasks(shape.tasks, [&](int task) {
-      Vectorized([=, rows = shape.Share(task), channels = shape.channels,
-                  slope = slopes.data(), shift = shifts.data(),
-                  gain = gains.data()]<typename V>() SCONCE_INLINE {
-        for (std::int64_t i = rows.begin; i < rows.end; ++i) {
-          ForEachVector<V>(
-              channels, [&](std::int64_t j, auto part) SCONCE_INLINE {
-                const std::int64_t place = i * channels + j;
-                V value = (part.Load(x + place) - part.Load(means + j)) *
-                              part.Load(slope + j) +
-                          part.Load(shift + j);
-                if (gradient != nullptr)
-                  value += part.Load(gradient + place) * part.Load(gain + j);
-                part.Store(result + place, value);
-              });
-        }
-      });
-    });
-  }
-
-  std::vector<float> slopes;
-  std::vector<float> shifts;
-  std::vector<float> gains;
+// The rows of the statistics that are saved.
+enum : std::uint8_t {
+  kMeans,
+  kInverseDeviations,
+  kSlopes,
+  kShifts,
+  kStatisticsRows
 };
+
+Line LineOf(const at::Tensor& statistics) {
+  const auto row = [&](int i) {
+    return Read(statistics) + i * statistics.size(1);
+  };
+  return {row(kMeans), row(kSlopes), row(kShifts)};
+}
 
 class BatchNormBackward : public KernelNode {
  public:
-  // The inputs, and what is saved: the means, then the inverse deviations.
-  enum : std::uint8_t { kInput = 0, kWeight = 1, kBias = 2, kStatistics = 2 };
+  // The inputs, and what is saved. The bias is saved only for SiLU, and the
+  // result only for ReLU with a residual.
+  enum : std::uint8_t {
+    kInput,
+    kWeight,
+    kBias,
+    kResidual,
+    kStatistics = 3,
+    kResult
+  };
 
-  explicit BatchNormBackward(double eps) : eps_(eps) {}
-
+  BatchNormBackward(double eps, Activation activation)
+      : eps_(eps), activation_(activation) {}
   std::string name() const override { return "sconce::BatchNormBackward"; }
 
  private:
   Tensors Backward(const at::Tensor& given) override {
-    const at::Tensor gradient = AsRows(given);
     const at::Tensor x = AsRows(Saved(kInput));
-    const at::Tensor weight = Saved(kWeight);
     const at::Tensor statistics = Saved(kStatistics);
-    const float* const means = Read(statistics);
-    const Shape shape(x);
-    const std::int64_t channels = shape.channels;
-    std::vector<float> sums(shape.tasks * 2 * channels);
-    RunTasks(shape.tasks, [&](int task) {
-      std::vector<float> own(2 * channels);
-      SumGradient(Read(gradient), Read(x), means, shape.Share(task), channels,
-                  own.data());
-      std::ranges::copy(own, sums.begin() + task * 2 * channels);
-    });
-    Tensors gradients = {{}, NewFloats({channels}), NewFloats({channels})};
+    const ChannelRows all = RowsOf(x);
+    const Line line = LineOf(statistics);
+    const bool is_dense = given.strides() == x.strides();
+    // It ends as the input's gradient, unless the residual takes it before.
+    const at::Tensor room =
+        is_dense ? RoomLike(given) : NewLike(x).copy_(given);
+    const at::Tensor& outer = is_dense ? given : room;
+    const at::Tensor& inner = activation_ == Activation::kNone ? outer : room;
+    const std::vector<GradientSums> sums =
+        all.SumGradient(Read(outer), line, activation_,
+                        Read(AsRows(Saved(kResult))), Write(room));
+
+    Tensors gradients = {
+        {}, NewFloats({all.channels}), NewFloats({all.channels}), {}};
     float* const of_weight = Write(gradients[kWeight]);
     float* const of_bias = Write(gradients[kBias]);
-    const float* const weights = Read(weight);
-    Combination combination(channels);
-    for (std::int64_t j = 0; j < channels; ++j) {
-      double sum = 0;
-      double dot = 0;
-      for (int task = 0; task < shape.tasks; ++task) {
-        sum += sums[task * 2 * channels + j];
-        dot += sums[(task * 2 + 1) * channels + j];
-      }
-      const double inverse = means[channels + j];
-      const double gain = weights == nullptr ? inverse : inverse * weights[j];
-      of_weight[j] = dot * inverse;
-      of_bias[j] = sum;
-      combination.gains[j] = gain;
-      combination.slopes[j] = -gain * dot * inverse * inverse / shape.rows;
-      combination.shifts[j] = -gain * sum / shape.rows;
+    std::vector<float> slopes(all.channels);
+    std::vector<float> shifts(all.channels);
+    for (std::int64_t j = 0; j < all.channels; ++j) {
+      const double inverse = line.means[kInverseDeviations * all.channels + j];
+      of_weight[j] = sums[j].dot * inverse;
+      of_bias[j] = sums[j].sum;
+      slopes[j] = -line.slopes[j] * sums[j].dot * inverse * inverse / all.rows;
+      shifts[j] = -line.slopes[j] * sums[j].sum / all.rows;
     }
+    if (Wants(kResidual)) gradients[kResidual] = inner;
     if (Wants(kInput)) {
-      gradients[kInput] = NewLike(x);
-      combination.Apply(shape, Read(x), means, Read(gradient),
-                        Write(gradients[kInput]));
+      gradients[kInput] = Wants(kResidual) ? NewLike(x) : room;
+      all.InputGradient({line.means, slopes.data(), shifts.data()}, Read(inner),
+                        line.slopes, Write(gradients[kInput]));
     }
     return gradients;
   }
 
-  Tensors StockBackward(const at::Tensor& gradient) override {
+  Tensors StockBackward(const at::Tensor& outer) override {
     const at::Tensor statistics = Saved(kStatistics);
+    const at::Tensor inner = StockThroughActivation(outer, statistics);
     auto [input, weight, bias] = at::native_batch_norm_backward(
-        gradient, Saved(kInput), Saved(kWeight), {}, {}, statistics[0],
-        statistics[1],
+        inner, Saved(kInput), Saved(kWeight), {}, {}, statistics[kMeans],
+        statistics[kInverseDeviations],
         /*train=*/true, eps_, {Wants(kInput), Wants(kWeight), Wants(kBias)});
-    return {input, weight, bias};
+    return {input, weight, bias, inner};
+  }
+
+  at::Tensor StockThroughActivation(const at::Tensor& gradient,
+                                    const at::Tensor& statistics) {
+    if (activation_ == Activation::kNone) return gradient;
+    if (activation_ == Activation::kSilu) {
+      const at::Tensor z =
+          at::batch_norm(Saved(kInput), Saved(kWeight), Saved(kBias), {}, {},
+                         /*training=*/true, 0, eps_, /*cudnn_enabled=*/false);
+      const at::Tensor share = z.sigmoid();
+      return gradient * share * (1 + z * (1 - share));
+    }
+    at::Tensor result = Saved(kResult);
+    if (!result.defined()) {
+      const at::Tensor x = AsRows(Saved(kInput));
+      result = NewLike(x);
+      RowsOf(x).Normalize(LineOf(statistics), nullptr, activation_,
+                          Write(result));
+    }
+    return at::threshold_backward(gradient, result.detach(), 0);
   }
 
   double eps_;
+  Activation activation_;
 };
 
-struct Moments {
-  double mean = 0;
-  // Of the deviations.
-  double squares = 0;
-};
-
-std::vector<Moments> MomentsOf(const float* x, const Shape& shape) {
-  const std::int64_t channels = shape.channels;
-  std::vector<std::vector<float>> parts(shape.tasks);
-  RunTasks(shape.tasks, [&](int task) {
-    parts[task].resize(2 * channels);
-    FindMoments(x, shape.Share(task), channels, parts[task].data());
-  });
-  std::vector<Moments> all(channels);
-  for (int task = 0; task < shape.tasks; ++task) {
-    const Range rows = shape.Share(task);
-    const double share = static_cast<double>(rows.size()) / rows.end;
-    for (std::int64_t j = 0; j < channels; ++j) {
-      const double shift = parts[task][j] - all[j].mean;
-      all[j].mean += share * shift;
-      all[j].squares +=
-          parts[task][channels + j] + shift * shift * rows.begin * share;
-    }
-  }
-  return all;
+// Returns the epilogue that asks, if the kernel can do it.
+const Epilogue* EpilogueFor(const at::Tensor& x) {
+  const Epilogue* const epilogue = Epilogue::Take();
+  if (epilogue == nullptr || !epilogue->residual().defined()) return epilogue;
+  const at::Tensor& residual = epilogue->residual();
+  return IsPlain(residual) && residual.sizes() == x.sizes() ? epilogue
+                                                            : nullptr;
 }
 
 bool Takes(const at::Tensor& x,
@@ -254,34 +175,48 @@ std::optional<at::Tensor> BatchNorm(
     return std::nullopt;
   }
   const at::Tensor input = AsRows(x);
-  const Shape shape(x);
-  const std::vector<Moments> moments = MomentsOf(Read(input), shape);
-  const at::Tensor statistics = NewFloats({2, shape.channels});
+  const ChannelRows all = RowsOf(input);
+  const std::int64_t channels = all.channels;
+  const std::vector<Moments> moments = all.FindMoments();
+  const at::Tensor statistics = NewFloats({kStatisticsRows, channels});
   float* const kept = Write(statistics);
   float* const running_mean = Write(means);
   float* const running_variance = Write(variances);
   const float* const weights = Read(weight);
-  Combination combination(shape.channels);
-  if (bias.defined())
-    std::copy_n(Read(bias), shape.channels, combination.shifts.begin());
-  for (std::int64_t j = 0; j < shape.channels; ++j) {
+  const float* const biases = Read(bias);
+  for (std::int64_t j = 0; j < channels; ++j) {
     const auto [mean, squares] = moments[j];
-    const double inverse = 1 / std::sqrt(squares / shape.rows + eps);
-    kept[j] = mean;
-    kept[shape.channels + j] = inverse;
-    combination.slopes[j] = weights == nullptr ? inverse : inverse * weights[j];
+    const double inverse = 1 / std::sqrt(squares / all.rows + eps);
+    kept[kMeans * channels + j] = mean;
+    kept[kInverseDeviations * channels + j] = inverse;
+    kept[kSlopes * channels + j] =
+        weights == nullptr ? inverse : inverse * weights[j];
+    kept[kShifts * channels + j] = biases == nullptr ? 0 : biases[j];
     if (running_mean == nullptr) continue;
     running_mean[j] = momentum * mean + (1 - momentum) * running_mean[j];
-    running_variance[j] = momentum * squares / (shape.rows - 1) +
+    running_variance[j] = momentum * squares / (all.rows - 1) +
                           (1 - momentum) * running_variance[j];
   }
+
+  Activation activation = Activation::kNone;
+  at::Tensor residual;
+  if (const Epilogue* const epilogue = EpilogueFor(x)) {
+    activation = epilogue->activation();
+    residual = epilogue->residual();
+    epilogue->MarkDone();
+  }
   at::Tensor result = NewLike(x);
-  combination.Apply(shape, Read(input), kept, nullptr, Write(result));
-  if (auto* node =
-          Attach<BatchNormBackward>(result, {&x, &weight, &bias}, eps)) {
+  all.Normalize(LineOf(statistics), Read(AsRows(residual)), activation,
+                Write(result));
+  if (auto* node = Attach<BatchNormBackward>(
+          result, {&x, &weight, &bias, &residual}, eps, activation)) {
     node->Save(x);
     node->Save(weight);
+    node->Save(activation == Activation::kSilu ? bias : at::Tensor());
     node->Save(statistics);
+    node->Save(activation == Activation::kRelu && residual.defined()
+                   ? result
+                   : at::Tensor());
   }
   return result;
 }

@@ -10,9 +10,12 @@
 #include <vector>
 
 #include "sconce/modules/kernels/image/convolve.h"
+#include "sconce/modules/kernels/image/depthwise.h"
 #include "sconce/modules/kernels/image/geometry.h"
+#include "sconce/modules/kernels/image/pointwise.h"
 #include "sconce/modules/kernels/image/pooled.h"
 #include "sconce/modules/kernels/image/tensors.h"
+#include "sconce/modules/kernels/image/winograd.h"
 #include "sconce/modules/kernels/node.h"
 #include "sconce/modules/kernels/replacement.h"
 #include "sconce/modules/kernels/rows.h"
@@ -23,15 +26,13 @@ namespace {
 // The inputs, and what is saved.
 enum : std::uint8_t { kInput = 0, kWeight = 1, kBias = 2, kCorners = 2 };
 
-std::optional<Geometry> GeometryOf(const at::Tensor& x,
-                                   const at::Tensor& weight,
-                                   const at::Tensor& bias,
-                                   at::IntArrayRef stride,
-                                   at::IntArrayRef padding) {
+std::optional<Geometry> GeometryOf(
+    const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias,
+    at::IntArrayRef stride, at::IntArrayRef padding, std::int64_t groups = 1) {
   const auto strides = Pair(stride);
   const auto paddings = Pair(padding);
   if (!IsPlain(x) || !IsPlain(weight) || x.dim() != 4 || weight.dim() != 4 ||
-      x.size(1) != weight.size(1) || !strides || !paddings) {
+      x.size(1) != weight.size(1) * groups || !strides || !paddings) {
     return std::nullopt;
   }
   if (bias.defined() &&
@@ -61,9 +62,35 @@ std::optional<Geometry> GeometryOf(const at::Tensor& x,
   return geometry;
 }
 
+// One way of computing a convolution and its gradients.
+struct Method {
+  decltype(&Convolve) convolve;
+  decltype(&InputGradient) input_gradient;
+  decltype(&WeightGradient) weight_gradient;
+};
+
+std::optional<Method> MethodFor(const Geometry& geometry, std::int64_t groups) {
+  if (groups != 1) {
+    if (groups != geometry.inputs || groups != geometry.outputs)
+      return std::nullopt;
+    return Method{depthwise::Convolve, depthwise::InputGradient,
+                  depthwise::WeightGradient};
+  }
+  if (pointwise::Applies(geometry))
+    return Method{pointwise::Convolve, pointwise::InputGradient,
+                  pointwise::WeightGradient};
+  if (winograd::Pays(geometry))
+    return Method{winograd::Convolve, winograd::InputGradient,
+                  winograd::WeightGradient};
+  // One vector of outputs is too few to pay for packing a deep window.
+  if (geometry.outputs <= 16 && geometry.inputs >= 16) return std::nullopt;
+  return Method{Convolve, InputGradient, WeightGradient};
+}
+
 class ConvolutionNode : public KernelNode {
  public:
-  explicit ConvolutionNode(const Geometry& geometry) : geometry_(geometry) {}
+  explicit ConvolutionNode(const Geometry& geometry, std::int64_t groups = 1)
+      : geometry_(geometry), groups_(groups) {}
 
  protected:
   const Geometry& geometry() const { return geometry_; }
@@ -76,7 +103,7 @@ class ConvolutionNode : public KernelNode {
       gradients[kInput] = NewImages({images, inputs, rows.size, columns.size});
     if (Wants(kWeight))
       gradients[kWeight] =
-          NewImages({outputs, inputs, rows.kernel, columns.kernel});
+          NewImages({outputs, inputs / groups_, rows.kernel, columns.kernel});
     if (Wants(kBias)) gradients[kBias] = NewFloats({outputs});
     return gradients;
   }
@@ -88,17 +115,20 @@ class ConvolutionNode : public KernelNode {
         gradient, Saved(kInput), Saved(kWeight), at::IntArrayRef(outputs),
         {rows.stride, columns.stride}, {rows.padding, columns.padding},
         /*dilation=*/{1, 1}, /*transposed=*/false, /*output_padding=*/{0, 0},
-        /*groups=*/1, {Wants(kInput), Wants(kWeight), Wants(kBias)});
+        groups_, {Wants(kInput), Wants(kWeight), Wants(kBias)});
     return {input, weight, bias};
   }
 
  private:
   Geometry geometry_;
+  std::int64_t groups_;
 };
 
 class ConvolutionBackward : public ConvolutionNode {
  public:
-  using ConvolutionNode::ConvolutionNode;
+  ConvolutionBackward(const Geometry& geometry, std::int64_t groups,
+                      Method method)
+      : ConvolutionNode(geometry, groups), method_(method) {}
 
   std::string name() const override { return "sconce::ConvolutionBackward"; }
 
@@ -111,14 +141,14 @@ class ConvolutionBackward : public ConvolutionNode {
                  Write(gradients[kBias]));
     }
     if (Wants(kWeight)) {
-      WeightGradient(geometry(), Read(gradient),
-                     Read(DenseImages(Saved(kInput))),
-                     Write(gradients[kWeight]));
+      method_.weight_gradient(geometry(), Read(gradient),
+                              Read(DenseImages(Saved(kInput))),
+                              Write(gradients[kWeight]));
     }
     if (Wants(kInput)) {
-      InputGradient(geometry(), Read(gradient),
-                    Read(DenseImages(Saved(kWeight))),
-                    Write(gradients[kInput]));
+      method_.input_gradient(geometry(), Read(gradient),
+                             Read(DenseImages(Saved(kWeight))),
+                             Write(gradients[kInput]));
     }
     return gradients;
   }
@@ -126,6 +156,8 @@ class ConvolutionBackward : public ConvolutionNode {
   Tensors StockBackward(const at::Tensor& gradient) override {
     return StockGradients(gradient);
   }
+
+  Method method_;
 };
 
 std::optional<at::Tensor> Convolution(
@@ -136,23 +168,25 @@ std::optional<at::Tensor> Convolution(
   const at::Tensor bias = maybe_bias.value_or(at::Tensor());
   const auto geometry =
       GeometryOf(x, weight, bias, C10_AS_INTARRAYREF_SLOW(stride),
-                 C10_AS_INTARRAYREF_SLOW(padding));
+                 C10_AS_INTARRAYREF_SLOW(padding), groups.expect_int());
   using Both = std::array<std::int64_t, 2>;
-  if (!geometry || transposed || groups != 1 ||
+  if (!geometry || transposed ||
       Pair(C10_AS_INTARRAYREF_SLOW(dilation)) != Both{1, 1} ||
       Pair(C10_AS_INTARRAYREF_SLOW(output_padding)) != Both{0, 0} ||
       !(WantsChannelsLast(x) || WantsChannelsLast(weight))) {
     return std::nullopt;
   }
-  // One vector of outputs is too few to pay for packing a deep window.
-  if (geometry->outputs <= 16 && geometry->inputs >= 16) return std::nullopt;
+  const std::optional<Method> method =
+      MethodFor(*geometry, groups.expect_int());
+  if (!method.has_value()) return std::nullopt;
   at::Tensor result =
       NewImages({geometry->images, geometry->outputs, geometry->rows.outputs(),
                  geometry->columns.outputs()});
-  Convolve(*geometry, Read(DenseImages(x)), Read(DenseImages(weight)),
-           Read(bias), Write(result));
-  if (auto* node = Attach<ConvolutionBackward>(result, {&x, &weight, &bias},
-                                               *geometry)) {
+  method->convolve(*geometry, Read(DenseImages(x)), Read(DenseImages(weight)),
+                   Read(bias), Write(result));
+  if (auto* node =
+          Attach<ConvolutionBackward>(result, {&x, &weight, &bias}, *geometry,
+                                      groups.expect_int(), *method)) {
     node->Save(x);
     node->Save(weight);
   }

@@ -3,8 +3,10 @@
 
 #include <cmath>
 #include <cstdint>
+#include <utility>
 #include <vector>
 
+#include "sconce/modules/kernels/epilogue.h"
 #include "sconce/modules/kernels/image/convolution.h"
 #include "sconce/modules/kernels/mode.h"
 #include "sconce/modules/testing/kernels.h"
@@ -48,6 +50,11 @@ TEST_F(ImageTest, ConvolutionMatchesAten) {
       // Pixels that no tap reaches, and taps that reach no pixel.
       {{5, 70, 6, 7}, {33, 70, 1, 1}, {0}, {2}},
       {{7, 130, 1, 2}, {121, 130, 3, 3}, {1}},
+      // Winograd's, with ragged tiles in one slice or several, and many rounds.
+      {{2, 67, 23, 26}, {65, 67, 3, 3}, {1}},
+      {{3, 64, 61, 50}, {69, 64, 3, 3}, {2, 0}},
+      // A matrix product, with few outputs and with many pixels.
+      {{5, 37, 21, 19}, {9, 37, 1, 1}},
       // Tasks with pixels of their own.
       {{5, 4, 29, 30}, {17, 4, 3, 3}, {1}}};
   for (const Conv& conv : cases) {
@@ -58,6 +65,46 @@ TEST_F(ImageTest, ConvolutionMatchesAten) {
         {Images(conv.input), Images(conv.weight), at::randn(conv.weight[0])},
         {.tolerance = 1e-5});
   }
+}
+
+TEST_F(ImageTest, DepthwiseConvolutionMatchesAten) {
+  const Conv cases[] = {{{3, 5, 9, 7}, {5, 1, 3, 3}, {1}},
+                        {{2, 215, 14, 13}, {215, 1, 5, 5}, {2}, {2}},
+                        {{5, 48, 2, 17}, {48, 1, 7, 2}, {3, 0}, {1, 3}},
+                        {{3, 19, 40, 33}, {19, 1, 3, 4}, {0, 3}}};
+  for (const Conv& conv : cases) {
+    ExpectMatchesAten(
+        [&](const Tensors& in) {
+          return at::conv2d(in[0], in[1], in[2], conv.stride, conv.padding, 1,
+                            conv.input[1]);
+        },
+        {Images(conv.input), Images(conv.weight), at::randn(conv.weight[0])},
+        {.tolerance = 1e-5});
+  }
+  ExpectMatchesAten(
+      [](const Tensors& in) {
+        return at::conv2d(in[0], in[1], {}, 1, Sizes{0}, 1, /*groups=*/3);
+      },
+      {Images({2, 3, 5, 5}), Images({6, 1, 2, 2})}, {.replaced = false});
+}
+
+TEST_F(ImageTest, SqueezeAndExcitationMatchAten) {
+  for (const bool pools : {true, false}) {
+    ExpectMatchesAten(
+        [&](const Tensors& in) {
+          const at::Tensor x = in[0].sin();
+          return pools ? x * at::adaptive_avg_pool2d(x, {1, 1}).sigmoid()
+                       : (x.mean({-1, 2}, /*keepdim=*/true).sigmoid() * x) +
+                             in[0];
+        },
+        {Images({5, 37, 19, 17})});
+  }
+  // Here the gradient has its channels last too.
+  ExpectMatchesAten(
+      [](const Tensors& in) { return at::conv2d(in[0] * in[1], in[2]); },
+      {Images({5, 37, 19, 17}), at::randn({5, 37, 1, 1}),
+       Images({3, 37, 1, 1})},
+      {.tolerance = 1e-5});
 }
 
 TEST_F(ImageTest, ConvolutionKeepsAtensLayoutsAndErrors) {
@@ -173,6 +220,32 @@ TEST_F(ImageTest, BatchNormMatchesAten) {
   }
   ExpectAtensError(
       [] { Normalize({Images({3, 5, 3, 7}), at::ones(4), at::ones(5)}); });
+}
+
+TEST_F(ImageTest, BatchNormDoesAnEpilogue) {
+  using Activation = Epilogue::Activation;
+  for (const auto& [activation, adds] : {std::pair(Activation::kRelu, false),
+                                         {Activation::kRelu, true},
+                                         {Activation::kSilu, false}}) {
+    // The convolution gives it a gradient with its channels last.
+    for (const bool is_last : {false, true}) {
+      const Operation operation = [&, kind = activation,
+                                   has_residual = adds](const Tensors& in) {
+        const at::Tensor residual = has_residual ? in[0].cos() : at::Tensor();
+        const Epilogue epilogue(kind, residual);
+        at::Tensor y = Normalize(in);
+        EXPECT_EQ(epilogue.is_done(), FastKernels::enabled());
+        if (!epilogue.is_done() && has_residual) y = y + residual;
+        if (!epilogue.is_done())
+          y = kind == Activation::kRelu ? y.relu() : at::silu(y);
+        return is_last ? y : at::conv2d(y, in[1].view({1, -1, 1, 1}));
+      };
+      ExpectMatchesAten(
+          operation,
+          {Images({5, 37, 11, 17}) * 3 + 1, at::randn(37), at::randn(37)},
+          {.tolerance = 2e-5});
+    }
+  }
 }
 
 TEST_F(ImageTest, BatchNormTracksStatisticsFarFromZero) {

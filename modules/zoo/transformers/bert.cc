@@ -226,6 +226,7 @@ class Bert : public TokenModel {
     encoder_ = base.AddChild(
         names().encoder,
         std::make_shared<Encoder>(EncoderOptionsOf(config_, names().style)));
+    fusion_.Remember(base);
     const std::int64_t width = config_.width();
     const bool pools = config_.head() == Config::SEQUENCE_CLASSIFICATION;
     if (pools)
@@ -307,11 +308,13 @@ class Bert : public TokenModel {
     if (config_.pack() && real.defined() &&
         (batch.contains("target") || FastKernels::enabled()))
       packing = std::make_shared<Packing>(real);
-    at::Tensor states =
-        encoder_(embeddings_(tokens, types, packing.get()), real, packing);
+    const bool only_first = pooler_ && MayKeepOnlyFirst(fusion_);
+    at::Tensor states = encoder_(embeddings_(tokens, types, packing.get()),
+                                 real, packing, only_first);
     if (pooler_)
-      return criterion().Outputs(classifier_(dropout_(
-          Pooled(packing ? packing->FirstOf(states) : states.select(1, 0)))));
+      return criterion().Outputs(classifier_(
+          dropout_(Pooled(packing && !only_first ? packing->FirstOf(states)
+                                                 : states.select(1, 0)))));
     if (packing) states = packing->Unpack(states);
     if (padding) states = padding->Undo(states);
     if (predictions_)
@@ -324,6 +327,7 @@ class Bert : public TokenModel {
   Config config_;
   Child<BertEmbeddings> embeddings_;
   Child<Encoder> encoder_;
+  FusionGuard fusion_;
   // Each head has some of these.
   TensorFunction predictions_;
   Child<nn::LinearImpl> answers_;

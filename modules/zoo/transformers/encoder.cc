@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "sconce/modules/kernels/branch.h"
-#include "sconce/modules/layers/fusion_guard.h"
+#include "sconce/modules/kernels/mode.h"
 #include "sconce/modules/layers/transformer_parts.h"
 
 namespace sconce::internal::transformer {
@@ -26,15 +26,18 @@ class EncoderBlock : public Module {
     fusion_.Remember(*this);
   }
 
-  at::Tensor forward(const at::Tensor& input, const AttentionInputs& inputs) {
-    const at::Tensor x = Run(first_, input, [&](const at::Tensor& states) {
-      return attention_(states, inputs);
-    });
+  at::Tensor forward(const at::Tensor& input, const AttentionInputs& inputs,
+                     bool only_first) {
+    const auto kept = [&](const at::Tensor& states) {
+      if (!only_first) return states;
+      return inputs.packing ? inputs.packing->FirstOf(states).unsqueeze(1)
+                            : states.slice(1, 0, 1);
+    };
+    const at::Tensor x = Join(first_, kept(input),
+                              kept(attention_(Enter(first_, input), inputs)));
     if (std::optional<at::Tensor> y = FeedForwardAtOnce(x))
       return *std::move(y);
-    return Run(second_, x, [&](const at::Tensor& states) {
-      return Activate(activation_, widen_(states));
-    });
+    return Join(second_, x, Activate(activation_, widen_(Enter(second_, x))));
   }
 
  private:
@@ -101,10 +104,13 @@ class EncoderBlock : public Module {
                     : output.AddChild("LayerNorm", norm)};
   }
 
-  template <typename Inner>
-  at::Tensor Run(const Branch& branch, const at::Tensor& x,
-                 const Inner& inner) const {
-    const at::Tensor y = branch.dense(inner(is_vit_ ? branch.norm(x) : x));
+  at::Tensor Enter(const Branch& branch, const at::Tensor& x) const {
+    return is_vit_ ? branch.norm(x) : x;
+  }
+
+  at::Tensor Join(const Branch& branch, const at::Tensor& x,
+                  const at::Tensor& inner) const {
+    const at::Tensor y = branch.dense(inner);
     const at::Tensor sum = x + (branch.dropout ? branch.dropout(y) : y);
     return is_vit_ ? sum : branch.norm(sum);
   }
@@ -131,16 +137,23 @@ class EncoderBlock : public Module {
   FusionGuard fusion_;
 };
 
+bool MayKeepOnlyFirst(const FusionGuard& model) {
+  return (FastKernels::enabled() || FastKernels::enabled_but_for_bf16()) &&
+         model.is_untouched();
+}
+
 Encoder::Encoder(const EncoderOptions& options)
     : blocks_(
           AddBlocks<EncoderBlock>(*this, "layer", options.layers, options)) {}
 
 at::Tensor Encoder::forward(const at::Tensor& input, const at::Tensor& real,
-                            const std::shared_ptr<const Packing>& packing) {
+                            const std::shared_ptr<const Packing>& packing,
+                            bool only_first) {
   const AttentionInputs inputs = {.mask = PaddingMask(real),
                                   .packing = packing};
   at::Tensor x = input;
-  for (const Child<EncoderBlock>& block : blocks_) x = block(x, inputs);
+  for (const Child<EncoderBlock>& block : blocks_)
+    x = block(x, inputs, only_first && &block == &blocks_.back());
   return x;
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "sconce/modules/layers/attention.h"
+#include "sconce/modules/layers/fusion_guard.h"
 #include "sconce/modules/layers/packing.h"
 #include "sconce/modules/zoo/transformers/family.h"
 
@@ -42,6 +43,10 @@ EncoderOptions EncoderOptionsOf(const Config& config,
           .attention_dropout = config.attention_dropout()};
 }
 
+// Whether a model may pass `only_first`, which taps would see, and which draws
+// other dropout masks than PyTorch's.
+bool MayKeepOnlyFirst(const FusionGuard& model);
+
 class EncoderBlock;
 
 class Encoder : public Module {
@@ -49,9 +54,11 @@ class Encoder : public Module {
   explicit Encoder(const EncoderOptions& options);
 
   // `real` is as PaddingMask takes it. With `packing`, the input and the result
-  // are packed.
+  // are packed. With `only_first`, the result is [samples, 1, width], and the
+  // last block spares the other tokens most of its work.
   at::Tensor forward(const at::Tensor& input, const at::Tensor& real,
-                     const std::shared_ptr<const Packing>& packing = nullptr);
+                     const std::shared_ptr<const Packing>& packing,
+                     bool only_first);
 
  private:
   std::vector<Child<EncoderBlock>> blocks_;

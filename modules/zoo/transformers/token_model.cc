@@ -21,6 +21,18 @@ at::Tensor TargetOf(const TensorDict& batch, const TensorDict& outputs) {
   return target;
 }
 
+// Returns how many steps all samples start with, as they do with a system
+// prompt, before any token counts. Under a causal mask those have the same
+// states.
+std::int64_t SharedSteps(const at::Tensor& tokens, const at::Tensor& real,
+                         const at::Tensor& target) {
+  const at::Tensor is_alike =
+      (tokens.eq(tokens[0]) & real.ne(0) & target.eq(kIgnored)).all(0);
+  const auto steps = is_alike.cumprod(0).sum().item<std::int64_t>();
+  // Attention takes copies, which a saving of under a fortieth does not repay.
+  return 40 * steps * (tokens.size(0) - 1) >= tokens.numel() ? steps : 0;
+}
+
 bool HasTaps(torch::nn::Module& module) {
   const ModuleRecords* const records = RecordsOf(&module);
   return (records != nullptr &&
@@ -179,7 +191,8 @@ TensorDict CausalModel::forward(const TensorDict& batch) {
 std::optional<TensorDict> CausalModel::PackedLogits(const at::Tensor& tokens,
                                                     const at::Tensor& real,
                                                     const at::Tensor& target) {
-  const auto packing = std::make_shared<Packing>(real);
+  const auto packing =
+      std::make_shared<Packing>(real, SharedSteps(tokens, real, target));
   const at::Tensor packed = packing->Pack(target);
   const at::Tensor counted = packed.ne(kIgnored).flatten().nonzero().squeeze(1);
   if (counted.numel() == 0 ||

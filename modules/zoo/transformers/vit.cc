@@ -134,10 +134,12 @@ class Vit : public Classifier, public PublishedWeights {
         std::make_shared<Norm>(config_.width(), config_.norm_epsilon()));
     classifier_ = AddChild(
         "classifier", NormalLinear(config_.width(), config_.num_classes()));
+    fusion_.Remember(*this);
   }
 
   at::Tensor Logits(const at::Tensor& input) override {
-    const at::Tensor states = encoder_(embeddings_(input), at::Tensor());
+    const at::Tensor states = encoder_(embeddings_(input), at::Tensor(),
+                                       nullptr, MayKeepOnlyFirst(fusion_));
     return classifier_(norm_(states).select(1, 0));
   }
 
@@ -165,6 +167,7 @@ class Vit : public Classifier, public PublishedWeights {
   Config config_;
   Child<VitEmbeddings> embeddings_;
   Child<Encoder> encoder_;
+  FusionGuard fusion_;
   Child<Norm> norm_;
   Child<nn::LinearImpl> classifier_;
 };

@@ -3,11 +3,14 @@
 #include <torch/nn/modules/pooling.h>
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "sconce/modules/classifier.h"
+#include "sconce/modules/kernels/epilogue.h"
+#include "sconce/modules/layers/fusion_guard.h"
 #include "sconce/modules/layers/image_layers.h"
 #include "sconce/modules/layers/sequential.h"
 #include "sconce/modules/published_weights.h"
@@ -76,24 +79,39 @@ class Block : public Layer {
     if (starts_as_identity) nn::init::zeros_(norms_.back()->weight);
     const ConvShape whole = {shapes.front().inputs, shapes.back().outputs, 1,
                              stride};
-    if (stride == 1 && whole.inputs == whole.outputs) return;
-    downsample_ = AddChild(
-        "downsample", std::make_shared<Sequential>(
-                          HeConv2d(whole), nn::BatchNorm2d(whole.outputs)));
+    if (stride != 1 || whole.inputs != whole.outputs) {
+      downsample_ = AddChild(
+          "downsample", std::make_shared<Sequential>(
+                            HeConv2d(whole), nn::BatchNorm2d(whole.outputs)));
+    }
+    fusion_.Remember(*this);
   }
 
   at::Tensor forward(const at::Tensor& input) override {
     at::Tensor x = input;
-    for (std::size_t i = 0; i < convs_.size(); ++i) {
-      x = norms_[i](convs_[i](i == 0 ? x : x.relu()));
-    }
-    return (x + (downsample_ ? downsample_(input) : input)).relu_();
+    const std::size_t last = convs_.size() - 1;
+    for (std::size_t i = 0; i < last; ++i) x = NormRelu(i, convs_[i](x), {});
+    x = convs_[last](x);
+    return NormRelu(last, x, downsample_ ? downsample_(input) : input);
   }
 
  private:
+  // `residual` may be undefined.
+  at::Tensor NormRelu(std::size_t i, const at::Tensor& x,
+                      const at::Tensor& residual) const {
+    using internal::kernels::Epilogue;
+    std::optional<Epilogue> epilogue;
+    if (fusion_.can_fuse())
+      epilogue.emplace(Epilogue::Activation::kRelu, residual);
+    at::Tensor y = norms_[i](x);
+    if (epilogue.has_value() && epilogue->is_done()) return y;
+    return residual.defined() ? (y + residual).relu_() : y.relu();
+  }
+
   std::vector<Child<nn::Conv2dImpl>> convs_;
   std::vector<Child<nn::BatchNorm2dImpl>> norms_;
   Child<Sequential> downsample_;
+  internal::FusionGuard fusion_;
 };
 
 // From the names of Transformers' ResNetForImageClassification.
