@@ -141,7 +141,7 @@ TEST_F(FineTuningTest, AClassifierLearnsPredictsWithoutItsBaseAndComesBack) {
 TEST_F(FineTuningTest, AChatWithLoraResumesExactlyAndNamesItsBase) {
   const Arguments start =
       Publish("llama", "q,a\ncat?,the mat\ndog?,12\nit?,not\n") +
-      Arguments{"data.user=q", "data.assistant=a",
+      Arguments{"data.user=q", "data.assistant=a", "optimizer.lr=0.008",
                 "model.lora={rank: 8 dropout: 0.01 also_train: 'lm_head'}"};
   const std::string whole = "--run_dir=" + (folder / "whole").string();
   Train(start + Arguments{whole, "trainer.max_steps=120"});

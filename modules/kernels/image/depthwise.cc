@@ -112,9 +112,11 @@ struct Pass {
                const float* bias, float* line) const {
     Vectorized([=, this, downs = std::span(downs),
                 by_tap = weights.data()]<typename V>() SCONCE_INLINE {
-      // A block's weights and windows stay in the first-level cache for a run
-      // of pixels.
-      constexpr std::int64_t run = 16;
+      // Whole pixels are read in order, unless their window and weights exceed
+      // the first-level cache. Then a block's stay there for a line.
+      constexpr std::int64_t kMostWeights = 8192;
+      const std::int64_t run =
+          std::ssize(weights) > kMostWeights ? std::ssize(columns) : 1;
       for (std::int64_t first = 0; first < std::ssize(columns); first += run) {
         const std::int64_t end = std::min(first + run, std::ssize(columns));
         ForEachBlock<V>(channels, [&]<typename Count>(std::int64_t j, Count,
