@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "sconce/base/status.h"
+#include "sconce/checkpoint/formats/tensors/catalog.h"
 #include "sconce/checkpoint/store/atomic_folder.h"
 #include "sconce/checkpoint/store/manifest.h"
 #include "sconce/checkpoint/store/part_file.h"
@@ -134,8 +135,12 @@ absl::Status WriteCheckpoint(FileSystem& files, const Path& folder,
     }
     if (shards.count > 0) ABSL_RETURN_IF_ERROR(files.Remove(shards.folder));
     for (Part& part : std::span(info.parts).first(checkpoint.parts.size())) {
-      ABSL_ASSIGN_OR_RETURN(part, WritePart(files, partial, part.name,
-                                            checkpoint.parts.at(part.name)));
+      TensorFile content = checkpoint.parts.at(part.name);
+      if (std::ranges::count(shards.files, internal::ShardName(part.name, 0),
+                             &Part::name) > 0)
+        content.metadata[kPlaceholdersKey] = "true";
+      ABSL_ASSIGN_OR_RETURN(part,
+                            WritePart(files, partial, part.name, content));
     }
     return WriteManifest(files, partial, info);
   };
@@ -168,6 +173,7 @@ absl::StatusOr<Checkpoint> ReadCheckpoint(
       for (const Part& file : shards)
         ABSL_RETURN_IF_ERROR(VerifyPart(files, located, file));
     } else if (!shards.empty()) {
+      content.metadata.erase(kPlaceholdersKey);
       ABSL_RETURN_IF_ERROR(
           JoinShards(files, located, shards, options.tensors, content));
     }

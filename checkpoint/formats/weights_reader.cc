@@ -84,6 +84,12 @@ Catalog PlainWeights(const Catalog& stored) {
 // "module." is a wrapper.
 absl::StatusOr<TensorFile> ReadUnwrapped(const Catalog& catalog,
                                          const ReadOptions& options) {
+  if (catalog.metadata.contains(kPlaceholdersKey)) {
+    return absl::InvalidArgumentError(
+        "is a part of a sharded checkpoint, and its values are in the files "
+        "that were beside it; use the checkpoint's folder, or `checkpoint "
+        "convert` on that");
+  }
   ABSL_ASSIGN_OR_RETURN(TensorFile content, ReadCatalog(catalog, options));
   const std::vector<std::string> names = content.tensors.names();
   const std::size_t length = ParallelWrapperLength(names);

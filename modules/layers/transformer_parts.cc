@@ -44,7 +44,10 @@ Norm::Norm(std::int64_t width, double epsilon, Kind kind)
 
 at::Tensor Norm::forward(const at::Tensor& x) {
   if (kind_ == Kind::kRms) {
-    return at::rms_norm(x, weight_.sizes(), weight_, epsilon_);
+    // ATen warns of a 16-bit input beside a 32-bit weight.
+    return at::rms_norm(x.to(weight_.scalar_type()), weight_.sizes(), weight_,
+                        epsilon_)
+        .type_as(x);
   }
   return at::layer_norm(x, weight_.sizes(), weight_, bias_, epsilon_);
 }

@@ -52,7 +52,8 @@ Slots FindBlocks(torch::nn::Module& model,
   });
   TORCH_CHECK(!blocks.empty(), option,
               ": the model has no numbered blocks; name others in "
-              "trainer.blocks, which must have been added with AddChild");
+              "trainer.blocks, as in [\"layers.*\"], which must have been "
+              "added with AddChild");
   Slots outermost;
   std::string outer;
   for (const auto& [path, slot] : blocks) {

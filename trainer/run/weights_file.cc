@@ -1,7 +1,9 @@
 #include "sconce/trainer/run/weights_file.h"
 
 #include <algorithm>
+#include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
@@ -9,8 +11,12 @@
 #include "sconce/base/status.h"
 #include "sconce/checkpoint/formats/safetensors.h"
 #include "sconce/checkpoint/formats/safetensors_header.h"
+#include "sconce/checkpoint/formats/tensors/catalog.h"
+#include "sconce/checkpoint/formats/tensors/tensor_bytes.h"
 #include "sconce/checkpoint/run_result.h"
 #include "sconce/checkpoint/store.h"
+#include "sconce/checkpoint/store/manifest.h"
+#include "sconce/checkpoint/store/shards.h"
 #include "sconce/trainer/run/folder.h"
 
 namespace sconce::internal {
@@ -26,14 +32,51 @@ std::int64_t StepOf(FileSystem& files, const Path& path) {
   return absl::SimpleAtoi(weights.metadata["step"], &step) ? step : 0;
 }
 
+// It holds one tensor at a time, since the model may not fit this process.
+bool HasShardedCopy(FileSystem& files, const Path& checkpoint,
+                    std::int64_t shards, const Path& weights) {
+  std::vector<std::unique_ptr<ReadableFile>> opened;
+  const auto open = [&](const Path& path) {
+    opened.push_back(OrThrow(files.OpenForReading(path)));
+    return OrThrow(CatalogSafetensors(*opened.back()));
+  };
+  const Catalog whole = open(weights);
+  std::vector<Catalog> parts = {open(checkpoint / kWeightsName)};
+  for (std::int64_t rank = 0; rank < shards; ++rank)
+    parts.push_back(open(
+        checkpoint / absl::StrCat(ShardName(kModelPart, rank), kPartSuffix)));
+  const auto bytes_of = [](const StoredTensor& stored) {
+    return std::string(BytesOf(OrThrow(stored.read({}))));
+  };
+  parts.front().metadata.erase(kPlaceholdersKey);
+  return parts.front().metadata == whole.metadata &&
+         std::ranges::all_of(whole.tensors, [&](const StoredTensor& tensor) {
+           // A placeholder has no bytes, so all pieces together are the tensor.
+           std::string joined;
+           for (const Catalog& part : parts) {
+             const auto piece = std::ranges::find(part.tensors, tensor.name,
+                                                  &StoredTensor::name);
+             if (piece != part.tensors.end()) joined += bytes_of(*piece);
+           }
+           return joined == bytes_of(tensor);
+         });
+}
+
 bool HasCopy(FileSystem& files, const Path& checkpoint, const Path& weights) {
   const auto info = ReadCheckpointInfo(files, checkpoint);
-  if (!info.ok()) return false;
-  const auto part =
-      std::ranges::find(info->parts, kModelPart, &CheckpointInfo::Part::name);
-  return part != info->parts.end() &&
-         part->crc32c == OrThrow(ChecksumOfFile(files, weights)) &&
-         VerifyCheckpoint(files, checkpoint).ok();
+  if (!info.ok() || !VerifyCheckpoint(files, checkpoint).ok()) return false;
+  const auto find = [&](const std::string& name) {
+    return std::ranges::find(info->parts, name, &CheckpointInfo::Part::name);
+  };
+  if (find(ShardName(kModelPart, 0)) != info->parts.end()) {
+    bool has_copy = false;
+    CatchAsStatus([&] {
+      has_copy = HasShardedCopy(files, checkpoint, info->shards, weights);
+    }).IgnoreError();
+    return has_copy;
+  }
+  return find(kModelPart) != info->parts.end() &&
+         find(kModelPart)->crc32c == OrThrow(ChecksumOfFile(files, weights));
 }
 
 }  // namespace

@@ -49,9 +49,9 @@ void CheckCanTrainShards(const Components& run) {
        run.learner->optimizers().members()) {
     Refuse(
         dynamic_cast<ElementwiseOptimizer*>(member.optimizer.get()) == nullptr,
-        member.field +
-            "optimizer, which is no ElementwiseOptimizer as adamw, adam, "
-            "sgd, rmsprop and adagrad are");
+        "this " + member.field +
+            "optimizer, which needs whole tensors, unlike adamw, adam, sgd, "
+            "rmsprop and adagrad");
   }
 }
 

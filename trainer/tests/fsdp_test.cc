@@ -175,6 +175,9 @@ TEST(FsdpTest, EachRankHoldsAndWritesItsShare) {
              });
   const Path named = run / "checkpoints/named";
   EXPECT_TRUE(std::filesystem::exists(named / "optimizer.shard-2.safetensors"));
+  std::filesystem::copy(named / "model.safetensors", run / "lone.safetensors");
+  EXPECT_THAT(ReadAnyWeights(run / "lone.safetensors").status(),
+              FailsWith(HasSubstr("sharded checkpoint")));
   const Checkpoint joined = OrThrow(ReadCheckpoint(LocalFileSystem(), named));
   const Checkpoint whole = OrThrow(ReadCheckpoint(
       LocalFileSystem(), run.parent_path() / "ddp/checkpoints/named"));
@@ -201,6 +204,9 @@ TEST(FsdpResumeTest, IsExactAfterASignalAtAnyStep) {
     FitOnRanks(3, config, folder / "broken", StopAfter(step));
   FitOnRanks(3, config, folder / "broken");
   ExpectSameResults(folder / "broken", folder / "whole");
+  // Each stop wrote weights that its checkpoint has too.
+  EXPECT_FALSE(
+      std::filesystem::exists(folder / "broken/model_step_6.safetensors"));
 }
 
 TEST(FsdpResumeTest, GoesOnWithOtherRanksAndStrategies) {
@@ -285,7 +291,7 @@ TEST(FsdpResumeTest, AStoredRunEndsAsAnUnbrokenOneDoes) {
 
 TEST(FsdpTest, RefusesWhatNeedsWholeParametersBeforeMakingAFolder) {
   const std::pair<Words, std::string> cases[] = {
-      {{"optimizer={muon {}}"}, "no ElementwiseOptimizer"},
+      {{"optimizer={muon {}}"}, "needs whole tensors"},
       {{"trainer.auto_lr_find=true"}, "auto_lr_find"},
       {{"trainer.sync_batchnorm=true"}, "sync_batchnorm"},
       {{"taps=[{path: 'trainer/backward'}]"}, "taps"},
@@ -320,7 +326,7 @@ class Choosy : public Model {
                              blocks_[0]->weight.norm());
   }
   TensorDict forward(const TensorDict& batch) override {
-    const at::Tensor tokens = batch.at("input");
+    const at::Tensor& tokens = batch.at("input");
     at::Tensor x = blocks_[0](at::one_hot(tokens, 101).to(dtype()));
     if (peeks_) x = x + blocks_[0]->weight.sum();
     const at::Tensor chosen = tokens.select(1, 0).lt(2).view({-1, 1, 1});

@@ -16,6 +16,10 @@
 
 namespace sconce {
 
+// This entry of the metadata marks a part of a sharded checkpoint, whose values
+// are in other files.
+inline constexpr char kPlaceholdersKey[] = "sconce.placeholders";
+
 struct StoredTensor {
   std::string name;
   // Tensors are read in ascending order of this.

@@ -52,12 +52,12 @@ class BatchNormBackward : public KernelNode {
   // The inputs, and what is saved. The bias is saved only for SiLU, and the
   // result only for ReLU with a residual.
   enum : std::uint8_t {
-    kInput,
-    kWeight,
-    kBias,
-    kResidual,
+    kInput = 0,
+    kWeight = 1,
+    kBias = 2,
+    kResidual = 3,
     kStatistics = 3,
-    kResult
+    kResult = 4
   };
 
   BatchNormBackward(double eps, Activation activation)

@@ -51,39 +51,44 @@ std::optional<at::Tensor> Pool(const at::Tensor& x, c10::SymIntArrayRef size) {
 }
 const Replacement<at::_ops::adaptive_avg_pool2d, Pool> kPool;
 
-// Writes `x` times each image's `gates`. Unless `dots` is null, it also sums
-// `x` times `other` there.
+// Writes one image times its `gates`. With kSums, it also adds to `dots` each
+// channel's sum of the image times `other`.
+template <bool kSums>
+void ScaleImage(const float* image, std::int64_t size, std::int64_t channels,
+                const float* gates, const float* other, float* result,
+                float* dots) {
+  const std::int64_t group = 8 * channels;
+  Vectorized([=]<typename V>() SCONCE_INLINE {
+    for (std::int64_t first = 0; first < size; first += group) {
+      ForEachVector<V>(channels, [&](std::int64_t j, auto part) SCONCE_INLINE {
+        const V gate = part.Load(gates + j);
+        V dot = 0.0f;
+        for (std::int64_t at = first + j; at < std::min(first + group, size);
+             at += channels) {
+          __builtin_prefetch(image + at + group);
+          __builtin_prefetch(other + at + group);
+          const V value = part.Load(image + at);
+          if constexpr (kSums) dot += value * part.Load(other + at);
+          part.Store(result + at, value * gate);
+        }
+        if constexpr (kSums) part.Store(dots + j, part.Load(dots + j) + dot);
+      });
+    }
+  });
+}
+
+// Does so for each image of `x`. `dots` may be null.
 void Scale(const at::Tensor& x, const float* gates, const float* other,
            float* result, float* dots) {
-  constexpr std::int64_t kGroup = 8;
   const std::int64_t channels = x.size(1);
   const std::int64_t size = x.numel() / x.size(0);
-  const float* const from = Read(x);
+  const auto scale = dots != nullptr ? ScaleImage<true> : ScaleImage<false>;
   ShareOut(x.size(0), TasksFor(x.numel(), RowsPerThread(1)), [&](Range images) {
-    Vectorized([=]<typename V>() SCONCE_INLINE {
-      for (std::int64_t image = images.begin; image < images.end; ++image) {
-        const std::int64_t last = (image + 1) * size;
-        for (std::int64_t first = image * size; first < last;
-             first += kGroup * channels) {
-          const std::int64_t end = std::min(first + kGroup * channels, last);
-          ForEachVector<V>(
-              channels, [&](std::int64_t j, auto part) SCONCE_INLINE {
-                const std::int64_t own = image * channels + j;
-                const V gate = part.Load(gates + own);
-                V dot = 0.0f;
-                for (std::int64_t at = first + j; at < end; at += channels) {
-                  __builtin_prefetch(from + at + kGroup * channels);
-                  __builtin_prefetch(other + at + kGroup * channels);
-                  const V value = part.Load(from + at);
-                  if (dots != nullptr) dot += value * part.Load(other + at);
-                  part.Store(result + at, value * gate);
-                }
-                if (dots != nullptr)
-                  part.Store(dots + own, part.Load(dots + own) + dot);
-              });
-        }
-      }
-    });
+    for (std::int64_t i = images.begin; i < images.end; ++i) {
+      scale(Read(x) + i * size, size, channels, gates + i * channels,
+            other + i * size, result + i * size,
+            dots != nullptr ? dots + i * channels : nullptr);
+    }
   });
 }
 

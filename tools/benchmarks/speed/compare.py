@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """Trains with //tools:train beside Lightning, a tuned PyTorch loop and a stock LibTorch loop.
 
-Full-size models stand beside eager PyTorch alone, and whole jobs beside Transformers' Trainer. Needs
-Python with torch, torchvision, lightning, transformers, accelerate and peft. docs/speed.md gives the
-method. Exits 1 if a target is missed.
+Full-size models stand beside eager PyTorch alone, and whole jobs beside Transformers' Trainer.
+Needs Python with torch, torchvision, lightning, transformers, accelerate and peft. docs/speed.md
+gives the method. Exits 1 if a target is missed.
 """
 
 import argparse

@@ -34,7 +34,7 @@ def llama(layers: int, width: int, vocabulary: int) -> str:
 IMAGE = (3, 224, 224)
 FULL_ROWS = {
     "smollm2": FullRow(
-        "SmolLM2-135M, 2 × 256 tokens",
+        "SmolLM2-135M, 2 x 256 tokens",
         "[sconce.llama] { preset: SMOLLM2_135M }",
         batch=2,
         shape=(256,),
@@ -43,7 +43,7 @@ FULL_ROWS = {
         steps=2,
     ),
     "minilm": FullRow(
-        "MiniLM, 32 × 32 tokens",
+        "MiniLM, 32 x 32 tokens",
         "[sconce.bert] { preset: BASE  layers: 6  width: 384  feed_forward_width: 1536"
         "  head: SEQUENCE_CLASSIFICATION  dropout: 0.1 }",
         batch=32,
@@ -74,10 +74,10 @@ FULL_ROWS = {
 # These are sharded.py's.
 SHARDED_ROWS = {
     "llama_100m": FullRow(
-        "Llama of 100M, 2 × 64 tokens a rank", llama(12, 768, 8000), 2, (64,), vocabulary=8000
+        "Llama of 100M, 2 x 64 tokens a rank", llama(12, 768, 8000), 2, (64,), vocabulary=8000
     ),
     "llama_400m": FullRow(
-        "Llama of 400M, 1 × 32 tokens a rank", llama(26, 1024, 32000), 1, (32,), vocabulary=32000
+        "Llama of 400M, 1 x 32 tokens a rank", llama(26, 1024, 32000), 1, (32,), vocabulary=32000
     ),
 }
 
@@ -109,6 +109,7 @@ class Job:
     example: str
     suffix: str
     columns: tuple[str, str]
+    batch: int
     steps: int
     warmup: int
     # The test metric that shows the result's quality.
@@ -123,6 +124,7 @@ JOBS = {
         "classify_text.txtpb",
         "csv",
         ("data.text=text", "data.target=category"),
+        batch=32,
         steps=939,
         warmup=90,
         metric="accuracy",
@@ -134,6 +136,7 @@ JOBS = {
         "chat_lora.txtpb",
         "jsonl",
         ("data.user=question", "data.assistant=answer"),
+        batch=4,
         steps=60,
         warmup=6,
         metric="loss",

@@ -1,6 +1,8 @@
 """Measures compare.py's full-size steps and whole jobs, and prints their tables."""
 
+import csv
 import os
+import shutil
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
@@ -52,12 +54,34 @@ def measure_steps(name: str, train: Path, scratch: Path, rounds: int) -> Turns:
     return turns
 
 
+def thinned(folder: Path, suffix: str, count: int, scratch: Path) -> Path:
+    """A copy with `count` training rows, evenly spaced, so that every contender sees the same."""
+    copy = Path(shutil.copytree(folder, scratch / folder.name, copy_function=shutil.copyfile))
+    copy.chmod(0o700)
+    path = copy / f"train.{suffix}"
+    with path.open("r+", newline="", encoding="utf-8") as file:
+        if suffix == "csv":
+            header, *rows = csv.reader(file)
+            file.seek(0)
+            csv.writer(file).writerows(
+                [header, *(rows[i * len(rows) // count] for i in range(count))]
+            )
+        else:
+            lines = file.readlines()
+            file.seek(0)
+            file.writelines(lines[i * len(lines) // count] for i in range(count))
+        file.truncate()
+    return copy
+
+
 def measure_job(
     name: str, train: Path, folder: Path, scratch: Path, rounds: int, share: float
 ) -> Turns:
-    """With a `share` below 1, each run takes that share of the steps, and is not scored."""
+    """With a `share` below 1, a run takes that share of the steps, in one epoch, and is not scored."""
     job = JOBS[name]
     steps, scores = round(share * job.steps), share == 1
+    if not scores:
+        folder = thinned(folder, job.suffix, steps * job.batch, scratch)
 
     def ours() -> Message:
         overrides = [

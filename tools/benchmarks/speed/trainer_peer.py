@@ -43,7 +43,7 @@ def banking77(folder: Path) -> tuple[Setup, Setup]:
         "eval_dataset": test,
         "data_collator": transformers.DataCollatorWithPadding(tokenizer),
         "compute_metrics": accuracy,
-    }, {"per_device_train_batch_size": 32, "learning_rate": 3e-4, "weight_decay": 0.01}
+    }, {"learning_rate": 3e-4, "weight_decay": 0.01}
 
 
 def gsm8k(folder: Path) -> tuple[Setup, Setup]:
@@ -69,7 +69,7 @@ def gsm8k(folder: Path) -> tuple[Setup, Setup]:
         "train_dataset": train,
         "eval_dataset": test,
         "data_collator": transformers.DataCollatorForSeq2Seq(tokenizer),
-    }, {"per_device_train_batch_size": 4, "learning_rate": 5e-4, "prediction_loss_only": True}
+    }, {"learning_rate": 5e-4, "prediction_loss_only": True}
 
 
 def main() -> None:
@@ -83,7 +83,8 @@ def main() -> None:
             max_steps=int(steps),
             warmup_steps=job.warmup * int(steps) // job.steps,
             train_sampling_strategy=order,
-            per_device_eval_batch_size=recipe["per_device_train_batch_size"],
+            per_device_train_batch_size=job.batch,
+            per_device_eval_batch_size=job.batch,
             save_strategy="no",
             report_to=[],
             disable_tqdm=True,
