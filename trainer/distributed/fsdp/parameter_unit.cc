@@ -36,13 +36,12 @@ bool ParameterUnit::Holds(const at::Tensor& tensor) const {
 }
 
 std::vector<ParameterUnit::Bucket> ParameterUnit::Buckets(
-    bool of_gradients) const {
+    const Bucket& parameters, bool of_gradients) const {
   std::vector<Bucket> buckets;
   // For each type, it has the open bucket's place and bytes.
   std::map<at::ScalarType, std::pair<std::size_t, std::size_t>> open;
-  for (ShardedParameter* const one : parameters_) {
-    if (!(of_gradients ? one->parameter().requires_grad() : one->is_divided()))
-      continue;
+  for (ShardedParameter* const one : parameters) {
+    if (!of_gradients && !one->is_divided()) continue;
     const at::ScalarType type =
         of_gradients ? one->shard().scalar_type() : one->type_in_passes();
     const std::size_t bytes =
@@ -59,7 +58,7 @@ std::vector<ParameterUnit::Bucket> ParameterUnit::Buckets(
 
 void ParameterUnit::StartGather() {
   DropGather();
-  for (Bucket& bucket : Buckets(/*of_gradients=*/false)) {
+  for (Bucket& bucket : Buckets(parameters_, /*of_gradients=*/false)) {
     const std::vector<std::int64_t> rooms = RoomsOf(bucket);
     const at::Tensor rows = at::empty({ranks_.size(), c10::sum_integers(rooms)},
                                       bucket.front()->shard().options().dtype(
@@ -94,31 +93,33 @@ void ParameterUnit::Free() {
 
 void ParameterUnit::Reduce(const at::Tensor& weight,
                            std::function<void()>& finish) {
-  for (Bucket& bucket : Buckets(/*of_gradients=*/true)) {
+  // A parameter that no rank has used gets no gradient.
+  std::vector<std::int64_t> used(parameters_.size());
+  std::ranges::transform(parameters_, used.begin(),
+                         [](const ShardedParameter* one) {
+                           return one->parameter().grad().defined() ? 1 : 0;
+                         });
+  if (used.empty()) return;
+  used = ranks_.Max(std::move(used));
+  Bucket trained;
+  for (std::size_t i = 0; i < used.size(); ++i) {
+    if (used[i] != 0) trained.push_back(parameters_[i]);
+  }
+  for (Bucket& bucket : Buckets(trained, /*of_gradients=*/true)) {
     if (finish) std::exchange(finish, nullptr)();
-    // The last columns say which parameters the sender has used.
-    std::vector<std::int64_t> rooms = RoomsOf(bucket);
-    rooms.push_back(std::ssize(bucket));
+    const std::vector<std::int64_t> rooms = RoomsOf(bucket);
     const at::Tensor rows = bucket.front()->shard().new_empty(
         {ranks_.size(), c10::sum_integers(rooms)});
     const auto columns = rows.split_with_sizes(rooms, 1);
-    columns.back().fill_(1);
-    std::vector<bool> used_here;
-    for (std::int64_t i = 0; i < std::ssize(bucket); ++i) {
-      used_here.push_back(bucket[i]->SendGradient(columns[i], weight));
-      if (!used_here.back()) columns.back().select(1, i).zero_();
-    }
+    for (std::size_t i = 0; i < bucket.size(); ++i)
+      bucket[i]->SendGradient(columns[i], weight);
     const at::Tensor received = at::empty_like(rows);
     finish = [wait = ranks_.StartScatter(rows, received),
-              arrived = received.split_with_sizes(rooms, 1), used_here,
+              arrived = received.split_with_sizes(rooms, 1),
               bucket = std::move(bucket)] {
       wait();
-      for (std::int64_t i = 0; i < std::ssize(bucket); ++i) {
-        // Only a parameter that was unused here makes the host wait for a
-        // device.
-        if (used_here[i] || arrived.back().select(1, i).any().item<bool>())
-          bucket[i]->ReceiveGradient(arrived[i]);
-      }
+      for (std::size_t i = 0; i < bucket.size(); ++i)
+        bucket[i]->ReceiveGradient(arrived[i]);
     };
   }
 }

@@ -46,7 +46,8 @@ class ParameterUnit {
     Ranks::Wait wait;
   };
 
-  std::vector<Bucket> Buckets(bool of_gradients) const;
+  std::vector<Bucket> Buckets(const Bucket& parameters,
+                              bool of_gradients) const;
 
   Ranks& ranks_;
   std::size_t bucket_bytes_;

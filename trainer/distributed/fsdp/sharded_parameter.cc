@@ -101,12 +101,12 @@ void ShardedParameter::Free() {
                    "this use is outside; trainer.blocks chooses the blocks"));
 }
 
-bool ShardedParameter::SendGradient(const at::Tensor& columns,
+void ShardedParameter::SendGradient(const at::Tensor& columns,
                                     const at::Tensor& weight) const {
   const at::Tensor gradient = std::exchange(parameter_.mutable_grad(), {});
   if (!gradient.defined()) {
     columns.zero_();
-    return false;
+    return;
   }
   const at::Tensor flat =
       gradient.to_dense().reshape(-1).to(columns.scalar_type());
@@ -117,7 +117,6 @@ bool ShardedParameter::SendGradient(const at::Tensor& columns,
   } else {
     columns.copy_(flat * weight);
   }
-  return true;
 }
 
 void ShardedParameter::ReceiveGradient(const at::Tensor& columns) {

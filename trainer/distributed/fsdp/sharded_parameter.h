@@ -45,9 +45,8 @@ class ShardedParameter {
   // It throws if a pass has written to the whole values.
   void CheckUnchanged() const;
 
-  // Moves the passes' gradient, times `weight`, into `columns`. Returns whether
-  // there was one.
-  bool SendGradient(const at::Tensor& columns, const at::Tensor& weight) const;
+  // Moves the passes' gradient, times `weight`, into `columns`, or zeros.
+  void SendGradient(const at::Tensor& columns, const at::Tensor& weight) const;
   // Adds the sum of what the ranks sent to the gradient that is set aside.
   void ReceiveGradient(const at::Tensor& columns);
 
