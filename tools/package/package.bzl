@@ -43,7 +43,7 @@ def _sconce_package_impl(ctx):
     programs = [program[DefaultInfo].files_to_run.executable for program in ctx.attr.programs]
     contents = (
         [("bin/" + file.basename, file) for file in programs] +
-        [("examples/" + file.owner.name, file) for file in ctx.files.configs] +
+        [("examples/" + file.basename, file) for file in ctx.files.configs] +
         [(file.short_path, file) for file in ctx.files.files] +
         credits(ctx).items()
     )

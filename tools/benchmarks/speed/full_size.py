@@ -77,7 +77,7 @@ def thinned(folder: Path, suffix: str, count: int, scratch: Path) -> Path:
 def measure_job(
     name: str, train: Path, folder: Path, scratch: Path, rounds: int, share: float
 ) -> Turns:
-    """With a `share` below 1, a run takes that share of the steps, in one epoch, and is not scored."""
+    """With a `share` below 1, a run takes that share of the steps in one epoch, unscored."""
     job = JOBS[name]
     steps, scores = round(share * job.steps), share == 1
     if not scores:
