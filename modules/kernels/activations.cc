@@ -121,6 +121,8 @@ class GatedSiluBackward : public KernelNode {
  public:
   std::string name() const override { return "sconce::GatedSiluBackward"; }
 
+  std::array<at::Tensor, 2> Arguments() { return {Saved(0), Saved(1)}; }
+
  private:
   Tensors Backward(const at::Tensor& given) override {
     const at::Tensor gate = Dense(Saved(0));
@@ -197,6 +199,13 @@ at::Tensor GatedSilu(const at::Tensor& gate, const at::Tensor& x) {
     node->Save(x);
   }
   return result;
+}
+
+std::optional<std::array<at::Tensor, 2>> GatedSiluArguments(
+    const at::Tensor& product) {
+  auto* const node = dynamic_cast<GatedSiluBackward*>(product.grad_fn().get());
+  if (node == nullptr || product._version() != 0) return std::nullopt;
+  return node->Arguments();
 }
 
 }  // namespace sconce::internal::kernels

@@ -5,7 +5,9 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <array>
 #include <cstdint>
+#include <optional>
 
 #include "sconce/modules/kernels/parallel.h"
 
@@ -23,6 +25,12 @@ void TraceCurve(Curve curve, float* x, float* values, std::int64_t stride,
 
 // silu(gate) * x for any tensors, in one pass where the kernels apply.
 at::Tensor GatedSilu(const at::Tensor& gate, const at::Tensor& x);
+
+// If the kernel of GatedSilu made `product`, which is unchanged, returns its
+// arguments. Autograd keeps those anyway, so whoever saves them in its place
+// saves memory.
+std::optional<std::array<at::Tensor, 2>> GatedSiluArguments(
+    const at::Tensor& product);
 
 }  // namespace sconce::internal::kernels
 

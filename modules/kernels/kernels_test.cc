@@ -269,6 +269,27 @@ TEST_F(KernelsTest, GatedSiluMatches) {
                     {at::randn({3})});
 }
 
+TEST_F(KernelsTest, ALinearLayerMakesAGatedProductAgainRatherThanKeepIt) {
+  const Tensors given = {at::randn({3, 19, 37}), at::randn({3, 19, 37}),
+                         at::randn({5, 37})};
+  for (const bool is_changed : {false, true}) {
+    ExpectMatchesAten(
+        [&](const Tensors& in) {
+          const at::Tensor product = GatedSilu(in[0], in[1]);
+          if (is_changed) product.detach().mul_(2);
+          return at::linear(product, in[2]);
+        },
+        given);
+  }
+  const FastKernels kernels;
+  at::Tensor product = GatedSilu(given[0].clone().requires_grad_(), given[1]);
+  const auto memory = product.storage().getWeakStorageImpl();
+  const at::Tensor result =
+      at::linear(product, given[2].clone().requires_grad_());
+  product.reset();
+  EXPECT_TRUE(memory.expired());
+}
+
 TEST_F(KernelsTest, NormsMatch) {
   for (const auto [rows, width] :
        std::vector<std::array<int, 2>>{{1, 3}, {5, 32}, {700, 77}}) {

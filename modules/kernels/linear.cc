@@ -3,8 +3,10 @@
 #include <ATen/ATen.h>
 #include <ATen/record_function.h>
 
+#include <array>
 #include <string>
 
+#include "sconce/modules/kernels/activations.h"
 #include "sconce/modules/kernels/dense.h"
 #include "sconce/modules/kernels/gemm.h"
 #include "sconce/modules/kernels/node.h"
@@ -42,14 +44,28 @@ at::Tensor BeforeRelu(const at::Tensor& gradient, const at::Tensor& result) {
 
 class LinearBackward : public KernelNode {
  public:
-  // The inputs, and what is saved.
-  enum : std::uint8_t { kInput = 0, kWeight = 1, kBias = 2, kResult = 2 };
+  // The inputs, and what is saved. If there is a gate, the input is the gated
+  // SiLU of that and what is saved in the input's place.
+  enum : std::uint8_t {
+    kInput = 0,
+    kWeight = 1,
+    kBias = 2,
+    kGate = 2,
+    kResult = 3
+  };
 
   LinearBackward(const DenseForm& form, bool relu) : form_(form), relu_(relu) {}
 
   std::string name() const override { return "sconce::LinearBackward"; }
 
  private:
+  at::Tensor Input() {
+    const at::Tensor gate = Saved(kGate);
+    if (!gate.defined()) return Saved(kInput);
+    const FastKernels kernels;
+    return GatedSilu(gate, Saved(kInput));
+  }
+
   Tensors Backward(const at::Tensor& given) override {
     const at::Tensor gradient =
         relu_ ? BeforeRelu(Dense(given), Saved(kResult)) : Dense(given);
@@ -58,7 +74,7 @@ class LinearBackward : public KernelNode {
     if (Wants(kBias))
       gradients[kBias] = form_.BiasGradient(Read(gradient), rows);
     if (Wants(kWeight)) {
-      const at::Tensor saved = Saved(kInput);
+      const at::Tensor saved = Input();
       // A hook on saved tensors may have given it other strides.
       const at::Tensor input = saved.dim() == 2 ? saved : Dense(saved);
       gradients[kWeight] =
@@ -83,7 +99,7 @@ class LinearBackward : public KernelNode {
           gradient.matmul(form_.outputs_first ? weight : weight.t());
     }
     if (Wants(kWeight)) {
-      const at::Tensor x = Saved(kInput).reshape({-1, form_.inputs});
+      const at::Tensor x = Input().reshape({-1, form_.inputs});
       gradients[kWeight] =
           form_.outputs_first ? rows.t().mm(x) : x.t().mm(rows);
     }
@@ -112,8 +128,12 @@ std::optional<at::Tensor> Affine(const at::Tensor& x, const at::Tensor& weight,
   Multiply(product);
   if (auto* node = Attach<LinearBackward>(result, {&x, &weight, &bias}, dense,
                                           form.relu)) {
-    node->Save(weight.requires_grad() ? x : at::Tensor());
+    std::array<at::Tensor, 2> gated;
+    if (weight.requires_grad())
+      gated = GatedSiluArguments(x).value_or(std::array{at::Tensor(), x});
+    node->Save(gated[1]);
     node->Save(x.requires_grad() ? weight : at::Tensor());
+    node->Save(gated[0]);
     if (form.relu) node->Save(result);
   }
   return result;

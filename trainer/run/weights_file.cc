@@ -64,7 +64,7 @@ bool HasShardedCopy(FileSystem& files, const Path& checkpoint,
 
 bool HasCopy(FileSystem& files, const Path& checkpoint, const Path& weights) {
   const auto info = ReadCheckpointInfo(files, checkpoint);
-  if (!info.ok() || !VerifyCheckpoint(files, checkpoint).ok()) return false;
+  if (!info.ok()) return false;
   const auto find = [&](const std::string& name) {
     return std::ranges::find(info->parts, name, &CheckpointInfo::Part::name);
   };
@@ -106,9 +106,10 @@ void RetireRunWeights(FileSystem& files, const Path& run_dir,
   const Path path = run_dir / kWeightsName;
   if (OrThrow(files.KindOf(path)) == FileKind::kMissing) return;
   const std::int64_t step = StepOf(files, path);
-  if (HasCopy(files,
-              CheckpointStore(files, run_dir / kCheckpointsName).PathOf(step),
-              path)) {
+  const Path checkpoint =
+      CheckpointStore(files, run_dir / kCheckpointsName).PathOf(step);
+  if (HasCopy(files, checkpoint, path) &&
+      VerifyCheckpoint(files, checkpoint).ok()) {
     OrThrow(files.Remove(path));
     return;
   }

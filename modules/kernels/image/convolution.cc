@@ -9,13 +9,10 @@
 #include <string>
 #include <vector>
 
-#include "sconce/modules/kernels/image/convolve.h"
-#include "sconce/modules/kernels/image/depthwise.h"
 #include "sconce/modules/kernels/image/geometry.h"
-#include "sconce/modules/kernels/image/pointwise.h"
+#include "sconce/modules/kernels/image/method.h"
 #include "sconce/modules/kernels/image/pooled.h"
 #include "sconce/modules/kernels/image/tensors.h"
-#include "sconce/modules/kernels/image/winograd.h"
 #include "sconce/modules/kernels/node.h"
 #include "sconce/modules/kernels/replacement.h"
 #include "sconce/modules/kernels/rows.h"
@@ -62,29 +59,17 @@ std::optional<Geometry> GeometryOf(
   return geometry;
 }
 
-// One way of computing a convolution and its gradients.
-struct Method {
-  decltype(&Convolve) convolve;
-  decltype(&InputGradient) input_gradient;
-  decltype(&WeightGradient) weight_gradient;
-};
-
 std::optional<Method> MethodFor(const Geometry& geometry, std::int64_t groups) {
   if (groups != 1) {
     if (groups != geometry.inputs || groups != geometry.outputs)
       return std::nullopt;
-    return Method{depthwise::Convolve, depthwise::InputGradient,
-                  depthwise::WeightGradient};
+    return kDepthwise;
   }
-  if (pointwise::Applies(geometry))
-    return Method{pointwise::Convolve, pointwise::InputGradient,
-                  pointwise::WeightGradient};
-  if (winograd::Pays(geometry))
-    return Method{winograd::Convolve, winograd::InputGradient,
-                  winograd::WeightGradient};
+  if (geometry.depth() == geometry.inputs) return kPointwise;
+  if (WinogradPays(geometry)) return kWinograd;
   // One vector of outputs is too few to pay for packing a deep window.
   if (geometry.outputs <= 16 && geometry.inputs >= 16) return std::nullopt;
-  return Method{Convolve, InputGradient, WeightGradient};
+  return kDirect;
 }
 
 class ConvolutionNode : public KernelNode {

@@ -1,17 +1,16 @@
-#include "sconce/modules/kernels/image/depthwise.h"
-
 #include <algorithm>
 #include <cstdint>
 #include <span>
 #include <type_traits>
 #include <vector>
 
+#include "sconce/modules/kernels/image/method.h"
 #include "sconce/modules/kernels/image/tile.h"
 #include "sconce/modules/kernels/parallel.h"
 #include "sconce/modules/kernels/rows.h"
 #include "sconce/modules/kernels/simd.h"
 
-namespace sconce::internal::kernels::depthwise {
+namespace sconce::internal::kernels {
 namespace {
 
 // Along one axis, it has the offsets of a source's pixel and of its weights.
@@ -184,8 +183,6 @@ std::vector<Range> OutputsByTap(const Axis& axis) {
   return outputs;
 }
 
-}  // namespace
-
 void Convolve(const Geometry& geometry, const float* input, const float* weight,
               const float* bias, float* result) {
   Pass(geometry, weight, /*backward=*/false).Run(geometry, input, bias, result);
@@ -227,4 +224,8 @@ void WeightGradient(const Geometry& geometry, const float* gradient,
              size / channels);
 }
 
-}  // namespace sconce::internal::kernels::depthwise
+}  // namespace
+
+const Method kDepthwise = {Convolve, InputGradient, WeightGradient};
+
+}  // namespace sconce::internal::kernels

@@ -49,6 +49,8 @@ TEST_F(ImageTest, ConvolutionMatchesAten) {
       {{3, 19, 11, 10}, {83, 19, 2, 5}, {0, 4}, {3, 2}},
       // Pixels that no tap reaches, and taps that reach no pixel.
       {{5, 70, 6, 7}, {33, 70, 1, 1}, {0}, {2}},
+      {{9, 70, 31, 14}, {13, 70, 1, 1}, {0}, {3, 1}},
+      {{2, 9, 11, 12}, {33, 9, 2, 1}, {0}, {3, 2}},
       {{7, 130, 1, 2}, {121, 130, 3, 3}, {1}},
       // Winograd's, with ragged tiles in one slice or several, and many rounds.
       {{2, 67, 23, 26}, {65, 67, 3, 3}, {1}},

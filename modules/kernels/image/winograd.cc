@@ -1,5 +1,3 @@
-#include "sconce/modules/kernels/image/winograd.h"
-
 #include <algorithm>
 #include <array>
 #include <cstdint>
@@ -7,6 +5,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "sconce/modules/kernels/gemm.h"
+#include "sconce/modules/kernels/image/method.h"
 #include "sconce/modules/kernels/image/tile.h"
 #include "sconce/modules/kernels/image/winograd_transforms.h"
 #include "sconce/modules/kernels/lookahead.h"
@@ -14,7 +13,7 @@
 #include "sconce/modules/kernels/scratch.h"
 #include "sconce/modules/kernels/simd.h"
 
-namespace sconce::internal::kernels::winograd {
+namespace sconce::internal::kernels {
 namespace {
 
 constexpr std::int64_t kTile = 4;
@@ -234,24 +233,6 @@ Images<Float> OutputOf(const Geometry& geometry, Float* output) {
           geometry.outputs};
 }
 
-}  // namespace
-
-bool Pays(const Geometry& geometry) {
-  for (const Axis& axis : {geometry.rows, geometry.columns}) {
-    if (axis.kernel != 3 || axis.stride != 1) return false;
-  }
-  // Few channels do not repay transforming the tiles, nor few tiles the
-  // weights.
-  const std::int64_t fewest_channels = 4 * WholeVectors(1);
-  constexpr std::int64_t kFewestTiles = 64;
-  const std::int64_t tiles =
-      Tiling(geometry, geometry.rows.outputs(), geometry.columns.outputs())
-          .count();
-  return std::min(geometry.inputs, geometry.outputs) >= fewest_channels &&
-         tiles >= kFewestTiles &&
-         2 * geometry.output_pixels() > tiles * kTile * kTile;
-}
-
 void Convolve(const Geometry& geometry, const float* input, const float* weight,
               const float* bias, float* result) {
   const std::int64_t outputs = geometry.outputs;
@@ -325,4 +306,24 @@ void WeightGradient(const Geometry& geometry, const float* gradient,
   });
 }
 
-}  // namespace sconce::internal::kernels::winograd
+}  // namespace
+
+const Method kWinograd = {Convolve, InputGradient, WeightGradient};
+
+bool WinogradPays(const Geometry& geometry) {
+  for (const Axis& axis : {geometry.rows, geometry.columns}) {
+    if (axis.kernel != 3 || axis.stride != 1) return false;
+  }
+  // Few channels do not repay transforming the tiles, nor few tiles the
+  // weights.
+  const std::int64_t fewest_channels = 4 * WholeVectors(1);
+  constexpr std::int64_t kFewestTiles = 64;
+  const std::int64_t tiles =
+      Tiling(geometry, geometry.rows.outputs(), geometry.columns.outputs())
+          .count();
+  return std::min(geometry.inputs, geometry.outputs) >= fewest_channels &&
+         tiles >= kFewestTiles &&
+         2 * geometry.output_pixels() > tiles * kTile * kTile;
+}
+
+}  // namespace sconce::internal::kernels

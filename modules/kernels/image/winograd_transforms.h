@@ -9,7 +9,7 @@
 
 #include "sconce/modules/kernels/simd.h"
 
-namespace sconce::internal::kernels::winograd {
+namespace sconce::internal::kernels {
 
 inline constexpr int kSide = 6;
 
@@ -106,6 +106,6 @@ SCONCE_INLINE inline void Transform(const Load& load, const Store& store) {
   }
 }
 
-}  // namespace sconce::internal::kernels::winograd
+}  // namespace sconce::internal::kernels
 
 #endif  // SCONCE_MODULES_KERNELS_IMAGE_WINOGRAD_TRANSFORMS_H_

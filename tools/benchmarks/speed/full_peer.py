@@ -17,6 +17,14 @@ from peer_models import parameter_count
 from serving import Channel, Turn
 from torch import Tensor, distributed, nn
 
+TORCHVISION_NAMES = {
+    "resnet50": "resnet50",
+    "efficientnet": "efficientnet_b0",
+    "vit": "vit_b_16",
+    "convnext": "convnext_tiny",
+    "resnext": "resnext50_32x4d",
+}
+
 
 def random_data(row: FullRow) -> tuple[Tensor, Tensor]:
     torch.manual_seed(1)
@@ -45,12 +53,11 @@ def make_model(name: str, row: FullRow) -> nn.Module:
                 hidden_size=384, num_hidden_layers=6, intermediate_size=1536, num_labels=row.classes
             )
             return transformers.BertForSequenceClassification(config)
-        case "resnet50" | "efficientnet":
-            family = {"efficientnet": "efficientnet_b0"}.get(name, name)
-            model = torchvision.models.get_model(family, num_classes=row.classes)
-            return model.to(memory_format=torch.channels_last)
+        case "gpt2":
+            return transformers.GPT2LMHeadModel(transformers.GPT2Config(use_cache=False))
         case _:
-            raise ValueError(f"no model is called {name}")
+            model = torchvision.models.get_model(TORCHVISION_NAMES[name], num_classes=row.classes)
+            return model.to(memory_format=torch.channels_last)
 
 
 def shard(model: nn.Module, rank: int, scratch: Path) -> None:

@@ -70,6 +70,27 @@ FULL_ROWS = {
         target=2.5,
         steps=8,
     ),
+    "gpt2": FullRow(
+        "GPT-2, 2 x 256 tokens, with dropout",
+        "[sconce.gpt2] { preset: SMALL  dropout: 0.1 }",
+        batch=2,
+        shape=(256,),
+        vocabulary=50257,
+        steps=2,
+    ),
+    "vit": FullRow(
+        "ViT-B/16, 4 images of 224", "[sconce.vit] { preset: BASE_16 }", 4, IMAGE, SAMPLES, steps=2
+    ),
+    "convnext": FullRow(
+        "ConvNeXt-T, 8 images of 224", "[sconce.convnext] { preset: TINY }", 8, IMAGE, SAMPLES
+    ),
+    "resnext": FullRow(
+        "ResNeXt-50, 8 images of 224",
+        "[sconce.resnet] { preset: RESNEXT50_32X4D }",
+        8,
+        IMAGE,
+        SAMPLES,
+    ),
 }
 # These are sharded.py's.
 SHARDED_ROWS = {

@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "sconce/modules/kernels/image/convolve.h"
+#include "sconce/modules/kernels/image/method.h"
 #include "sconce/modules/kernels/image/tile.h"
 #include "sconce/modules/kernels/parallel.h"
 #include "sconce/modules/kernels/rows.h"
@@ -190,8 +190,8 @@ void SumOverPixels(const Geometry& geometry, const float* gradient,
 
 }  // namespace
 
-void WeightGradient(const Geometry& geometry, const float* gradient,
-                    const float* input, float* result) {
+void DirectWeightGradient(const Geometry& geometry, const float* gradient,
+                          const float* input, float* result) {
   const std::int64_t pixels = geometry.output_pixels();
   const std::int64_t depth = geometry.depth();
   const std::int64_t size = geometry.outputs * depth;

@@ -2,8 +2,6 @@
 // sums, over the kernel's taps that reach a source pixel, that pixel's channels
 // times the tap's matrix. Pixels with the same taps are tiled together.
 
-#include "sconce/modules/kernels/image/convolve.h"
-
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
@@ -14,6 +12,7 @@
 #include <vector>
 
 #include "sconce/modules/kernels/gemm.h"
+#include "sconce/modules/kernels/image/method.h"
 #include "sconce/modules/kernels/image/tile.h"
 #include "sconce/modules/kernels/parallel.h"
 #include "sconce/modules/kernels/scratch.h"
@@ -249,8 +248,6 @@ class Pass {
   std::int64_t cost_ = 0;
 };
 
-}  // namespace
-
 void Convolve(const Geometry& geometry, const float* input, const float* weight,
               const float* bias, float* result) {
   Pass(geometry,
@@ -275,5 +272,9 @@ void InputGradient(const Geometry& geometry, const float* gradient,
        /*backward=*/true)
       .Run();
 }
+
+}  // namespace
+
+const Method kDirect = {Convolve, InputGradient, DirectWeightGradient};
 
 }  // namespace sconce::internal::kernels
