@@ -16,9 +16,7 @@ namespace {
 template <typename V>
 constexpr std::int64_t kPanelDepth = kLanes<V> == 16 ? 128 : 256;
 template <typename V>
-constexpr std::int64_t kBlockRows = kLanes<V> == 16 ? 768 : 192;
-// A smaller b stays in the first-level cache however it is laid out.
-constexpr std::int64_t kSmallElements = 8192;
+constexpr std::int64_t kBlockRows = kLanes<V> == 16 ? 768 : 288;
 
 // Packing pays only if many tiles read rows of b that would evict each other.
 bool PackingPays(const Product& panel) {
@@ -27,20 +25,33 @@ bool PackingPays(const Product& panel) {
 }
 
 template <typename V>
-SCONCE_INLINE inline Matrix CopyOfTransposed(const Product& block) {
-  // An odd number of cache lines spreads the columns over all of a cache's
-  // sets.
-  const std::int64_t stride = (DivideUp(block.rows, kLine) | 1) * kLine;
+SCONCE_INLINE inline Matrix CopyInRows(const Product& terms) {
+  // An odd number of cache lines spreads the rows over all of a cache's sets.
+  const std::int64_t stride = (DivideUp(terms.depth, kLine) | 1) * kLine;
   thread_local Scratch scratch;
-  float* const copy = scratch.Floats(block.depth * stride);
-  for (std::int64_t k = 0; k < block.depth; ++k) {
-    const float* const from = block.a.From(0, k).data;
-    ForEachVector<V>(block.rows, [&](std::int64_t i, auto part) SCONCE_INLINE {
-      __builtin_prefetch(from + 4 * block.a.column_stride + i);
-      Store(copy + k * stride + i, part.Load(from + i));
-    });
+  float* const copy = scratch.Floats(terms.rows * stride);
+  Pack<V>(terms.a, terms.rows, terms.depth, copy, stride);
+  return {copy, stride};
+}
+
+// Returns what to fetch during the panel of term `k` and column `j`: the next
+// panel of b, and a like share of a's next terms.
+template <typename V>
+Lookahead AfterPanel(const Product& block, std::int64_t k, std::int64_t j) {
+  const std::int64_t next_k = std::min(k + kPanelDepth<V>, block.depth);
+  const std::int64_t next_j = std::min(j + kPanelWidth<V>, block.columns);
+  const std::int64_t terms = std::min(kPanelDepth<V>, block.depth - next_k);
+  Lookahead lookahead;
+  if (next_j < block.columns) {
+    lookahead.Add(block.b.From(k, next_j), next_k - k, kPanelWidth<V>);
+  } else {
+    lookahead.Add(block.b.From(next_k, 0), terms, kPanelWidth<V>);
   }
-  return {copy, 1, stride};
+  const std::int64_t fetched = terms * j / block.columns;
+  lookahead.Add(block.a.From(0, next_k + fetched), block.rows,
+                terms * next_j / block.columns - fetched);
+  lookahead.SpreadOver(block.rows / kTileRows - 2);
+  return lookahead;
 }
 
 // For a panel that ends within a vector, and whose b is padded.
@@ -73,16 +84,18 @@ SCONCE_INLINE inline void MultiplyRaggedPanel(const Product& panel,
 
 template <typename V, Terms kTerms>
 SCONCE_INLINE inline void MultiplyBlock(const Product& block,
-                                        Lookahead* lookahead) {
-  const bool copies =
-      EvictsItself(block.a) && block.columns >= 4 * kPanelWidth<V>;
+                                        Lookahead* given) {
+  const bool copies = CopyingPays(block);
+  Lookahead own;
+  Lookahead* const lookahead = copies && given == nullptr ? &own : given;
   alignas(64) float packed[kPanelDepth<V> * kPanelWidth<V>];
   for (std::int64_t k = 0; k < block.depth; k += kPanelDepth<V>) {
     Product terms = TermsOf(block, k, kPanelDepth<V>);
-    if (copies) terms.a = CopyOfTransposed<V>(terms);
+    if (copies) terms.a = CopyInRows<V>(terms);
     for (std::int64_t j = 0; j < block.columns; j += kPanelWidth<V>) {
       Product panel = PartOf(terms, {0, block.rows},
                              {j, std::min(j + kPanelWidth<V>, block.columns)});
+      if (lookahead == &own) own = AfterPanel<V>(block, k, j);
       const bool is_ragged = panel.columns % kLanes<V> != 0;
       if (is_ragged || panel.b.column_stride != 1) {
         const std::int64_t width =
@@ -103,9 +116,11 @@ SCONCE_INLINE inline void MultiplyBlock(const Product& block,
 template <typename V, Terms kTerms>
 SCONCE_INLINE inline void MultiplyBlocks(const Product& product,
                                          Lookahead* lookahead) {
-  for (std::int64_t i = 0; i < product.rows; i += kBlockRows<V>) {
+  // Each block packs b, so none should be left with a few rows.
+  const auto blocks = static_cast<int>(DivideUp(product.rows, kBlockRows<V>));
+  for (int i = 0; i < blocks; ++i) {
     MultiplyBlock<V, kTerms>(
-        PartOf(product, {i, std::min(i + kBlockRows<V>, product.rows)},
+        PartOf(product, ShareOf(product.rows, i, blocks, kTileRows),
                {0, product.columns}),
         lookahead);
   }

@@ -16,11 +16,17 @@ inline std::int64_t DivideUp(std::int64_t a, std::int64_t b) {
   return (a + b - 1) / b;
 }
 
-// Whether the columns of a transposed `a` fall into so few sets of the
-// second-level cache that one panel leaves nothing for the next. The caches of
-// processors with AVX-512 have more ways, and their panels fewer terms.
-inline bool EvictsItself(Matrix a) {
-  return a.row_stride == 1 && a.column_stride % 512 == 0 &&
+// A smaller matrix stays in the first-level cache however it is laid out.
+inline constexpr std::int64_t kSmallElements = 8192;
+inline constexpr std::int64_t kFewestColumnsToCopy = 128;
+
+// Whether to copy a transposed `a` into rows. Each panel would fetch a cache
+// line for every six of its values, but AVX-512 has only a quarter of the
+// panels.
+inline bool CopyingPays(const Product& product) {
+  return product.a.row_stride == 1 && product.a.column_stride > kLine &&
+         product.depth * product.a.column_stride > kSmallElements &&
+         product.columns >= kFewestColumnsToCopy &&
          ActiveInstructionSet() != InstructionSet::kAvx512;
 }
 

@@ -25,8 +25,7 @@ class Pieces {
   Pieces(const Product& shape, int tasks)
       : rows_(shape.rows),
         columns_(shape.columns),
-        // Each strip copies such an a again.
-        strip_width_(EvictsItself(shape.a) ? 256 : 64),
+        strip_width_(StripWidthFor(shape, tasks)),
         bands_(BandsFor(shape, tasks)),
         strips_(DivideUp(columns_, strip_width_)),
         per_strip_(DivideUp(rows_, bands_ * kPieceRows)) {}
@@ -58,14 +57,33 @@ class Pieces {
       }
       lookahead.SpreadOver(part.rows / kTileRows *
                            DivideUp(part.depth, kTerms));
-      MultiplyHere(part, &lookahead);
+      // A wide strip would not fit in the cache.
+      MultiplyHere(part, strip_width_ == kNarrow ? &lookahead : nullptr);
       then(rows, ColumnsOf(strip));
     }
   }
 
  private:
   static constexpr std::int64_t kTerms = 128;
+  static constexpr std::int64_t kNarrow = 64;
   static constexpr std::int64_t kPieceRows = 8 * std::int64_t{kTileRows};
+
+  // Each strip copies a transposed a again. So such strips are wide, unless
+  // there are too few rows for all threads.
+  static std::int64_t StripWidthFor(const Product& shape, int tasks) {
+    constexpr std::int64_t kFewestResults = 131072;
+    // Such columns fall into so few of the cache's sets that they must be
+    // copied.
+    const bool evicts_itself = shape.a.column_stride % 512 == 0;
+    if (!CopyingPays(shape) ||
+        (shape.rows * shape.columns < kFewestResults && !evicts_itself))
+      return kNarrow;
+    const std::int64_t strips =
+        std::max(DivideUp(shape.columns, 768),
+                 std::min(DivideUp(4 * kPieceRows * tasks, shape.rows),
+                          shape.columns / kFewestColumnsToCopy));
+    return DivideUp(shape.columns, strips * kNarrow) * kNarrow;
+  }
 
   // Every strip reads its band of a, which should therefore fit in the cache.
   // Every band packs b again, so it should have many rows. If both allow, each

@@ -22,16 +22,19 @@ inline constexpr std::int64_t kPanelWidth =
     std::int64_t{kTileVectors<V>} * kLanes<V>;
 
 // The sums of kRows rows and kVectors vectors of a product, in registers. b's
-// rows are contiguous.
-template <typename V, Terms kTerms, int kRows, int kVectors>
+// rows are contiguous. With kIsDense, all of b is, and a's rows are. Constant
+// strides save an eighth of the instructions, which counts on a core that
+// another thread shares.
+template <typename V, Terms kTerms, int kRows, int kVectors,
+          bool kIsDense = false>
 class Tile {
  public:
   SCONCE_INLINE Tile(const Product& panel, std::int64_t row)
       : top_(reinterpret_cast<const char*>(panel.a.From(row, 0).data)),
         down_(panel.a.row_stride * kBytes),
-        along_(panel.a.column_stride * kBytes),
+        along_((kIsDense ? 1 : panel.a.column_stride) * kBytes),
         bottom_(top_ + 3 * down_),
-        b_(panel.b) {}
+        b_{panel.b.data, kIsDense ? kVectors * kWidth : panel.b.row_stride} {}
 
   // Adds the next kSteps terms to each sum.
   template <int kSteps>
@@ -55,12 +58,12 @@ class Tile {
         }
       }
       // The hardware does not foresee a transposed a.
-      __builtin_prefetch(bottom_ + 8 * along_);
+      if (!kIsDense) __builtin_prefetch(bottom_ + 8 * along_);
       top_ += along_;
       bottom_ += along_;
       b_.data += b_.row_stride;
       // Left to itself, the compiler spends an addition on each row's address.
-      asm("" : "+r"(top_), "+r"(bottom_));
+      if (!kIsDense || step == kSteps - 1) asm("" : "+r"(top_), "+r"(bottom_));
     }
   }
 
@@ -122,14 +125,14 @@ class Tile {
 
 // A full tile. Between its steps it asks the cache for what Finish touches, and
 // for the part of a that later tiles read.
-template <typename V, Terms kTerms, int kVectors>
+template <typename V, Terms kTerms, int kVectors, bool kIsDense>
 SCONCE_INLINE inline void MultiplyFullTile(const Product& panel,
                                            std::int64_t row) {
   constexpr std::int64_t kLines = std::int64_t{kVectors} * kLanes<V> / kLine;
-  Tile<V, kTerms, kTileRows, kVectors> tile(panel, row);
+  Tile<V, kTerms, kTileRows, kVectors, kIsDense> tile(panel, row);
   Matrix ahead = {panel.a.From(row + kTileRows, 0).data, panel.a.row_stride,
                   kLine};
-  if (panel.a.row_stride == 1) {
+  if (!kIsDense && panel.a.row_stride == 1) {
     // Three tiles share their lines, so each asks for a third.
     const std::int64_t third = row / kTileRows % 3 * 8 * kTileRows;
     // After the last rows come the first ones, with the next terms.
@@ -161,10 +164,12 @@ SCONCE_INLINE inline void MultiplyFullTile(const Product& panel,
     c_row += panel.c_stride;
     ahead.data += ahead.row_stride;
   }
+  constexpr int kStride = kIsDense ? 4 : 2;
   std::int64_t left = panel.depth - 16 * rounds;
 #pragma nounroll
-  for (; left >= 2; left -= 2) tile.template Advance<2>();
-  if (left > 0) tile.template Advance<1>();
+  for (; left >= kStride; left -= kStride) tile.template Advance<kStride>();
+#pragma nounroll
+  for (; left > 0; --left) tile.template Advance<1>();
   tile.Finish(panel, row);
 }
 
@@ -198,12 +203,19 @@ SCONCE_INLINE inline void MultiplyLastTile(const Product& panel,
 // A product whose columns are from one to kVectors whole vectors, and whose b
 // has contiguous rows. `room` is null, or else b is packed there, and then
 // there must be a full tile.
-template <typename V, Terms kTerms, int kVectors = kTileVectors<V>>
+template <typename V, Terms kTerms, int kVectors = kTileVectors<V>,
+          bool kIsDense = false>
 void MultiplyPanel(const Product& given, float* room, Lookahead* lookahead) {
   static constexpr std::int64_t kColumns = std::int64_t{kVectors} * kLanes<V>;
   if constexpr (kVectors > 1) {
     if (given.columns < kColumns)
       return MultiplyPanel<V, kTerms, kVectors - 1>(given, room, lookahead);
+  }
+  // AVX-512 has twice the arithmetic for each address.
+  if constexpr (kLanes<V> == 8 && kVectors == kTileVectors<V> && !kIsDense) {
+    if (given.a.column_stride == 1 &&
+        (room != nullptr || given.b.row_stride == kColumns))
+      return MultiplyPanel<V, kTerms, kVectors, true>(given, room, lookahead);
   }
   VectorizedAs<V>([&given, room, lookahead]<typename>() SCONCE_INLINE {
     Product panel = given;
@@ -215,7 +227,7 @@ void MultiplyPanel(const Product& given, float* room, Lookahead* lookahead) {
     }
     for (; row + kTileRows <= panel.rows; row += kTileRows) {
       if (lookahead != nullptr) lookahead->Fetch();
-      MultiplyFullTile<V, kTerms, kVectors>(panel, row);
+      MultiplyFullTile<V, kTerms, kVectors, kIsDense>(panel, row);
     }
     MultiplyLastTile<V, kTerms, kVectors>(panel, row);
   });

@@ -16,6 +16,8 @@ from processes import Training, Worker, status_bytes
 from serving import Message
 
 Turns = dict[str, list[Message]]
+# The second step is the first beside the optimizer's state, so memory still grows in it.
+WARM_UP_STEPS = 2
 
 
 def take_turns(contenders: dict[str, Callable[[], Message]], rounds: int) -> Turns:
@@ -27,12 +29,12 @@ def take_turns(contenders: dict[str, Callable[[], Message]], rounds: int) -> Tur
 
 
 def warm_steps(train: Path, row: FullRow, data: Path, ranks: int = 1) -> Message:
-    """A turn of Sconce, without the steps of its first measurement of speed."""
-    config, limit = full_config(row, data), f"trainer.max_steps={row.steps + 2}"
+    """A turn of Sconce, without the steps that warm it up, which are at least the peer's."""
+    config, limit = full_config(row, data), f"trainer.max_steps={row.steps + WARM_UP_STEPS + 1}"
     sharded = [f"trainer.devices={ranks}", "trainer.strategy=fsdp", "trainer.threads=1"]
     with Training(train, data.parent, config, limit, *(sharded if ranks > 1 else [])) as run:
         turn = run.finish()
-        lines = run.speeds()
+        lines = [line for line in run.speeds() if line["step"] >= WARM_UP_STEPS]
     seconds = sum(
         (line["step"] - before["step"]) * ranks * row.batch / line["speed/samples_per_second"]
         for before, line in pairwise(lines)
@@ -44,7 +46,7 @@ def measure_steps(name: str, train: Path, scratch: Path, rounds: int) -> Turns:
     row = FULL_ROWS[name]
     with Worker.of_script("full_peer.py", name, str(scratch)) as peer:
         theirs = peer.receive()["parameters"]
-        peer.ask({"seconds": 0, "steps": 2})
+        peer.ask({"seconds": 0, "steps": WARM_UP_STEPS})
         contenders: dict[str, Callable[[], Message]] = {
             "sconce": partial(warm_steps, train, row, data_path(name, scratch)),
             "eager": partial(peer.ask, {"seconds": 0, "steps": row.steps}),
