@@ -42,7 +42,8 @@ struct Form {
              .centred = branch.norm.centred,
              .epsilon = branch.norm.epsilon},
         widen(branch.widen.weight, branch.widen.outputs_first),
-        narrow(branch.narrow.weight, branch.narrow.outputs_first) {}
+        narrow(branch.narrow.weight, branch.narrow.outputs_first),
+        is_bare(!branch.norm.weight.defined()) {}
 
   NormOperands NormOf(const at::Tensor& x, const at::Tensor& weight) const {
     NormOperands operands = norm;
@@ -54,6 +55,7 @@ struct Form {
   NormOperands norm;
   DenseForm widen;
   DenseForm narrow;
+  bool is_bare;
   // Between the products is attention, or else the curve.
   std::optional<AttentionProblem> attention;
   Curve curve = Curve::kGelu;
@@ -82,11 +84,13 @@ at::Tensor StockBranch(const Form& form, const Tensors& in) {
                       in[weight + 1]);
   };
   const NormOperands& norm = form.norm;
-  at::Tensor y =
-      norm.centred
-          ? at::layer_norm(in[kX], norm.width, in[kNormWeight], in[kNormBias],
-                           norm.epsilon)
-          : at::rms_norm(in[kX], norm.width, in[kNormWeight], norm.epsilon);
+  at::Tensor y = in[kX];
+  if (!form.is_bare) {
+    y = norm.centred
+            ? at::layer_norm(y, norm.width, in[kNormWeight], in[kNormBias],
+                             norm.epsilon)
+            : at::rms_norm(y, norm.width, in[kNormWeight], norm.epsilon);
+  }
   y = linear(form.widen, y, kWidenWeight);
   if (form.attention) {
     y = y.unflatten(2, {3, form.attention->heads, -1}).transpose(1, 3);
@@ -94,7 +98,8 @@ at::Tensor StockBranch(const Form& form, const Tensors& in) {
   } else {
     y = ApplyCurve(form.curve, y);
   }
-  return in[kX] + linear(form.narrow, y, kNarrowWeight);
+  y = linear(form.narrow, y, kNarrowWeight);
+  return form.is_bare ? y : in[kX] + y;
 }
 
 class BranchBackward : public KernelNode {
@@ -117,6 +122,7 @@ class BranchBackward : public KernelNode {
     results[kX] = NewFloats(gradient.sizes());
     Multiply(form_.widen.InputGradient(
         Read(wide), form_.norm.rows, Saved(kWidenWeight), Write(results[kX])));
+    if (form_.is_bare) return results;
     for (const int i : {kNormWeight, kNormBias}) {
       if (Wants(i)) results[i] = NewFloats({form_.norm.width});
     }
@@ -176,14 +182,14 @@ std::optional<Form> FormOf(const at::Tensor& x, const Branch& branch,
       !x.is_contiguous())
     return std::nullopt;
   const auto is_row = [&](const at::Tensor& row) {
-    return IsPlain(row) && row.sizes().equals({x.size(-1)}) &&
-           row.is_contiguous();
+    return !row.defined() ||
+           (IsPlain(row) && row.sizes().equals({x.size(-1)}) &&
+            row.is_contiguous());
   };
   const auto is_taken = [](const Branch::Linear& linear) {
     return DenseForm::Takes(linear.weight, linear.bias, linear.outputs_first);
   };
-  if (!is_row(branch.norm.weight) ||
-      (branch.norm.bias.defined() && !is_row(branch.norm.bias)) ||
+  if (!is_row(branch.norm.weight) || !is_row(branch.norm.bias) ||
       !is_taken(branch.widen) || !is_taken(branch.narrow)) {
     return std::nullopt;
   }
@@ -205,10 +211,14 @@ at::Tensor Run(const Form& form, const at::Tensor& x, const Branch& branch) {
       &x,          &branch.norm.weight, &branch.norm.bias, &widen.weight,
       &widen.bias, &narrow.weight,      &narrow.bias};
   const std::int64_t rows = form.norm.rows;
-  const at::Tensor moments = NewFloats({rows, 2});
-  const at::Tensor normed = NewFloats(x.sizes());
-  Normalize(form.NormOf(x, branch.norm.weight), Read(branch.norm.bias),
-            Write(moments), Write(normed));
+  at::Tensor moments;
+  at::Tensor normed = x;
+  if (!form.is_bare) {
+    moments = NewFloats({rows, 2});
+    normed = NewFloats(x.sizes());
+    Normalize(form.NormOf(x, branch.norm.weight), Read(branch.norm.bias),
+              Write(moments), Write(normed));
+  }
 
   const at::Tensor wide = NewRows(x, form.widen.outputs);
   const at::Tensor inner = form.attention || NeedsGradient(inputs)
@@ -232,7 +242,7 @@ at::Tensor Run(const Form& form, const at::Tensor& x, const Branch& branch) {
   Product second =
       form.narrow.Forward({Read(inner), form.narrow.inputs}, rows,
                           narrow.weight, narrow.bias, Write(result));
-  second.addend = Read(x);
+  if (!form.is_bare) second.addend = Read(x);
   Multiply(second);
   if (auto* node = Attach<BranchBackward>(result, inputs, form)) {
     for (const at::Tensor* input : inputs) node->Save(*input);

@@ -16,7 +16,8 @@ namespace sconce::internal::kernels {
 
 // Biases may be undefined.
 struct Branch {
-  // Of the last dimension.
+  // Of the last dimension. Without a weight there is neither a norm nor a
+  // residual, which suits a block that has dropout or normalises last.
   struct Norm {
     at::Tensor weight;
     at::Tensor bias;

@@ -533,6 +533,21 @@ TEST_F(KernelsTest, FeedForwardBranchMatches) {
   }
 }
 
+TEST_F(KernelsTest, BranchWithoutNormAndResidualMatches) {
+  const Tensors all = BranchInputs(37, 90, 90);
+  ExpectMatchesAten(
+      [](const Tensors& in) {
+        if (!FastKernels::enabled())
+          return at::linear(at::gelu(at::linear(in[0], in[1], in[2])),
+                            in[3].t());
+        return FeedForwardBranch(in[0],
+                                 {{}, {in[1], in[2]}, {in[3], {}, false}},
+                                 Curve::kGelu)
+            .value();
+      },
+      {all[0], all[3], all[4], all[5]});
+}
+
 TEST_F(KernelsTest, AttentionBranchMatches) {
   ExpectMatchesAten(
       [](const Tensors& in) {

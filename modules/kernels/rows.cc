@@ -11,13 +11,20 @@ void SumColumnsHere(const float* matrix, std::int64_t rows,
                     std::int64_t columns, float* totals) {
   // Summing in groups keeps the rounding errors small, and the reads in order.
   constexpr std::int64_t kGroup = 32;
+  constexpr std::int64_t kAhead = 32;
   Vectorized([=]<typename V>() SCONCE_INLINE {
     for (std::int64_t first = 0; first < rows; first += kGroup) {
       const std::int64_t end = std::min(first + kGroup, rows);
       ForEachVector<V>(columns, [&](std::int64_t j, auto part) SCONCE_INLINE {
         V sum = 0.0f;
-        for (std::int64_t i = first; i < end; ++i)
+        for (std::int64_t i = first; i < end; ++i) {
+          // The hardware does not follow so many rows at once.
+          __builtin_prefetch(matrix + i * columns + j +
+                             (j + kAhead < columns
+                                  ? kAhead
+                                  : kAhead + (kGroup - 1) * columns));
           sum += part.Load(matrix + i * columns + j);
+        }
         part.Store(totals + j, first == 0 ? sum : sum + part.Load(totals + j));
       });
     }

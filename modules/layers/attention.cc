@@ -164,6 +164,7 @@ Attention::Attention(const AttentionOptions& options)
   key_ = add(key, options.width, shared);
   value_ = add(value, options.width, shared);
   if (!output.name.empty()) output_ = add(output, inner, options.width);
+  fusion_.Remember(*this);
   if (!options.head_norm_epsilon.has_value()) return;
   query_norm_ = AddChild(
       "q_norm", std::make_shared<Norm>(head_size_, *options.head_norm_epsilon,
@@ -178,15 +179,17 @@ at::Tensor Attention::forward(const at::Tensor& x,
   const auto normed = [&](const Child<Norm>& norm, const at::Tensor& heads) {
     return norm ? norm(heads.unflatten(2, {-1, head_size_})).flatten(2) : heads;
   };
-  const at::Tensor queries = normed(query_norm_, query_(x));
+  const at::Tensor queries = normed(query_norm_, fusion_.Linear(query_, x));
   const at::Tensor& source = inputs.memory.defined() ? inputs.memory : x;
   const bool is_cached = inputs.memory.defined() && inputs.cache != nullptr &&
                          inputs.cache->length() > 0;
-  const at::Tensor keys =
-      is_cached ? at::Tensor() : normed(key_norm_, key_(source));
-  const at::Tensor values = is_cached ? at::Tensor() : value_(source);
+  const at::Tensor keys = is_cached
+                              ? at::Tensor()
+                              : normed(key_norm_, fusion_.Linear(key_, source));
+  const at::Tensor values =
+      is_cached ? at::Tensor() : fusion_.Linear(value_, source);
   const at::Tensor mixed = Attend(queries, keys, values, inputs);
-  return output_ ? output_(mixed) : mixed;
+  return output_ ? fusion_.Linear(output_, mixed) : mixed;
 }
 
 std::int64_t HeadWidth(std::int64_t width, std::int64_t heads) {

@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "sconce/modules/kernels/branch.h"
+#include "sconce/modules/layers/fusion_guard.h"
 #include "sconce/modules/layers/packing.h"
 #include "sconce/modules/layers/transformer_parts.h"
 #include "sconce/modules/module.h"
@@ -154,6 +155,7 @@ class Attention : public AttentionCore {
   Child<Norm> query_norm_;
   Child<Norm> key_norm_;
   std::int64_t head_size_;
+  FusionGuard fusion_;
 };
 
 // Throws unless `heads` divides `width`.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "sconce/modules/kernels/mode.h"
 #include "sconce/modules/tree/module_records.h"
 
 namespace sconce::internal {
@@ -25,6 +26,13 @@ bool FusionGuard::is_untouched() const {
     return part.slot->tap_point->idle() &&
            part.slot->module == part.original.lock();
   });
+}
+
+at::Tensor FusionGuard::Linear(const Child<torch::nn::LinearImpl>& layer,
+                               const at::Tensor& x) const {
+  return FastKernels::enabled() && can_fuse()
+             ? at::linear(x, layer->weight, layer->bias)
+             : layer(x);
 }
 
 }  // namespace sconce::internal

@@ -2,6 +2,7 @@
 #define SCONCE_MODULES_LAYERS_FUSION_GUARD_H_
 
 #include <torch/nn/module.h>
+#include <torch/nn/modules/linear.h>
 
 #include <memory>
 #include <vector>
@@ -22,6 +23,11 @@ class FusionGuard {
   bool can_fuse() const;
   // Whether none is tapped, and none has been replaced.
   bool is_untouched() const;
+
+  // Calls `layer`, which is one of them. If it may, it adds the bias within the
+  // product, which torch::nn::Linear does only for a matrix.
+  at::Tensor Linear(const Child<torch::nn::LinearImpl>& layer,
+                    const at::Tensor& x) const;
 
  private:
   struct Part {

@@ -12,7 +12,7 @@ using internal::UsageError;
 constexpr std::string_view kUsage =
     R"(Usage: train [fit|validate|test|predict|export] [FLAG]... [PATH=VALUE]...
 
-  fit        Trains, validates, and tests the best checkpoint. The default.
+  fit        Trains, validates, and tests the run's result. The default.
   validate   Evaluates saved weights on the validation data.
   test       Evaluates saved weights on the test data.
   predict    Runs saved weights on new inputs, given as data.path=NEW.

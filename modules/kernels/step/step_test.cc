@@ -70,6 +70,31 @@ TEST(UpdateTest, AdamAndAdamWMatchAten) {
   });
 }
 
+TEST(UpdateTest, AdamWOnlyShrinksALargeTableWhereAllIsZero) {
+  at::manual_seed(1);
+  const auto sparse = [] {
+    return Tensors{at::rand({40000, 107}) * at::rand({40000, 1}).lt(0.3)};
+  };
+  const Tensors gradients = sparse();
+  const Tensors steps = {at::full({}, 3.0)};
+  const std::vector<Tensors> start = {
+      {at::randn({40000, 107})}, sparse(), sparse()};
+  const auto copy = [&] {
+    std::vector<Tensors> all = start;
+    for (Tensors& one : all) one[0] = one[0].clone();
+    return all;
+  };
+  const std::vector<Tensors> stock = copy();
+  at::_fused_adamw_(stock[0], gradients, stock[1], stock[2], {}, steps, 0.001,
+                    0.8, 0.99, 0.2, 1e-3, false, false);
+  ForEachMachine([&] {
+    const std::vector<Tensors> ours = copy();
+    ASSERT_TRUE(TryAdam({ours[0], gradients, ours[1], ours[2], steps, 0.001,
+                         0.8, 0.99, 1e-3, 0.2, /*decoupled=*/true}));
+    for (int i = 0; i < 3; ++i) ExpectClose(ours[i], stock[i]);
+  });
+}
+
 void CompareSgd(double momentum, bool nesterov) {
   const Tensors gradients = Random(1);
   const auto state = [&] { return momentum > 0 ? Random(3) : Tensors(); };

@@ -53,6 +53,12 @@ void PrepareToWrite(at::TensorList tensors) {
   for (const at::Tensor& tensor : tensors) tensor.mutable_data_ptr();
 }
 
+template <typename Lanes>
+SCONCE_INLINE inline bool AnyOf(Lanes lanes) {
+  return __builtin_reduce_or(
+      __builtin_convertvector(lanes, Vector<bool, kLanes<Lanes>>));
+}
+
 void AdamOnShare(const AdamStep& step, std::size_t index, Range share) {
   const double count = *Read(step.steps[index]);
   const float rate = step.lr / (1 - std::pow(step.beta1, count));
@@ -67,6 +73,9 @@ void AdamOnShare(const AdamStep& step, std::size_t index, Range share) {
   const float* const gradients = Read(step.gradients[index]) + share.begin;
   float* const means = Write(step.means[index]) + share.begin;
   float* const squares = Write(step.squares[index]) + share.begin;
+  // Most rows of a large embedding have never had a gradient, and only shrink.
+  const bool spares_zeros =
+      eps > 0 && step.parameters[index].numel() >= 1 << 22;
   Vectorized([=]<typename V>() SCONCE_INLINE {
     ForEachVector<V>(
         share.size(), [&](std::int64_t i, auto part) SCONCE_INLINE {
@@ -74,9 +83,14 @@ void AdamOnShare(const AdamStep& step, std::size_t index, Range share) {
           V gradient = part.Load(gradients + i);
           if (decay != 0) gradient += decay * value;
           V mean = part.Load(means + i);
+          V square = part.Load(squares + i);
+          if (spares_zeros &&
+              !AnyOf((gradient != 0) | (mean != 0) | (square != 0))) {
+            part.Store(values + i, shrink * value);
+            return;
+          }
           mean += new_mean * (gradient - mean);
-          const V square = old_square * part.Load(squares + i) +
-                           new_square * gradient * gradient;
+          square = old_square * square + new_square * gradient * gradient;
           const V size = __builtin_elementwise_sqrt(square) * unbias + eps;
           part.Store(means + i, mean);
           part.Store(squares + i, square);

@@ -33,11 +33,16 @@ class EncoderBlock : public Module {
       return inputs.packing ? inputs.packing->FirstOf(states).unsqueeze(1)
                             : states.slice(1, 0, 1);
     };
-    const at::Tensor x = Join(first_, kept(input),
-                              kept(attention_(Enter(first_, input), inputs)));
-    if (std::optional<at::Tensor> y = FeedForwardAtOnce(x))
-      return *std::move(y);
-    return Join(second_, x, Activate(activation_, widen_(Enter(second_, x))));
+    const at::Tensor entered = Enter(first_, input);
+    at::Tensor mixed;
+    if (only_first && !inputs.packing) {
+      mixed = attention_(kept(entered), AttentionInputs{.mask = inputs.mask,
+                                                        .memory = entered});
+    } else {
+      mixed = kept(attention_(entered, inputs));
+    }
+    return FeedForward(
+        Join(first_, kept(input), fusion_.Linear(first_.dense, mixed)));
   }
 
  private:
@@ -109,20 +114,29 @@ class EncoderBlock : public Module {
   }
 
   at::Tensor Join(const Branch& branch, const at::Tensor& x,
-                  const at::Tensor& inner) const {
-    const at::Tensor y = branch.dense(inner);
+                  const at::Tensor& y) const {
     const at::Tensor sum = x + (branch.dropout ? branch.dropout(y) : y);
     return is_vit_ ? sum : branch.norm(sum);
   }
 
-  std::optional<at::Tensor> FeedForwardAtOnce(const at::Tensor& x) const {
+  at::Tensor FeedForward(const at::Tensor& x) const {
+    if (is_vit_ && fusion_.can_fuse() && DropsNothing(*second_.dropout)) {
+      if (std::optional<at::Tensor> y = AtOnce(x, second_.norm->parts()))
+        return *std::move(y);
+    }
+    const at::Tensor entered = Enter(second_, x);
+    const std::optional<at::Tensor> y = AtOnce(entered, {});
+    return Join(second_, x,
+                y ? *y : second_.dense(Activate(activation_, widen_(entered))));
+  }
+
+  std::optional<at::Tensor> AtOnce(const at::Tensor& x,
+                                   const kernels::Branch::Norm& norm) const {
     const std::optional<kernels::Curve> curve = CurveOf(activation_);
-    if (!is_vit_ || !curve || !fusion_.can_fuse() ||
-        !DropsNothing(*second_.dropout))
-      return std::nullopt;
+    if (!curve || !fusion_.can_fuse()) return std::nullopt;
     return kernels::FeedForwardBranch(
         x,
-        {second_.norm->parts(),
+        {norm,
          {widen_->weight, widen_->bias},
          {second_.dense->weight, second_.dense->bias}},
         *curve);

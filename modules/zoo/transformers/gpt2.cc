@@ -93,26 +93,36 @@ class Gpt2Mlp : public Module {
         out_(AddChild("c_proj",
                       MakeBranchEnd(config, config.feed_forward_width()))),
         dropout_(AddChild("dropout", nn::Dropout(config.dropout()))),
-        activation_(config.activation()) {}
+        activation_(config.activation()) {
+    fusion_.Remember(*this);
+  }
 
   at::Tensor forward(const at::Tensor& x) {
-    return dropout_(out_(Activate(activation_, in_(x))));
+    std::optional<at::Tensor> y;
+    if (fusion_.can_fuse()) y = AtOnce(x, {});
+    return dropout_(y ? *y : out_(Activate(activation_, in_(x))));
   }
 
   // x + forward(norm(x)), if one kernel can compute it.
   std::optional<at::Tensor> AsBranch(const at::Tensor& x,
                                      const Norm& norm) const {
-    const std::optional<kernels::Curve> curve = CurveOf(activation_);
-    if (!curve || !DropsNothing(*dropout_)) return std::nullopt;
-    return kernels::FeedForwardBranch(
-        x, {norm.parts(), in_->parts(), out_->parts()}, *curve);
+    return DropsNothing(*dropout_) ? AtOnce(x, norm.parts()) : std::nullopt;
   }
 
  private:
+  std::optional<at::Tensor> AtOnce(const at::Tensor& x,
+                                   const kernels::Branch::Norm& norm) const {
+    const std::optional<kernels::Curve> curve = CurveOf(activation_);
+    if (!curve) return std::nullopt;
+    return kernels::FeedForwardBranch(x, {norm, in_->parts(), out_->parts()},
+                                      *curve);
+  }
+
   Child<Projection> in_;
   Child<Projection> out_;
   Child<nn::DropoutImpl> dropout_;
   Activation activation_;
+  FusionGuard fusion_;
 };
 
 class Gpt2Block : public Module {
