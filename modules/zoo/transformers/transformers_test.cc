@@ -292,6 +292,19 @@ TEST(KernelsTest, EachFamilyGivesWhatItDoesWithout) {
   ExpectKernelsChangeOnlyRounding(*vit, {{"input", at::randn({2, 1, 6, 6})}});
 }
 
+TEST(KernelsTest, BertsClassifierNeedsOnlyTheFirstTokensLastQuery) {
+  const at::Tensor mask =
+      at::arange(kContext).lt(at::tensor({8, 3, 5}).unsqueeze(1));
+  for (const std::string pack : {"true", "false"}) {
+    DataSpec data = Text();
+    data.num_classes = 3;
+    const auto model = MakeInFloat(
+        "bert", "head: SEQUENCE_CLASSIFICATION pack: " + pack, data);
+    ExpectKernelsChangeOnlyRounding(
+        *model, {{"input", Tokens(3, kContext)}, {"attention_mask", mask}});
+  }
+}
+
 TEST(KernelsTest, FusedBranchesGiveWayToTapsSurgeryAndFreezing) {
   const auto model = MakeInFloat("gpt2");
   const TensorDict batch = {{"input", Tokens(3, kContext)}};
