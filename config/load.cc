@@ -151,8 +151,7 @@ class Loader {
     }
     ResolveDefaultPaths(config_, working_folder_);
     const auto violation = FindViolation(config_);
-    return violation ? draft_.Blame(violation->path, violation->cause)
-                     : absl::OkStatus();
+    return violation ? draft_.Blame(*violation) : absl::OkStatus();
   }
 
  private:

@@ -82,6 +82,8 @@ TEST(ValidateTest, RunsRegisteredChecks) {
               FailsWith("low is above high"));
   EXPECT_EQ(ErrorOf(Load({"\nrange { low: 2 }"})),
             "a:2: range: low is above high");
+  EXPECT_EQ(ErrorOf(Load({"range { low: 2 }", "range { high: 1 }"})),
+            "a:1: range: low is above high");
 }
 
 TEST(FillDefaultsTest, MakesOnlyPlainMessagesThatHaveDefaults) {

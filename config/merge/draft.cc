@@ -47,9 +47,10 @@ Link* Draft::FirstLinkWithin(const FieldPath& path) {
              : nullptr;
 }
 
-absl::Status Draft::Blame(const FieldPath& path,
-                          const absl::Status& cause) const {
-  for (std::string_view key = path.key(); !key.empty(); key.remove_suffix(1)) {
+absl::Status Draft::Blame(const Violation& violation) const {
+  const auto& [path, cause, culprit] = violation;
+  for (std::string_view key = culprit.key(); !key.empty();
+       key.remove_suffix(1)) {
     if (const auto found = origins_.find(key); found != origins_.end()) {
       return found->second.Error(path, cause.message());
     }

@@ -15,6 +15,7 @@
 #include "sconce/config/schema/field_path.h"
 #include "sconce/config/schema/schema.h"
 #include "sconce/config/schema/value.h"
+#include "sconce/config/schema/violation.h"
 
 namespace sconce {
 
@@ -78,9 +79,9 @@ class Draft {
   Link* LinkAt(const FieldPath& path);
   Link* FirstLinkWithin(const FieldPath& path);
 
-  // Returns an error about `path`, at its origin or that of the nearest place
-  // around it.
-  absl::Status Blame(const FieldPath& path, const absl::Status& cause) const;
+  // Returns its error, at the origin of the culprit or of the nearest place
+  // around that.
+  absl::Status Blame(const Violation& violation) const;
 
  private:
   // The keys of both are FieldPath::key.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <string>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 #include <variant>
@@ -165,7 +166,13 @@ std::optional<Violation> CheckMessage(const Message& config,
   for (const MessageRule& rule : RegisteredRules()) {
     if (rule.prototype().GetReflection() != config.GetReflection()) continue;
     absl::Status status = rule.check(config);
-    if (!status.ok()) return Violation{path, std::move(status)};
+    if (status.ok()) continue;
+    Violation violation = {path, status};
+    const std::string_view cause = status.message();
+    if (const auto* field =
+            type.FindFieldByName(cause.substr(0, cause.find(' '))))
+      violation.culprit = path.Field(*field);
+    return violation;
   }
   return std::nullopt;
 }

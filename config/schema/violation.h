@@ -16,6 +16,8 @@ struct Violation {
   FieldPath path;
   // It does not name the path.
   absl::Status cause;
+  // It is `path`, or the field within it that a rule's cause starts with.
+  FieldPath culprit = path;
 };
 
 // Returns the first one. A message's fields are checked before its own rules.

@@ -11,11 +11,16 @@
 
 namespace sconce::internal {
 
+// The result shares the tensor's memory, unless that is a lazy conjugate.
+inline at::Tensor Complex128AsPairs(const at::Tensor& tensor) {
+  return tensor.defined() && tensor.scalar_type() == at::kComplexDouble
+             ? at::view_as_real(tensor.detach().resolve_conj())
+             : tensor;
+}
+
 inline TensorDict Complex128AsPairs(TensorDict tensors) {
   tensors.Transform([](const std::string& /*name*/, const at::Tensor& tensor) {
-    return tensor.defined() && tensor.scalar_type() == at::kComplexDouble
-               ? at::view_as_real(tensor.detach().resolve_conj())
-               : tensor;
+    return Complex128AsPairs(tensor);
   });
   return tensors;
 }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "sconce/modules/find.h"
+#include "sconce/modules/tree/complex_pairs.h"
 #include "sconce/modules/tree/row_changes.h"
 
 namespace sconce::internal {
@@ -13,7 +14,7 @@ void WeightAverage::Follow(const TensorDict& weights) {
   for (const auto& [name, average] : average_) {
     const at::Tensor* const now = weights.Find(name);
     const at::Tensor* const before = followed_.Find(name);
-    if (now != nullptr && now->sizes() == average.sizes() &&
+    if (now != nullptr && Complex128AsPairs(*now).sizes() == average.sizes() &&
         (before == nullptr || before->is_same(*now))) {
       // A checkpoint gives it back on the CPU.
       kept.Set(name, average.to(now->device()));
@@ -30,14 +31,14 @@ void WeightAverage::FollowRows(const TensorDict& weights) {
     if (!IsGrowable(weight) || !average_.contains(name)) continue;
     row_listeners_.push_back(AfterRowChange(
         weight, [average = average_.at(name)](const RowChange& change) {
-          change.ApplyTo(average, change.appended);
+          change.ApplyTo(average, Complex128AsPairs(change.appended));
         }));
   }
 }
 
 void WeightAverage::Blend(const TensorDict& weights, double share) {
   const at::NoGradGuard no_grad;
-  for (const auto& [name, weight] : weights) {
+  for (const auto& [name, weight] : Complex128AsPairs(weights)) {
     const at::Tensor* const former = average_.Find(name);
     // Sixteen bits would round a small share away.
     const at::ScalarType type = weight.scalar_type() == at::kBFloat16
@@ -71,8 +72,10 @@ WeightAverage WeightAverage::Clone() const {
 void WeightAverage::PutInPlace(RunHandle& run) const {
   const at::NoGradGuard no_grad;
   run.SetTrainingWeightsAside();
-  for (const auto& [name, tensor] : StateDict(run.model())) {
-    if (const at::Tensor* const value = average_.Find(name))
+  const TensorDict weights = StateDict(run.model());
+  const TensorDict average = PairsAsComplex(average_, weights);
+  for (const auto& [name, tensor] : weights) {
+    if (const at::Tensor* const value = average.Find(name))
       tensor.copy_(*value);
   }
 }

@@ -9,6 +9,7 @@
 #include "sconce/base/status.h"
 #include "sconce/checkpoint/formats/assign.h"
 #include "sconce/modules/find.h"
+#include "sconce/modules/tree/complex_pairs.h"
 #include "sconce/trainer/run/checkpoint_parts.h"
 
 namespace sconce::internal {
@@ -63,7 +64,7 @@ void CallbackList::Thaw(Model& model, const std::vector<std::string>& names) {
 
 void CallbackList::SetTrainingWeightsAside(Model& model) {
   if (!training_weights_.empty()) return;
-  training_weights_ = StateDict(model);
+  training_weights_ = Complex128AsPairs(StateDict(model));
   training_weights_.Transform(
       [](const std::string& /*name*/, const at::Tensor& tensor) {
         return tensor.detach().clone();
@@ -73,8 +74,10 @@ void CallbackList::SetTrainingWeightsAside(Model& model) {
 void CallbackList::TakeUpTrainingWeights(Model& model) {
   if (training_weights_.empty()) return;
   const at::NoGradGuard no_grad;
-  const TensorDict kept = std::exchange(training_weights_, {});
-  for (const auto& [name, tensor] : StateDict(model)) {
+  const TensorDict weights = StateDict(model);
+  const TensorDict kept =
+      PairsAsComplex(std::exchange(training_weights_, {}), weights);
+  for (const auto& [name, tensor] : weights) {
     if (const at::Tensor* const value = kept.Find(name)) tensor.copy_(*value);
   }
 }

@@ -144,6 +144,12 @@ TEST(OptimizerRunsTest, AComplexParameterIsAveraged) {
   EXPECT_FALSE(WeightsIn(Fitted({kEma}))
                    .at("wave")
                    .equal(WeightsIn(Fitted({})).at("wave")));
+  const Overrides doubles = {"trainer.precision=64", "model.complex128=true",
+                             kEma};
+  ExpectExactResuming(doubles);
+  const fs::path wide = Fitted(doubles);
+  EXPECT_FALSE(WeightsIn(wide).at("wave").equal(
+      WeightsIn(Fitted({doubles[0], doubles[1]})).at("wave")));
 }
 
 TEST(OptimizerRunsTest, AGroupWithItsOwnStateResumes) {
